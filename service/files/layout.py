@@ -1,0 +1,210 @@
+"""Where the table begins and ends in a grid of text cells, and what its columns are called."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from service.files.numbers import GAPS_AMONG_NUMBERS
+
+Row = Sequence[str]
+HEAD_ROWS = 200
+TAIL_ROWS = 12
+
+# Loosely a number, a date or a time: enough to tell data from names.
+VALUE = re.compile(
+    r"[-+−($€£¥ ]*[.,]?\d[-+\d.,:/'’\s]*([eE][-+]?\d+|T[-+\d:.]+Z?|[AP]M|Z|Q[1-4])?[-)%$€£¥ ]*|[-+]?inf(inity)?"
+    r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}[\d: ]*|[a-z]{3,9} \d\d?, \d{4}[\d: ]*",
+    re.IGNORECASE,
+)
+UNIT = re.compile(
+    r"[(\[].*[)\]]|.{0,7}[%°µμΩ/²³$€£].{0,7}|-|units?|[kmcnM]?(m|g|s|V|A|W|N|J|l|L|Hz|Pa|Wh|mol|bar)"
+    r"|K|C|F|h|min|sec|days?|years?|deg[CF]?|rad|rpm|ppm|ppb|psi|mph|dB|Nm|lbs?|ft|in|pcs|USD|EUR|GBP"
+)
+SUMMARY = re.compile(
+    r"(grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean|итого|合计|合計", re.IGNORECASE
+)
+SAVED_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str] | None
+    start: int  # the position of the first row after the header
+    width: int
+    numeric: list[int]  # the columns of numbers or dates
+
+
+def find_layout(head: Sequence[Row]) -> Layout:
+    """The layout of a table, from its first rows. Titles, export details and units are passed over."""
+    rows = [[cell.strip() for cell in row] for row in head]
+    filled = [position for position, row in enumerate(rows) if any(row) and not is_comment(row)]
+    body = [rows[position] for position in filled[len(filled) // 2 :]]
+    if not body:
+        return Layout(None, len(rows), 0, [])
+    body = [row for row in body if not _is_note(row)] or body
+    width = Counter(map(len, body)).most_common(1)[0][0]
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    body = [row + [""] * (width - len(row)) for row in body]
+    used = [column for column in range(width) if any(row[column] for row in body)]
+    numeric = [column for column in used if _mostly_values([row[column] for row in body])]
+    top = _after_export_details(rows, numeric)
+    filled = [position for position in filled if position >= top] or filled
+    header, start = _above_values(rows, filled, used, numeric) if numeric else _above_text(rows, filled, used)
+    if header is None and start and _is_commented_header(head[start - 1], width):
+        return Layout([rows[start - 1][0].lstrip("# "), *rows[start - 1][1:]], start, width, numeric)
+    return Layout(None if header is None else list(head[header]), start, width, numeric)
+
+
+def _is_commented_header(row: Row, width: int) -> bool:
+    """As NumPy's `savetxt` writes one."""
+    return len(row) == width and row[0].startswith("#") and " " not in row[0].lstrip("# ")
+
+
+def is_comment(row: Row) -> bool:
+    return bool(row) and (row[0].startswith(("# ", "```")) or (row[0].startswith("#") and len(row) == 1))
+
+
+def _is_text(cell: str) -> bool:
+    return cell.lower() not in GAPS_AMONG_NUMBERS and not VALUE.fullmatch(cell)
+
+
+def _mostly_values(cells: Row) -> bool:
+    return sum(bool(VALUE.fullmatch(cell)) for cell in cells) > sum(map(_is_text, cells))
+
+
+def _is_note(row: Row) -> bool:
+    """Some words and nothing beside them."""
+    cells = [cell for cell in row if cell]
+    return len(cells) == 1 and " " in cells[0] and _is_text(cells[0])
+
+
+def _is_label(row: Row) -> bool:
+    """A title, or a label and its value."""
+    cells = [cell for cell in row if cell]
+    return 0 < len(cells) <= 2 and _is_text(cells[0])
+
+
+def _after_export_details(rows: list[list[str]], numeric: list[int]) -> int:
+    """The position after a block of labels that an empty row parts from a header."""
+    top = 0
+    for position, (row, following) in enumerate(pairwise(rows)):
+        if any(row) and not (_is_label(row) or is_comment(row)):
+            break
+        if not any(row) and numeric and all(_is_text(following[column]) for column in numeric):
+            top = position + 1
+    return top
+
+
+def _above_values(
+    rows: list[list[str]], filled: list[int], used: list[int], numeric: list[int]
+) -> tuple[int | None, int]:
+    """The header's position, if there is one, and the data's, in a table with numbers or dates."""
+
+    def texts(position: int) -> int:
+        return sum(_is_text(rows[position][column]) for column in numeric)
+
+    def names(position: int) -> int:
+        return len({rows[position][column] for column in used} - {""})
+
+    def is_data(position: int) -> bool:
+        row = rows[position]
+        cells = sum(bool(row[column]) for column in used)
+        detail = _is_label(row) and (cells < len(used) or next(filter(None, row)).endswith(":"))
+        return not texts(position) and not detail
+
+    first = next((position for position in filled if is_data(position)), len(rows))
+    if first < len(rows) - 1 and _counts_columns(rows[first], rows[first + 1 :], numeric):
+        if not any(names(position) >= len(numeric) for position in filled if position < first):
+            return first, first + 1
+    candidates = [position for position in filled if position < first and texts(position)]
+    most = max(map(names, candidates), default=0)
+    candidates = [position for position in candidates if names(position) == most]
+    if not candidates or (len(used) > 1 and most == 1 and _is_note(rows[candidates[-1]])):
+        return None, next((position for position in filled if not texts(position)), first)
+
+    def is_units(position: int) -> bool:
+        cells = [rows[position][column] for column in numeric if rows[position][column]]
+        return texts(position) > 0 and 2 * sum(bool(UNIT.fullmatch(cell)) for cell in cells) > len(cells)
+
+    header = candidates[0]
+    for later in candidates[1:]:
+        # Text in the only column of numbers may be a faulty cell, which must not be taken for the header.
+        title = _is_note(rows[header]) and not _is_note(rows[later])
+        if not is_units(later) and (title or texts(later) == len(numeric) > 1):
+            header = later
+    start = header + 1
+    while start < first and (is_units(start) or texts(start) == len(numeric) > 1 or not any(rows[start])):
+        start += 1
+    return header, start
+
+
+def _counts_columns(row: Row, below: Sequence[Row], numeric: list[int]) -> bool:
+    """Whether a row of numbers is a header: 0, 1, 2 as pandas writes it, or a run of years."""
+
+    def counted(cells: Row) -> list[int]:
+        labels = [cells[column] for column in numeric if cells[column]]
+        return [int(label) for label in labels] if all(label.isdecimal() for label in labels) else []
+
+    labels = counted(row)
+    if len(labels) < 2 or labels != list(range(labels[0], labels[0] + len(labels))):
+        return False
+    years = 1800 < labels[0] < 2200 and not any(1800 < value < 2200 for r in below for value in counted(r))
+    fractions = not any(counted(other) for other in below)
+    return years or (labels[0] == 0 and (fractions or len(labels) > 4 or not row[0]))
+
+
+def _above_text(rows: list[list[str]], filled: list[int], used: list[int]) -> tuple[int | None, int]:
+    """The same for a table of text alone, where a name is what does not recur in its column."""
+    wide = [
+        position
+        for position in filled
+        if sum(bool(rows[position][column]) for column in used) >= max(len(used) - 1, min(len(used), 2))
+    ]
+    first = wide[0] if wide else filled[0]
+    for position in range(first, min(first + 10, len(rows) - 1)):
+        if not any(rows[position]) and _recurring(rows, position + 1, used) == 0 and len(rows) > position + 3:
+            if not any(_recurring(rows, above, used) for above in range(first, position)):
+                first = position + 1  # what stood above the empty row was a title
+    return (None, first) if 2 * _recurring(rows, first, used) > len(used) else (first, first + 1)
+
+
+def _recurring(rows: list[list[str]], position: int, used: list[int]) -> int:
+    cells, below = rows[position], rows[position + 1 :]
+    return sum(bool(cells[column]) and any(row[column] == cells[column] for row in below) for column in used)
+
+
+def footer_rows(tail: Sequence[Row], layout: Layout) -> int:
+    """How many of the last rows are no data: empty ones, notes, and summaries such as a total."""
+    rows = [[cell.strip() for cell in row] for row in tail]
+    end = len(rows)
+    while end:
+        row, above = rows[end - 1], rows[: end - 1]
+        column, label = next(((column, cell) for column, cell in enumerate(row) if cell), (0, ""))
+        set_apart = bool(above) and (not any(above[-1]) or _is_note(above[-1]))
+        note = _is_note(row) and (
+            set_apart or (layout.width > 1 and (column in layout.numeric or ":" in label))
+        )
+        level = sum(other[column : column + 1] == [label] for other in above) > 0
+        summary = SUMMARY.fullmatch(label.rstrip(":")) and not level and layout.numeric
+        if label and not (note or summary or (is_comment(row) and not any(row[1:]))):
+            break
+        end -= 1
+    return len(rows) - end
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    """Tidy, distinct names: `x0`, `x1` where there is none, and `y_1`, `y_2` for two called `y`."""
+    names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in header]
+    names = [name or f"x{position}" for position, name in enumerate(names)]
+    counts, taken = Counter(names), set(names)
+    for position, name in enumerate(names):
+        if counts[name] > 1:
+            number = 1
+            while f"{name}_{number}" in taken:
+                number += 1
+            names[position] = f"{name}_{number}"
+            taken.add(names[position])
+    return names

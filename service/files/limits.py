@@ -1,0 +1,11 @@
+"""The size limit of a file, which holds for what it unpacks to as well."""
+
+
+class TooLarge(Exception):
+    """The file, or what it unpacks to, is past the size limit."""
+
+
+def check_size(size: int, max_bytes: int, *, unpacked: bool = False) -> None:
+    if size > max_bytes:
+        verb = "unpacks to" if unpacked else "has"
+        raise TooLarge(f"The file {verb} more than the limit of {max_bytes:,} bytes.")

@@ -1,0 +1,99 @@
+"""Any supported file as an Arrow table. The format is told from the file's first bytes."""
+
+import gzip
+import re
+import zlib
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from emcore.errors import InputError
+from service.files import delimited, typed
+from service.files.limits import TooLarge, check_size
+
+__all__ = ["TooLarge", "describe", "kind_of", "read_table"]
+
+JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[{\[]|\[[^\n]*,[^\n]*\]\s*\n\[)')
+NOT_READ = {
+    b"\xd0\xcf\x11\xe0": "an old-style (xls) or password-protected workbook",
+    b"\x80\x04": "a Python pickle",
+    b"\x80\x05": "a Python pickle",
+    b"%PDF": "a PDF document",
+    b"\x1f\x8b": "gzipped twice",
+}
+
+
+def read_table(
+    path: Path,
+    *,
+    name: str = "",
+    content_type: str = "",
+    max_bytes: int,
+    decimal: Literal[".", ","] | None = None,
+    sheet: str | None = None,
+) -> pa.Table:
+    """The table in a CSV, TSV, xlsx, Parquet, NPY or JSON Lines file, gzipped or not.
+
+    `name` and `content_type` are often wrong, so they only tell the ending and type that a message
+    quotes. `decimal` settles the decimal mark, and `sheet` picks a workbook's sheet.
+    """
+    data = _unpacked(path, max_bytes)
+    if data.startswith(b"PAR1"):
+        table = typed.read_parquet(data, max_bytes)
+    elif data.startswith(b"\x93NUMPY"):
+        table = typed.read_npy(data)
+    elif data.startswith(b"PK\x03\x04"):
+        from service.files.workbook import read_workbook
+
+        table = read_workbook(data, max_bytes, decimal, sheet)
+    elif JSON_START.match(data[:100_000]):
+        table = typed.read_json(data)
+    else:
+        _refuse_other_formats(data, name or content_type)
+        table = delimited.read_delimited(data, decimal)
+    if not table.num_rows or not table.num_columns:
+        raise InputError("The file has no rows of data.")
+    return table
+
+
+def _unpacked(path: Path, max_bytes: int) -> bytes:
+    check_size(path.stat().st_size, max_bytes)
+    data = path.read_bytes()
+    if not data.startswith(b"\x1f\x8b"):
+        return data
+    pieces, size = [], 0
+    try:
+        with gzip.open(pa.BufferReader(data)) as stream:
+            while piece := stream.read(1 << 22):
+                size += len(piece)
+                check_size(size, max_bytes, unpacked=True)
+                pieces.append(piece)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"The gzip file is damaged or cut short: {error}.") from None
+    return b"".join(pieces)
+
+
+def _refuse_other_formats(data: bytes, label: str) -> None:
+    for start, what in NOT_READ.items():
+        if data.startswith(start):
+            subject = f"The file ({label!r:.80})" if label else "The file"
+            raise InputError(f"{subject} is {what}, which is not read. Save it as CSV, xlsx or Parquet.")
+
+
+def kind_of(column: pa.DataType) -> str:
+    if pa.types.is_integer(column):
+        return "integer"
+    if pa.types.is_floating(column):
+        return "number"
+    if pa.types.is_date(column) or pa.types.is_timestamp(column):
+        return "date"
+    return "text"
+
+
+def describe(table: pa.Table) -> list[dict[str, Any]]:
+    """Each column's `name`, `kind` (number, integer, date or text) and count of `missing` cells."""
+    return [
+        {"name": name, "kind": kind_of(column.type), "missing": column.null_count}
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    ]
