@@ -148,7 +148,9 @@ def _regular_cells(data: bytes, offset: int, separator: str, layout: Layout) -> 
         return pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)[offset:]),
             pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 column_types=dict.fromkeys(names, pa.string()),

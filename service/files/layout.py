@@ -138,6 +138,9 @@ def _above_values(
     start = header + 1
     while start < first and (is_units(start) or texts(start) == len(numeric) > 1 or not any(rows[start])):
         start += 1
+    dashes = [position for position in filled if position >= start and "-" in rows[position]]
+    if dashes == [start] and set(rows[start]) <= {"-", ""}:  # the unit of pure numbers, not a gap
+        start += 1
     return header, start
 
 

@@ -1,0 +1,57 @@
+"""A fit in this process."""
+
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import emcore
+from emcore.options import Options, validated
+from service.cli.fit_progress import Progress
+
+
+class LocalFit:
+    def __init__(self, progress: Progress) -> None:
+        self.progress = progress
+        # Arrow imports pandas if it can, which takes longer than a small fit and serves nothing here.
+        sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+
+    def load(self, file: Path, **how: Any) -> tuple[int, int]:
+        """Reads the file, and returns its rows and columns. A user's own file has no size limit."""
+        from service.files.reader import read_table
+
+        self.table = read_table(file, name=file.name, max_bytes=sys.maxsize, **how)
+        return self.table.shape
+
+    def fit(self, spec: dict[str, Any]) -> dict[str, Any]:
+        self.spec = {
+            field: value for field, value in spec.items() if field not in ("name", "timeout_seconds")
+        }
+        validated(Options, self.spec)
+        limit = spec.get("timeout_seconds") or float("inf")
+        if not isinstance(limit, int | float):
+            raise emcore.InputError("timeout_seconds: expected a number.")
+        deadline = time.monotonic() + limit
+
+        def on_iteration(step: Any) -> None:
+            self.progress.step = step
+            if time.monotonic() > deadline:
+                raise emcore.FitError(f"The fit took longer than its timeout_seconds of {limit:g}.")
+
+        self.fitted = emcore.fit(self.table, on_iteration=on_iteration, **self.spec)
+        return self.fitted.to_dict()
+
+    def predictions(self, format: str) -> Iterator[bytes]:
+        from service.files.writers import csv_chunks, parquet_chunks
+
+        table = self.fitted.predict(self.table, state="initial").to_arrow()
+        return csv_chunks(table) if format == "csv" else parquet_chunks(table)
+
+    def plot(self, format: str) -> Iterator[bytes]:
+        from service.report.plot import render
+
+        yield render(self.fitted, self.table, self.spec, format)
+
+    def close(self) -> None:
+        """Nothing outlives the process."""

@@ -1,0 +1,59 @@
+"""One live line on the terminal while `emservice fit` works."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from service.cli.fit_summary import printable
+
+
+class Progress:
+    """The latest news. Storing a `step` is all that an iteration pays; the display reads it at its own pace."""
+
+    def __init__(self) -> None:
+        self.step: Any = None
+        self.stop: Callable[[], None] = lambda: None
+        self._stage, self._began = "", time.monotonic()
+
+    def stage(self, text: str) -> None:
+        self._stage, self.step = printable(text), None
+
+    def line(self) -> str:
+        step, text = self.step, self._stage
+        if step is not None and step.log_likelihood is None:
+            text = "Computing standard errors"
+        elif step is not None:
+            doing = f"Searching, start {step.run + 1}" if step.phase == "search" else "Refining"
+            text = f"{doing}: K={step.components}, iteration {step.iteration}, "
+            text += f"log-likelihood {step.log_likelihood:,.3f}"
+        return f"{time.monotonic() - self._began:.0f}s  {text}"
+
+
+@contextmanager
+def progress_display() -> Iterator[Progress]:
+    progress = Progress()
+    if not sys.stderr.isatty():
+        yield progress
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner = Spinner("dots" if "utf" in sys.stderr.encoding.lower() else "line", style="blue")
+
+    def current() -> Spinner:
+        spinner.update(text=Text(progress.line()))
+        return spinner
+
+    with Live(
+        console=Console(stderr=True),
+        get_renderable=current,
+        refresh_per_second=8,
+        transient=True,
+        redirect_stdout=False,
+    ) as live:
+        progress.stop = live.stop
+        yield progress

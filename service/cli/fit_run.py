@@ -1,0 +1,107 @@
+"""Runs `emservice fit`: checks the flags, fits here or on a service, and writes the outputs."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from emcore.errors import FitError, InputError
+from service.cli.fit_progress import Progress, progress_display
+from service.cli.fit_spec import job_spec
+from service.cli.fit_summary import printable, summary
+
+if TYPE_CHECKING:
+    from service.cli.fit_local import LocalFit
+    from service.cli.fit_remote import RemoteFit
+
+FORMATS = {"predictions": ("csv", "parquet"), "plot": ("png", "svg", "pdf")}
+# Standard errors take a pass over the data for each parameter, so only small fits get them unasked.
+SMALL_CELLS, SMALL_COLUMNS = 100_000, 20
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+
+
+def run(flags: Mapping[str, Any]) -> int:
+    """The exit status. Whatever goes wrong is one line on standard error."""
+    try:
+        _run(flags)
+    except KeyboardInterrupt:
+        return _complain("Canceled.", INTERRUPTED)
+    except InputError as error:
+        return _complain(f"Error: {error}", BAD_INPUT)
+    except FitError as error:
+        return _complain(f"Error: {error}", FAILED)
+    except MemoryError:
+        return _complain("Error: out of memory. Try fewer rows, columns or components.", FAILED)
+    except BrokenPipeError:
+        raise  # the reader has had enough, and Typer ends quietly
+    except OSError as error:
+        return _complain(
+            f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}", FAILED
+        )
+    return 0
+
+
+def _complain(message: str, status: int) -> int:
+    print(printable(message), file=sys.stderr)
+    return status
+
+
+def _run(flags: Mapping[str, Any]) -> None:
+    spec = job_spec(flags)
+    file = Path("/dev/stdin") if str(flags["file"]) == "-" else flags["file"]
+    outputs = {kind: _format(kind, flags[kind], file) for kind in FORMATS if flags[kind]}
+    if flags["decimal"] not in (None, ".", ","):
+        raise InputError("--decimal is . or , (a point or a comma).")
+    with progress_display() as progress, closing(_fitter(flags, progress)) as fitter:
+        progress.stage(f"Reading {file.name}")
+        rows, columns = fitter.load(file, decimal=flags["decimal"], sheet=flags["sheet"])
+        fitted = len(spec["model"].get("columns") or range(columns))
+        if not flags["as_json"] and rows * fitted <= SMALL_CELLS and fitted <= SMALL_COLUMNS:
+            spec.setdefault("standard_errors", True)
+        progress.stage("Starting the fit")
+        result = fitter.fit(spec)
+        text = json.dumps(result, allow_nan=False) if flags["as_json"] else summary(result, spec)
+        try:
+            for kind, format in outputs.items():
+                progress.stage(f"Writing {flags[kind]}")
+                _write(flags[kind], fitter.plot(format) if kind == "plot" else fitter.predictions(format))
+        finally:  # a file that cannot be written does not cost the result
+            progress.stop()
+            encoding = sys.stdout.encoding or "utf-8"
+            print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def _fitter(flags: Mapping[str, Any], progress: Progress) -> "LocalFit | RemoteFit":
+    if flags["url"]:
+        from service.cli.fit_remote import RemoteFit
+
+        return RemoteFit(flags["url"], flags["key"], progress)
+    from service.cli.fit_local import LocalFit
+
+    return LocalFit(progress)
+
+
+def _format(kind: str, path: Path, source: Path) -> str:
+    """Checked before the fit, which may be long."""
+    format = path.suffix.lower().lstrip(".")
+    if format not in FORMATS[kind]:
+        endings = " or ".join(f".{ending}" for ending in FORMATS[kind])
+        raise InputError(f"--{kind} takes a file that ends in {endings}, not {path.name!r}.")
+    if not path.parent.is_dir():
+        raise InputError(f"--{kind}: there is no folder {str(path.parent)!r}.")
+    if path.exists() and source.exists() and path.samefile(source):
+        raise InputError(f"--{kind} would overwrite the data. Choose another file.")
+    return format
+
+
+def _write(path: Path, pieces: Iterable[bytes]) -> None:
+    """Whole or not at all."""
+    partial = path.with_name(f".{path.name}.part")
+    try:
+        with partial.open("wb") as sink:
+            sink.writelines(pieces)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

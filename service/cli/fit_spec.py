@@ -1,0 +1,106 @@
+"""From the flags of `emservice fit`, and its `--spec` file, to a job spec."""
+
+import csv
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from emcore.errors import InputError
+
+OPTIONS = (
+    *("time", "sequence", "weights", "solver", "criterion", "starts", "seed", "tolerance"),
+    *("max_iterations", "acceleration", "inner_steps", "standard_errors", "name"),
+)
+MODEL_FIELDS = ("type", "presample", "degree", "intercept", "formula")
+MAX_RANGE = 100_000
+
+
+def job_spec(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The spec without its data. Only what the user gave is in it, so that the engine's defaults hold."""
+    given = {name: value for name, value in flags.items() if value is not None and value != []}
+    spec = _loaded(given["spec"]) if "spec" in given else {}
+    spec.pop("data", None)
+    spec |= {name: given[name] for name in OPTIONS if name in given}
+    if "keep" in given:
+        spec["keep"] = _items(given["keep"])
+    model = spec.setdefault("model", {})
+    model |= {name: given[name] for name in MODEL_FIELDS if name in given}
+    model |= {name: _items(given[name]) for name in ("columns", "predictors", "shared") if name in given}
+    model |= {name: _single(_items(given[name])) for name in ("target", "covariance") if name in given}
+    if "components" in given:
+        model["components"] = _single(
+            _whole_numbers(given["components"], ",", "--components 3, 1-6 or 2,4,8")
+        )
+    if "lags" in given:
+        model["lags"] = dict(map(_lag, _items(given["lags"])))
+    if "parameters" in given:
+        model["parameters"] = _parameters(_items(given["parameters"]))
+    if switching := _switching(model.get("switching"), given):
+        model["switching"] = switching
+    regression = "target" in model or "lags" in model
+    model.setdefault(
+        "type", "nonlinear" if "formula" in model else "regression" if regression else "gaussian"
+    )
+    if "components" not in model:
+        raise InputError("Say how many components to fit: --components 3, or --components 1-6 to choose.")
+    return spec
+
+
+def _loaded(path: Path) -> dict[str, Any]:
+    try:
+        spec = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(spec, dict) or not isinstance(spec.get("model", {}), dict):
+        raise InputError(f'{path} must hold a job spec, such as {{"model": {{"type": "gaussian", ...}}}}.')
+    return spec
+
+
+def _items(values: list[str]) -> list[str]:
+    """Of a flag given once or more, each a list with commas. A name with a comma goes in double quotes."""
+    rows = csv.reader((" ".join(value.splitlines()) for value in values), skipinitialspace=True)
+    return [item.strip() for row in rows for item in row if item.strip()]
+
+
+def _single(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else items
+
+
+def _whole_numbers(text: str, joiner: str, example: str) -> list[int]:
+    numbers: list[int] = []
+    for piece in text.split(joiner):
+        ends = re.fullmatch(r"\s*(\d{1,9})(?:\s*(?:-|\.\.|:)\s*(\d{1,9}))?\s*", piece)
+        if not ends or not 0 <= int(ends[2] or ends[1]) - int(ends[1]) <= MAX_RANGE:
+            raise InputError(f"Cannot read {text!r}. Write it as in {example}.")
+        numbers += range(int(ends[1]), int(ends[2] or ends[1]) + 1)
+    return numbers
+
+
+def _lag(item: str) -> tuple[str, int | list[int]]:
+    name, _, value = item.rpartition("=")
+    lags = _whole_numbers(value if name else item + "=?", "+", "--lags y=2,u=0-3")
+    return name.strip(), lags[0] if value.strip().isdecimal() and lags[0] else lags
+
+
+def _parameters(items: list[str]) -> list[str] | dict[str, float]:
+    if not any("=" in item for item in items):
+        return items
+    try:
+        return {name.strip(): float(guess) for name, _, guess in (item.partition("=") for item in items)}
+    except ValueError:
+        raise InputError("Give --parameters as a,b or with a guess for each, as in a=1,b=0.5.") from None
+
+
+def _switching(stated: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    switching = stated if isinstance(stated, dict) else {} if stated is None else {"type": stated}
+    if "switching" in given:
+        switching["type"] = given["switching"]
+    if "initial" in given:
+        switching["initial"] = given["initial"]
+    if "switching_predictors" in given:
+        switching["predictors"] = _items(given["switching_predictors"])
+    if switching and "type" not in switching:
+        raise InputError("Say how components switch: --switching iid or --switching markov.")
+    return switching
