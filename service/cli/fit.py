@@ -1,19 +1,15 @@
 """`emservice fit`. What is heavy is imported on use, so that `--help` is quick."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 
-def _flag(panel: str, metavar: str | None, help: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, **more)
+def _flag(metavar: str | None, help: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False, **more)
 
 
-_model, _data, _search, _output, _service = (
-    partial(_flag, panel) for panel in ("Model", "Data", "Search", "Output", "Service")
-)
 Text = str | None
 Names = list[str] | None
 
@@ -21,50 +17,48 @@ Names = list[str] | None
 def fit(
     file: Annotated[Path, typer.Argument(help="CSV, TSV, xlsx, Parquet, NPY or JSON Lines; - is stdin.")],
     components: Annotated[
-        Text, _model("K", "A number, or a choice such as 1-6 or 2,4,8.", "--components", "-k")
+        Text, _flag("K", "A number, or a choice such as 1-6 or 2,4,8.", "--components", "-k")
     ] = None,
     type: Annotated[
         Text,
-        _model("NAME", "gaussian (default), student_t, poisson, categorical, mixed, regression, nonlinear."),
+        _flag("NAME", "gaussian (default), student_t, poisson, categorical, mixed, regression, nonlinear."),
     ] = None,
-    columns: Annotated[Names, _model("A,B", "The columns to fit. Default: all that suit the type.")] = None,
-    covariance: Annotated[Names, _model("KIND", "full, tied, diag or spherical; several to choose.")] = None,
-    switching: Annotated[Text, _model("KIND", "iid (a mixture) or markov (a hidden chain).")] = None,
-    switching_predictors: Annotated[Names, _model("A,B", "Columns that govern the switching.")] = None,
-    initial: Annotated[Text, _model("KIND", "A chain's start: estimated or stationary.")] = None,
-    target: Annotated[Names, _model("Y", "What a regression explains. Implies --type regression.")] = None,
-    predictors: Annotated[Names, _model("A,B", "A regression's inputs; '' for none.")] = None,
-    lags: Annotated[Names, _model("y=2,u=2", "Lagged inputs. u=0-3 and u=0+3 name single lags.")] = None,
-    presample: Annotated[int | None, _model("N", "First rows of a series only conditioned on.")] = None,
-    degree: Annotated[int | None, _model("N", "Adds products of the inputs up to this degree.")] = None,
-    shared: Annotated[Names, _model("A,B", "Terms with one coefficient for all components.")] = None,
-    intercept: Annotated[bool | None, _model(None, "Whether a regression has a constant term.")] = None,
-    formula: Annotated[Text, _model("TEXT", "Such as 'a*exp(-b*x)'. Implies --type nonlinear.")] = None,
-    parameters: Annotated[Names, _model("a=1,b=2", "The formula's parameters, with guesses or not.")] = None,
-    spec: Annotated[Path | None, _model("FILE", "A job spec in JSON. Flags override its fields.")] = None,
-    keep: Annotated[Names, _data("A,B", "Columns never fitted, and copied into predictions.")] = None,
-    time: Annotated[Text, _data("COLUMN", "Dates or numbers that must increase.")] = None,
-    sequence: Annotated[Text, _data("COLUMN", "Names each row's series.")] = None,
-    weights: Annotated[Text, _data("COLUMN", "How many times each row counts.")] = None,
-    decimal: Annotated[Text, _data("MARK", "The decimal mark, . or , where the file leaves doubt.")] = None,
-    sheet: Annotated[Text, _data("NAME", "A workbook's sheet. Default: the first with a table.")] = None,
-    solver: Annotated[Text, _search("NAME", "auto, em, gd-em, do-em or aa-do-em.")] = None,
-    criterion: Annotated[Text, _search("NAME", "bic (default), aic or icl: chooses a candidate.")] = None,
-    starts: Annotated[int | None, _search("N", "How many starts to try.")] = None,
-    seed: Annotated[int | None, _search("N", "Of the starts. Default: 0.")] = None,
-    tolerance: Annotated[float | None, _search("X", "Log-likelihood left to gain at the end.")] = None,
-    max_iterations: Annotated[int | None, _search("N", "Stop here, converged or not.")] = None,
-    acceleration: Annotated[Text, _search("NAME", "auto, none, squarem, anderson or aitken.")] = None,
-    inner_steps: Annotated[int | None, _search("N", "Sweeps or gradient steps in one M-step.")] = None,
-    standard_errors: Annotated[
-        bool | None, _output(None, "Default: on in the summary of a small fit.")
-    ] = None,
-    as_json: Annotated[bool, _output(None, "Print the result alone, as JSON.", "--json")] = False,
-    predictions: Annotated[Path | None, _output("FILE", "Write each row's answer: .csv or .parquet.")] = None,
-    plot: Annotated[Path | None, _output("FILE", "Draw the fit: .png, .svg or .pdf.")] = None,
-    url: Annotated[Text, _service("URL", "Run on this service, not in this process.")] = None,
-    key: Annotated[Text, _service("SECRET", "The service's API key.", envvar="EMSERVICE_API_KEY")] = None,
-    name: Annotated[Text, _service("TEXT", "The job's name. Default: the file's.")] = None,
+    columns: Annotated[Names, _flag("A,B", "The columns to fit. Default: all that suit the type.")] = None,
+    covariance: Annotated[Names, _flag("KIND", "full, tied, diag or spherical; several to choose.")] = None,
+    switching: Annotated[Text, _flag("KIND", "iid (a mixture) or markov (a hidden chain).")] = None,
+    switching_predictors: Annotated[Names, _flag("A,B", "Columns that govern the switching.")] = None,
+    initial: Annotated[Text, _flag("KIND", "A chain's start: estimated or stationary.")] = None,
+    target: Annotated[Names, _flag("Y", "What a regression explains. Implies --type regression.")] = None,
+    predictors: Annotated[Names, _flag("A,B", "A regression's inputs; '' for none.")] = None,
+    lags: Annotated[Names, _flag("y=2,u=2", "Lagged inputs. u=0-3 and u=0+3 name single lags.")] = None,
+    presample: Annotated[int | None, _flag("N", "First rows of a series only conditioned on.")] = None,
+    degree: Annotated[int | None, _flag("N", "Adds products of the inputs up to this degree.")] = None,
+    shared: Annotated[Names, _flag("A,B", "Terms with one coefficient for all components.")] = None,
+    intercept: Annotated[bool | None, _flag(None, "Whether a regression has a constant term.")] = None,
+    formula: Annotated[Text, _flag("TEXT", "Such as 'a*exp(-b*x)'. Implies --type nonlinear.")] = None,
+    parameters: Annotated[Names, _flag("a=1,b=2", "The formula's parameters, with guesses or not.")] = None,
+    spec: Annotated[Path | None, _flag("FILE", "A job spec in JSON. Flags override its fields.")] = None,
+    keep: Annotated[Names, _flag("A,B", "Columns never fitted, and copied into predictions.")] = None,
+    time: Annotated[Text, _flag("COLUMN", "Dates or numbers that must increase.")] = None,
+    sequence: Annotated[Text, _flag("COLUMN", "Names each row's series.")] = None,
+    weights: Annotated[Text, _flag("COLUMN", "How many times each row counts.")] = None,
+    decimal: Annotated[Text, _flag("MARK", "The decimal mark, . or , where the file leaves doubt.")] = None,
+    sheet: Annotated[Text, _flag("NAME", "A workbook's sheet. Default: the first with a table.")] = None,
+    solver: Annotated[Text, _flag("NAME", "auto, em, gd-em, do-em or aa-do-em.")] = None,
+    criterion: Annotated[Text, _flag("NAME", "bic (default), aic or icl: chooses a candidate.")] = None,
+    starts: Annotated[int | None, _flag("N", "How many starts to try.")] = None,
+    seed: Annotated[int | None, _flag("N", "Of the starts. Default: 0.")] = None,
+    tolerance: Annotated[float | None, _flag("X", "Log-likelihood left to gain at the end.")] = None,
+    max_iterations: Annotated[int | None, _flag("N", "Stop here, converged or not.")] = None,
+    acceleration: Annotated[Text, _flag("NAME", "auto, none, squarem, anderson or aitken.")] = None,
+    inner_steps: Annotated[int | None, _flag("N", "Sweeps or gradient steps in one M-step.")] = None,
+    standard_errors: Annotated[bool | None, _flag(None, "Default: on in the summary of a small fit.")] = None,
+    as_json: Annotated[bool, _flag(None, "Print the result alone, as JSON.", "--json")] = False,
+    predictions: Annotated[Path | None, _flag("FILE", "Write each row's answer: .csv or .parquet.")] = None,
+    plot: Annotated[Path | None, _flag("FILE", "Draw the fit: .png, .svg or .pdf.")] = None,
+    url: Annotated[Text, _flag("URL", "Run on this service, not in this process.")] = None,
+    key: Annotated[Text, _flag("SECRET", "The service's API key.", envvar="EMSERVICE_API_KEY")] = None,
+    name: Annotated[Text, _flag("TEXT", "The job's name. Default: the file's.")] = None,
 ) -> None:
     """Fit a model to a file, and print the estimates."""
     flags = dict(locals())

@@ -1,5 +1,6 @@
 """From the cells below a header to a table with typed, named columns."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -40,6 +41,8 @@ def typed_table(
     if all(column.null_count for column in columns):
         keep = _any_filled(cells)
         columns = [column.filter(keep) for column in columns]
+    if _ends_in_sums(columns):
+        columns = [column[:-1] for column in columns]
     kept = [n for n, column in enumerate(columns) if header[n].strip() or column.null_count < len(column)]
     return named_table([columns[n] for n in kept], [header[n] for n in kept])
 
@@ -54,6 +57,22 @@ def _any_filled(cells: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
             here = pc.is_valid(column)
         filled = pc.or_(filled, here)
     return filled
+
+
+def _ends_in_sums(columns: Sequence[pa.ChunkedArray]) -> bool:
+    """Whether the last row is a total with no label: each of its numbers sums those above, past chance."""
+    numeric = (
+        column for column in columns if pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    )
+    telling = False
+    for column in numeric:
+        if len(column) and (last := column[-1].as_py()) is not None:
+            above = column[:-1].cast(pa.float64(), safe=False)
+            if not math.isclose(last, pc.sum(above, min_count=0).as_py(), rel_tol=1e-6):
+                return False
+            many = pc.sum(pc.not_equal(above, 0), min_count=0).as_py() >= 10
+            telling |= many and abs(last) > 2 * pc.max(pc.abs(above)).as_py()
+    return telling
 
 
 def _typed(text: pa.ChunkedArray, mark: str | None, separator: str) -> pa.ChunkedArray:

@@ -14,12 +14,13 @@ from emcore.errors import InputError
 from service.files.columns import typed_table
 from service.files.layout import HEAD_ROWS, TAIL_ROWS, VALUE, Layout, find_layout, footer_rows, is_comment
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
 SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"
-EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+EXCEL_HINT = re.compile(r'"?sep=([,;:|\t])"?\s*', re.IGNORECASE)
 COMMA_NUMBER = re.compile(r"[-+]?\d+([. ]\d{3})*(,\d+)?([eE][-+]?\d+)?|NA|")
 QUOTED = re.compile(r'"[^"]*"')
+NO_TABLE = "The file is not a table: expected CSV, TSV, xlsx, Parquet, NPY or JSON Lines."
 
 csv.field_size_limit(1 << 24)
 
@@ -27,12 +28,12 @@ csv.field_size_limit(1 << 24)
 def utf8(data: bytes) -> bytes:
     if data.isascii() and b"\0" not in data[:2]:
         return data
-    from charset_normalizer import from_bytes
+    import chardet
 
-    text = from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-    if text is None:
-        raise InputError("The file is not text in UTF-8, UTF-16 or Windows-1252, nor xlsx, Parquet or NPY.")
-    return str(text).encode()
+    found = chardet.detect(data, max_bytes=len(data), include_encodings=ENCODINGS)
+    if not found["encoding"]:
+        raise InputError(NO_TABLE)
+    return data.decode(found["encoding"], errors="replace").encode()
 
 
 def read_delimited(data: bytes, decimal: str | None) -> pa.Table:
@@ -41,7 +42,7 @@ def read_delimited(data: bytes, decimal: str | None) -> pa.Table:
     if not any(line.strip() for line in lines):
         raise InputError("The file is empty.")
     if re.search(r"[\x01-\x08\x0e-\x19]", "".join(lines[:5])):
-        raise InputError("The file is not a table: expected CSV, TSV, xlsx, Parquet, NPY or JSON Lines.")
+        raise InputError(NO_TABLE)
     separator = _separator(lines)
     head = list(islice(_records(data, separator), HEAD_ROWS))
     layout = find_layout([row for _, row in head])
@@ -65,19 +66,25 @@ def _lines(data: bytes) -> Iterator[str]:
 
 def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each row, with the number of the line on which it starts."""
-    lines = _lines(data)
-    if separator == " ":
-        lines = (line.strip().replace("# ", "# \0", 1) + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
+    ended = False
+
+    def lines() -> Iterator[str]:
+        nonlocal ended
+        for text in _lines(data):
+            yield text.strip() + "\n" if separator == " " else text
+        ended = True
+
+    reader, line = csv.reader(lines(), delimiter=separator, skipinitialspace=True), 1
     try:
         for row in reader:
-            if separator == " " and row[:1] == ["#"] and len(row) > 1:
-                row = ["# " + row[1].lstrip("\0"), *row[2:]]
+            if ended:
+                raise csv.Error
+            if separator == " " and row[:1] == ["#"]:
+                row = [" ".join(row[:2]), *row[2:]]
             yield line, [] if line == 1 and EXCEL_HINT.fullmatch(separator.join(row)) else row
             line = reader.line_num + 1
     except csv.Error:
-        raise InputError(f"Line {line}: a quoted cell has no closing quote, or has text after it.") from None
+        raise InputError(f"Line {line}: a quoted cell has no closing quote.") from None
 
 
 def _separator(lines: list[str]) -> str:
@@ -90,7 +97,7 @@ def _separator(lines: list[str]) -> str:
     if len(found) > 1:
         from clevercsv import Sniffer
 
-        dialect = Sniffer().sniff("\n".join(filled[:3] + body[:20]), delimiters=found)
+        dialect = Sniffer().sniff("\n".join(filled[:3] + body[:20]).replace("\0", ""), delimiters=found)
         return dialect.delimiter if dialect and dialect.delimiter else found[-1]
     above = [line for line in filled if not COMMA_NUMBER.fullmatch(line)]
     if above and "," not in above[-1] and filled[: len(above)] == above and not _is_title(above[-1], lines):

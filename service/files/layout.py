@@ -53,14 +53,17 @@ def find_layout(head: Sequence[Row]) -> Layout:
     top = _after_export_details(rows, numeric)
     filled = [position for position in filled if position >= top] or filled
     header, start = _above_values(rows, filled, used, numeric) if numeric else _above_text(rows, filled, used)
-    if header is None and start and _is_commented_header(head[start - 1], width):
-        return Layout([rows[start - 1][0].lstrip("# "), *rows[start - 1][1:]], start, width, numeric)
+    if header is None and start and (names := _commented_header(head[start - 1], width)):
+        return Layout(names, start, width, numeric)
     return Layout(None if header is None else list(head[header]), start, width, numeric)
 
 
-def _is_commented_header(row: Row, width: int) -> bool:
-    """As NumPy's `savetxt` writes one."""
-    return len(row) == width and row[0].startswith("#") and " " not in row[0].lstrip("# ")
+def _commented_header(row: Row, width: int) -> list[str] | None:
+    """`# x,y`, as NumPy's `savetxt` writes a header, or one whose first name is like `# of items`."""
+    if len(row) != width or not row[0].startswith("#"):
+        return None
+    first = row[0].lstrip("# ")
+    return [first, *row[1:]] if " " not in first else list(row) if any(row[1:]) else None
 
 
 def is_comment(row: Row) -> bool:
@@ -186,10 +189,9 @@ def footer_rows(tail: Sequence[Row], layout: Layout) -> int:
     while end:
         row, above = rows[end - 1], rows[: end - 1]
         column, label = next(((column, cell) for column, cell in enumerate(row) if cell), (0, ""))
-        set_apart = bool(above) and (not any(above[-1]) or _is_note(above[-1]))
-        note = _is_note(row) and (
-            set_apart or (layout.width > 1 and (column in layout.numeric or ":" in label))
-        )
+        set_apart = not any(next((other for other in reversed(above) if not _is_note(other)), row))
+        out_of_place = layout.width > 1 and (column in layout.numeric or ":" in label)
+        note = _is_note(row) and (out_of_place or (set_apart and layout.numeric))
         level = sum(other[column : column + 1] == [label] for other in above) > 0
         summary = SUMMARY.fullmatch(label.rstrip(":")) and not level and layout.numeric
         if label and not (note or summary or (is_comment(row) and not any(row[1:]))):

@@ -75,6 +75,8 @@ def plain_numbers(text: pa.ChunkedArray, mark: str | None, separator: str) -> pa
 
 def _cast(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """int64 or float64; but codes stay text where a number would lose leading zeros or digits."""
+    if text.null_count == len(text):
+        return text
     for kind in (pa.int64(), pa.float64()):
         try:
             text[:20].cast(kind)  # a cast that fails is slow, so try a few cells first
@@ -84,15 +86,12 @@ def _cast(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
         if kind == pa.int64():
             padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
             return text if _count(padded) else numbers
+        if _count(is_nan := pc.is_nan(numbers)):  # the other cells may be integers
+            return _cast(pc.if_else(is_nan, pa.scalar(None, text.type), text))
         if _count(pc.greater(pc.abs(numbers), 2.0**53)) and pc.all(_matches(text, r"^[-+]?\d+$")).as_py():
             return text
-        return nan_as_gap(numbers)
+        return numbers
     return None
-
-
-def nan_as_gap(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
-    is_nan = pc.is_nan(numbers)
-    return pc.if_else(is_nan, pa.scalar(None, numbers.type), numbers) if _count(is_nan) else numbers
 
 
 def written_numbers(text: pa.ChunkedArray, mark: str | None, separator: str) -> pa.ChunkedArray | None:

@@ -15,7 +15,6 @@ from service.files.columns import named_table
 from service.files.dates import written_dates
 from service.files.delimited import utf8
 from service.files.limits import check_size
-from service.files.numbers import nan_as_gap
 
 
 def read_parquet(data: bytes, max_bytes: int) -> pa.Table:
@@ -130,7 +129,9 @@ def _standard(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     if pa.types.is_duration(kind):
         return pc.divide(column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9)
     if pa.types.is_floating(kind) or (pa.types.is_decimal(kind) and kind.scale > 0):
-        return nan_as_gap(column.cast(pa.float64()))
+        column = column.cast(pa.float64())
+        is_nan = pc.is_nan(column)
+        return pc.if_else(is_nan, pa.scalar(None, column.type), column) if pc.any(is_nan).as_py() else column
     for target in [pa.int64()] * (pa.types.is_integer(kind) or pa.types.is_decimal(kind)) + [pa.string()]:
         try:
             column = column.cast(target)

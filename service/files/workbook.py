@@ -53,7 +53,7 @@ def _chosen_sheet(book: CalamineWorkbook, name: str | None) -> Grid:
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     grids = []
     for each in visible if name is None else [name]:
-        rows = book.get_sheet_by_name(each).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(each, load_merged_cells=False).to_python(skip_empty_area=False)
         filled = [row for row in _as_text(rows[:HEAD_ROWS]) if any(row)]
         with_values = sum(any(map(VALUE.fullmatch, row)) for row in filled)
         if with_values >= max(5, 0.75 * len(filled)):

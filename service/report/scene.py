@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
@@ -64,10 +63,7 @@ class Scene:
         """The number of each row's series."""
         if not (name := self.spec.get("sequence")):
             return np.zeros(self.table.rows, int)
-        return self.kept(name).dictionary_encode(null_encoding="encode").indices.to_numpy()
-
-    def kept(self, name: str) -> pa.Array:
-        return self.predictions.to_arrow()[name].combine_chunks()
+        return self.table.labels(name)[0]
 
     def scatter(self, axes: Axes, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Draws the rows, or a sample of them, in their components' colours, and returns those drawn."""

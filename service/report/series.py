@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
@@ -25,10 +24,8 @@ class Timeline:
         self.name, times = "row", np.arange(rows)
         if len(self.breaks):
             self.name = f"row, in order of {label(scene.spec['sequence'])}"
-        elif name := scene.spec.get("time"):
-            column = scene.kept(name)
-            if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
-                self.name, times = label(name), column.to_numpy(zero_copy_only=False)
+        elif (name := scene.spec.get("time")) and scene.table.cells(name).dtype.kind in "Miuf":
+            self.name, times = label(name), scene.table.cells(name)
         times = times.astype("datetime64[us]" if times.dtype.kind == "M" else float)
         self.x = times[self.starts]
         half = np.diff(self.x) / 2 if rows > 1 else np.ones(1, int)

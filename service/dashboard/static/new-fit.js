@@ -1,0 +1,93 @@
+// The form that uploads a file and submits a fit.
+
+import { action, cell, counted, element, fixed, numberCell, say, showPage, when } from "./dom.js";
+import { jobSpec, suggestedUses, usesFor } from "./spec.js";
+
+const SMALL_CELLS = 100000; // standard errors of a larger fit can take long, so they are asked for
+
+export async function newFitPage(api) {
+  const page = showPage("new-page", "New fit");
+  const form = page.main.querySelector("form");
+  const fields = form.elements;
+  let dataset;
+  let controls = [];
+
+  function showColumns() {
+    const type = fields.type.value;
+    const uses = usesFor(type);
+    const suggested = suggestedUses(type, dataset.columns, dataset.rows);
+    controls = dataset.columns.map((column, n) => {
+      const options = Object.entries(uses).map(([value, text]) => element("option", { value }, text));
+      const use = element("select", { ariaLabel: `Use of ${column.name}` }, ...options);
+      const before = controls[n];
+      use.value = before?.chosen && before.use.value in uses ? before.use.value : suggested[n];
+      const lags = element("input", { type: "number", min: 0, placeholder: "0", ariaLabel: `Lags of ${column.name}` });
+      const control = { column, use, lags, chosen: before?.chosen };
+      use.onchange = () => (control.chosen = true);
+      return control;
+    });
+    page.columns.replaceChildren(
+      ...controls.map(({ column, use, lags }) =>
+        element("tr", {}, cell(column.name), cell(column.kind), numberCell(fixed(column.missing, 0)), cell(use), type === "regression" ? cell(lags) : ""),
+      ),
+    );
+    for (const node of form.querySelectorAll("[data-for]")) node.hidden = !node.dataset.for.split(" ").includes(type);
+  }
+
+  function useDataset(chosen) {
+    dataset = chosen;
+    controls = [];
+    page.details.hidden = !dataset;
+    say(page.refusal, null);
+    say(page.loaded, dataset && `${counted(dataset.rows, "row")}, ${counted(dataset.columns.length, "column")}`);
+    if (!dataset) return;
+    fields.job.value = dataset.name ?? "";
+    fields.standard_errors.checked = dataset.rows * dataset.columns.length <= SMALL_CELLS && dataset.columns.length <= 20;
+    if (dataset.columns.every((column) => column.kind === "text")) fields.type.value = "categorical";
+    showColumns();
+  }
+
+  const upload = action(async () => {
+    const [file] = fields.file.files;
+    if (!file) return;
+    useDataset(null);
+    fields.dataset.value = "";
+    page.sheet.hidden = !/\.xls.$/i.test(file.name);
+    say(page.loaded, `Uploading ${file.name}…`);
+    const how = { name: file.name, decimal: fields.decimal.value, sheet: page.sheet.hidden ? "" : fields.sheet.value };
+    const query = new URLSearchParams(Object.entries(how).filter(([, value]) => value));
+    try {
+      const headers = { "Content-Type": "application/octet-stream" };
+      useDataset({ ...(await api.json(`datasets?${query}`, { method: "POST", body: file, headers })), name: file.name });
+    } catch (error) {
+      useDataset(null);
+      throw error;
+    }
+  });
+  fields.file.onchange = fields.decimal.onchange = fields.sheet.onchange = upload;
+  fields.type.onchange = showColumns;
+
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    if (!dataset) return;
+    page.submit.disabled = true;
+    try {
+      const columns = controls.map(({ column, use, lags }) => ({ ...column, use: use.value, lags: Number(lags.value) }));
+      const body = JSON.stringify(jobSpec(fields, dataset, columns));
+      const job = await api.json("jobs", { method: "POST", body, headers: { "Content-Type": "application/json" } });
+      location.hash = `#/jobs/${job.id}`;
+    } catch (error) {
+      say(page.refusal, error.message);
+      page.submit.disabled = false;
+    }
+  };
+
+  const { items } = await api.json("datasets");
+  const describe = (each) => `${each.name ?? "unnamed"} (${counted(each.rows, "row")}, ${when(each.created_at)})`;
+  fields.dataset.append(...items.map((each) => element("option", { value: each.id }, describe(each))));
+  page.earlier.hidden = !items.length;
+  fields.dataset.onchange = () => {
+    fields.file.value = "";
+    useDataset(items.find((each) => each.id === fields.dataset.value));
+  };
+}

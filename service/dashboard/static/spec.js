@@ -1,0 +1,87 @@
+// What each column can be used for, and the job spec that the form's choices make.
+
+const OTHER_USES = {
+  keep: "keep: copy into predictions",
+  time: "time: orders the rows",
+  sequence: "sequence: names the series",
+  weights: "weights: counts the rows",
+  "": "leave out",
+};
+
+export function usesFor(type) {
+  if (type === "regression") {
+    return { target: "target", predictor: "predictor", lagged: "predictor, by its lags only", ...OTHER_USES };
+  }
+  return type === "nonlinear" ? { target: "target", input: "input to the formula", ...OTHER_USES } : { fit: "fit", ...OTHER_USES };
+}
+
+const isNumeric = (column) => column.kind === "number" || column.kind === "integer";
+const looksLikeId = (column) => /(^|[\s_.-])(id|index|no|nr)$/i.test(column.name) && column.kind !== "number" || /[a-z]I[Dd]$/.test(column.name);
+
+/** A first suggestion for each column, which the user sees and can change. */
+export function suggestedUses(type, columns, rows) {
+  const suits = (column) => type === "categorical" || type === "mixed" || isNumeric(column);
+  const uses = columns.map((column) => {
+    if (column.missing === rows) return "";
+    return column.kind === "date" || looksLikeId(column) || !suits(column) ? "keep" : "fit";
+  });
+  if (type !== "regression" && type !== "nonlinear") return uses;
+  const input = type === "regression" ? "predictor" : "input";
+  return uses.map((use, n) => (use !== "fit" ? use : n === uses.lastIndexOf("fit") ? "target" : input));
+}
+
+function components(text) {
+  return text.split(",").flatMap((piece) => {
+    const [, low, high = low] = piece.match(/^\s*(\d{1,4})\s*(?:[-–]\s*(\d{1,4})\s*)?$/) ?? [];
+    if (!low || Number(high) < Number(low)) throw new Error("Components: write a number such as 3, or a range such as 1-6.");
+    return Array.from({ length: high - low + 1 }, (_, n) => Number(low) + n);
+  });
+}
+
+function parameters(text) {
+  const pairs = text.split(",").filter((piece) => piece.trim()).map((piece) => piece.split("=").map((part) => part.trim()));
+  if (pairs.every((pair) => pair.length === 1)) return pairs.flat();
+  if (pairs.some(([, guess]) => !guess || !Number.isFinite(Number(guess)))) {
+    throw new Error("Parameters: write a, b or, with a first guess for each, a=1, b=0.5.");
+  }
+  return Object.fromEntries(pairs.map(([name, guess]) => [name, Number(guess)]));
+}
+
+const single = (items) => (items.length === 1 ? items[0] : items);
+
+/** `columns` have the dataset's `name` and `kind`, and the user's `use` and `lags`. */
+export function jobSpec(fields, dataset, columns) {
+  const used = (use) => columns.filter((column) => column.use === use);
+  const names = (some) => some.map((column) => column.name);
+  const type = fields.type.value;
+  const model = { type, components: single(components(fields.components.value)), switching: fields.switching.value };
+  const regression = type === "regression" || type === "nonlinear";
+  if (!used(regression ? "target" : "fit").length) {
+    throw new Error(regression ? "Choose a column as the target." : "Choose at least one column to fit.");
+  }
+  if (regression) model.target = single(names(used("target")));
+  if (regression || type === "gaussian" || type === "student_t") model.covariance = single(fields.covariance.value.split(","));
+  if (type === "regression") {
+    const lagged = columns.filter(({ use, lags }) => lags > 0 && ["target", "predictor", "lagged"].includes(use));
+    model.predictors = names(used("predictor"));
+    model.lags = Object.fromEntries(lagged.map(({ name, lags }) => [name, lags]));
+    model.degree = Number(fields.degree.value || 1);
+  } else if (type === "nonlinear") {
+    model.formula = fields.formula.value;
+    model.parameters = parameters(fields.parameters.value);
+  } else if (type === "mixed") {
+    model.parts = [
+      { type: "gaussian", columns: names(used("fit").filter(isNumeric)) },
+      { type: "categorical", columns: names(used("fit").filter((column) => !isNumeric(column))) },
+    ].filter((part) => part.columns.length);
+  } else {
+    model.columns = names(used("fit"));
+  }
+  const spec = { data: { dataset: dataset.id }, model, keep: names(used("keep")), standard_errors: fields.standard_errors.checked };
+  if (fields.job.value.trim()) spec.name = fields.job.value.trim();
+  for (const use of ["time", "sequence", "weights"]) {
+    if (used(use).length > 1) throw new Error(`Only one column can be used as ${use}.`);
+    spec[use] = used(use)[0]?.name;
+  }
+  return spec;
+}
