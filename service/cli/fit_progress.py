@@ -10,7 +10,7 @@ from service.cli.fit_summary import printable
 
 
 class Progress:
-    """The latest news. Storing a `step` is all that an iteration pays; the display reads it at its own pace."""
+    """The latest news. An iteration only stores its `step`; the display reads it at its own pace."""
 
     def __init__(self) -> None:
         self.step: Any = None

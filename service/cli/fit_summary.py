@@ -19,10 +19,11 @@ def printable(text: str) -> str:
 def summary(result: Mapping[str, Any], spec: Mapping[str, Any]) -> str:
     table, width = estimates(result), shutil.get_terminal_size((110, 24)).columns
     ending = "Converged after" if result["converged"] else "NOT CONVERGED: stopped at"
+    iterations = f"{result['iterations']:,} iteration{'s' * (result['iterations'] != 1)}"
     lines = [
         table.title,
-        f"{ending} {result['iterations']:,} iteration{'s' * (result['iterations'] != 1)} of {result['solver']}, "
-        f"on {result['observations']:,.12g} observations, with {result['free_parameters']:,} free parameters",
+        f"{ending} {iterations} of {result['solver']}, on {result['observations']:,.12g} observations, "
+        f"with {result['free_parameters']:,} free parameters",
         f"Log-likelihood {result['log_likelihood']:.3f}   "
         + "   ".join(f"{name.upper()} {result[name]:.2f}" for name in ("bic", "aic", "icl")),
         *_estimates(table, width),

@@ -15,7 +15,7 @@ TAIL_ROWS = 12
 
 # Loosely a number, a date or a time: enough to tell data from names.
 VALUE = re.compile(
-    r"[-+−($€£¥ ]*[.,]?\d[-+\d.,:/'’\s]*([eE][-+]?\d+|T[-+\d:.]+Z?|[AP]M|Z|Q[1-4])?[-)%$€£¥ ]*|[-+]?inf(inity)?"
+    r"[-+−($€£¥ ]*[.,]?\d[-+\d.,:/'’\s]*([eE][-+]?\d+|T[-+\d:.]+Z?|[AP]M|Z|Q[1-4])?[-)%$€£¥ ]*"
     r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}[\d: ]*|[a-z]{3,9} \d\d?, \d{4}[\d: ]*",
     re.IGNORECASE,
 )
@@ -94,7 +94,8 @@ def _after_export_details(rows: list[list[str]], numeric: list[int]) -> int:
     """The position after a block of labels that an empty row parts from a header."""
     top = 0
     for position, (row, following) in enumerate(pairwise(rows)):
-        if any(row) and not (_is_label(row) or is_comment(row)):
+        alone = len(row) > 1 and sum(map(bool, row)) == 1  # a title may be a date
+        if any(row) and not (alone or _is_label(row) or is_comment(row)):
             break
         if not any(row) and numeric and all(_is_text(following[column]) for column in numeric):
             top = position + 1
@@ -119,9 +120,9 @@ def _above_values(
         return not texts(position) and not detail
 
     first = next((position for position in filled if is_data(position)), len(rows))
-    if first < len(rows) - 1 and _counts_columns(rows[first], rows[first + 1 :], numeric):
-        if not any(names(position) >= len(numeric) for position in filled if position < first):
-            return first, first + 1
+    named = any(names(position) >= len(numeric) for position in filled if position < first)
+    if not named and first < len(rows) - 1 and _counts_columns(rows[first], rows[first + 1 :], numeric):
+        return first, first + 1
     candidates = [position for position in filled if position < first and texts(position)]
     most = max(map(names, candidates), default=0)
     candidates = [position for position in candidates if names(position) == most]
@@ -136,7 +137,7 @@ def _above_values(
     for later in candidates[1:]:
         # Text in the only column of numbers may be a faulty cell, which must not be taken for the header.
         title = _is_note(rows[header]) and not _is_note(rows[later])
-        if not is_units(later) and (title or texts(later) == len(numeric) > 1):
+        if not is_units(later) and (title or (_is_label(rows[header]) and texts(later) == len(numeric) > 1)):
             header = later
     start = header + 1
     while start < first and (is_units(start) or texts(start) == len(numeric) > 1 or not any(rows[start])):
@@ -148,18 +149,21 @@ def _above_values(
 
 
 def _counts_columns(row: Row, below: Sequence[Row], numeric: list[int]) -> bool:
-    """Whether a row of numbers is a header: 0, 1, 2 as pandas writes it, or a run of years."""
+    """Whether a row of numbers is a header: 0, 1, 2 as pandas writes it, or a run of years or wavelengths."""
 
     def counted(cells: Row) -> list[int]:
         labels = [cells[column] for column in numeric if cells[column]]
         return [int(label) for label in labels] if all(label.isdecimal() for label in labels) else []
 
     labels = counted(row)
-    if len(labels) < 2 or labels != list(range(labels[0], labels[0] + len(labels))):
+    steps = {second - first for first, second in pairwise(labels)}
+    if len(steps) != 1 or min(steps) < 1:
         return False
+    unlike_below = not any(map(counted, below))
+    if labels[:2] == [0, 1]:
+        return unlike_below or len(labels) > 4 or not row[0]
     years = 1800 < labels[0] < 2200 and not any(1800 < value < 2200 for r in below for value in counted(r))
-    fractions = not any(counted(other) for other in below)
-    return years or (labels[0] == 0 and (fractions or len(labels) > 4 or not row[0]))
+    return (years and steps == {1}) or (unlike_below and len(labels) > 3)
 
 
 def _above_text(rows: list[list[str]], filled: list[int], used: list[int]) -> tuple[int | None, int]:
@@ -170,10 +174,9 @@ def _above_text(rows: list[list[str]], filled: list[int], used: list[int]) -> tu
         if sum(bool(rows[position][column]) for column in used) >= max(len(used) - 1, min(len(used), 2))
     ]
     first = wide[0] if wide else filled[0]
-    for position in range(first, min(first + 10, len(rows) - 1)):
-        if not any(rows[position]) and _recurring(rows, position + 1, used) == 0 and len(rows) > position + 3:
-            if not any(_recurring(rows, above, used) for above in range(first, position)):
-                first = position + 1  # what stood above the empty row was a title
+    for gap in range(first, min(first + 10, len(rows) - 3)):
+        if not any(rows[gap]) and not any(_recurring(rows, row, used) for row in range(first, gap + 2)):
+            first = gap + 1  # what stood above the empty row was a title
     return (None, first) if 2 * _recurring(rows, first, used) > len(used) else (first, first + 1)
 
 

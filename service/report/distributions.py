@@ -153,7 +153,7 @@ def _profile(scene: Scene, part: Part, columns: list[int], axes: Axes) -> None:
         axes.plot(centre[columns], "o-", color=colour(k), ms=5)
     names = [label(part["columns"][column], 18) for column in columns]
     slanted = sum(map(len, names)) > 50
-    axes.set_xticks(range(len(names)), names, **({"rotation": 45, "ha": "right"} if slanted else {}))
+    axes.set_xticks(range(len(names)), names, rotation=45 * slanted, ha="right" if slanted else "center")
     axes.set(
         title="What sets the components apart", ylabel="rate" if rates else "mean, in standard deviations"
     )

@@ -13,7 +13,10 @@ from matplotlib.patches import Patch
 import emcore
 
 # The dashboard's style sheet has the same colours.
-PALETTE = ["#2f6fde", "#e8830c", "#1a9e77", "#d6336c", "#7950d6", "#17a2b8", "#a0692d", "#82a31a", "#e377c2", "#5c677d"]  # fmt: skip
+PALETTE = [
+    *("#2f6fde", "#e8830c", "#1a9e77", "#d6336c", "#7950d6"),
+    *("#17a2b8", "#a0692d", "#82a31a", "#e377c2", "#5c677d"),
+]
 INK, GREY, PALE = "#1c2433", "#8a93a3", "#d5dae3"
 MAX_POINTS = 5000
 

@@ -64,8 +64,8 @@ def _shaded(scene: Scene, timeline: Timeline, name: str, axes: Axes) -> None:
     counts = np.array(
         [timeline.reduce(np.add, (component == k).astype(int)) for k in range(scene.components)]
     )
-    shades = colours(np.where(counts.any(axis=0), counts.argmax(axis=0), -1))
-    shades = np.where(counts.any(axis=0)[:, None], 1 - 0.3 * (1 - shades), 1.0)
+    answered = counts.sum(axis=0) > 0
+    shades = 1 - 0.3 * answered[:, None] * (1 - colours(counts.argmax(axis=0)))
     limits = axes.get_ylim()
     axes.pcolormesh(timeline.edges, limits, shades[None], zorder=0, rasterized=True)
     timeline.finish(axes)
