@@ -1,0 +1,96 @@
+"""`emservice serve`: the API, a worker and, unless one is given, a Redis, under one parent."""
+
+import os
+import socket
+import sys
+import time
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+import httpx
+from pydantic import SecretStr
+
+from service import example
+from service.auth import check_exposure
+from service.cli.private_redis import private_redis
+from worker.jobs.connection import redis_url
+from worker.jobs.errors import StartupError
+from worker.jobs.settings import Settings
+from worker.jobs.store import Store
+from worker.supervisor import Supervisor
+
+#: Longer than a worker takes to hand back its jobs.
+GRACE_SECONDS = 12
+EXAMPLE_SECONDS = 10
+
+
+def run_all(
+    settings: Settings, host: str, port: int, workers: int | None, data_dir: Path, with_example: bool
+) -> None:
+    check_exposure(settings, host)
+    port = _free_port(host, port)
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    url = str(httpx.URL(scheme="http", host=reachable, port=port))
+    with ExitStack() as stack:
+        redis = None if settings.redis_url else stack.enter_context(private_redis(data_dir))
+        supervisor = stack.enter_context(Supervisor(GRACE_SECONDS))
+        if redis:
+            settings = settings.model_copy(update={"redis_url": SecretStr(redis.url)})
+            supervisor.start("Redis", partial(_become, redis.command, settings))
+            try:
+                if not supervisor.wait_until(redis.answers):
+                    return
+            except StartupError as error:
+                raise StartupError(f"{error} See {redis.log}.") from None
+        store = Store(settings)
+        store.check()
+        if with_example:
+            example.submit_if_empty(store)
+
+        print("Starting. The first start compiles the kernels, which takes a minute or two.", flush=True)
+        # -P keeps the current folder, which may have a service.py or worker.py, off the import path.
+        command = [sys.executable, "-P", "-m", "service.cli"]
+        worker = [*command, "worker", *(["--concurrency", str(workers)] if workers else [])]
+        supervisor.start("worker", partial(_become, worker, settings))
+        supervisor.start(
+            "API", partial(_become, [*command, "api", "--host", host, "--port", str(port)], settings)
+        )
+        client = stack.enter_context(httpx.Client(base_url=url, trust_env=False, verify=False))
+        if supervisor.wait_until(partial(_is_ready, client)):
+            if with_example:
+                _print_example(store, url)
+            print(f"emservice is ready at {url} (API reference: {url}/docs). Ctrl-C stops it.", flush=True)
+            supervisor.keep_running()
+        supervisor.stop("API", "worker")
+
+
+def _become(command: list[str], settings: Settings) -> None:
+    os.setsid()  # Ctrl-C then reaches the parent alone, which stops Redis last
+    os.execve(command[0], command, os.environ | {"EMSERVICE_REDIS_URL": redis_url(settings)})
+
+
+def _free_port(host: str, port: int) -> int:
+    """`port`, or for 0 one that the system picks."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        with socket.create_server((host, port), family=family) as probe:
+            return probe.getsockname()[1]
+    except OSError as error:
+        raise StartupError(
+            f"Cannot listen on {host} port {port}: {error.strerror}. Try another --port."
+        ) from None
+
+
+def _is_ready(client: httpx.Client) -> bool:
+    with suppress(httpx.TransportError):
+        return client.get("/readyz").is_success
+    return False
+
+
+def _print_example(store: Store, url: str) -> None:
+    deadline = time.monotonic() + EXAMPLE_SECONDS
+    while (job := example.find(store)) and not job.finished and time.monotonic() < deadline:
+        time.sleep(0.05)
+    if job:
+        print(f"\n{example.report(store, job)}\nIts job: {url}/v1/jobs/{job.id}\n")

@@ -1,0 +1,25 @@
+"""JSON replies, and the shapes of those that the schema describes."""
+
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+
+from fastapi import Response
+from pydantic import BaseModel, Field
+
+from worker.jobs.connection import encoded
+
+Item = TypeVar("Item")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="Asks for what follows these items.")
+
+
+def json_reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    """Serialised once, where it is called: FastAPI would validate it again, and on the event loop."""
+    return Response(encoded(content), status, headers, "application/json")
+
+
+def page_reply(items: list[Any], cursor: int | None) -> Response:
+    return json_reply({"items": items, "next": None if cursor is None else str(cursor)})

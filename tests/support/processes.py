@@ -1,0 +1,149 @@
+"""Real servers on loopback: Redis, and the `emservice` commands."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from shutil import which
+
+import httpx
+import psutil
+import redis
+
+EMSERVICE = str(Path(sys.executable).with_name("emservice"))
+START_SECONDS = 280  # enough to compile the kernels
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for(condition: Callable, seconds: float = 60, pause: float = 0.02):
+    """The first true value of `condition`. A server that does not answer counts as false."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError, redis.ConnectionError):
+            if value := condition():
+                return value
+        time.sleep(pause)
+    raise TimeoutError(f"Still false after {seconds} s: {condition}")
+
+
+def environment(**variables) -> dict[str, str]:
+    """This process's environment without its settings. A lower-case name is a setting: `api_keys=...`."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("EMSERVICE_")}
+    return inherited | {
+        f"EMSERVICE_{name.upper()}" if name.islower() else name: str(value)
+        for name, value in variables.items()
+    }
+
+
+def alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Process:
+    """A command that runs in `folder` and logs there. It can be stopped or killed, and started again."""
+
+    def __init__(self, command: list, folder: Path, **variables) -> None:
+        self.command = [str(word) for word in command]
+        self.folder = folder
+        self.environment = environment(**variables)
+        folder.mkdir(parents=True, exist_ok=True)
+        self.start()
+
+    def start(self) -> None:
+        with (self.folder / "output.log").open("ab") as log:
+            self.popen = subprocess.Popen(
+                self.command, cwd=self.folder, env=self.environment, stdout=log, stderr=log
+            )
+
+    @property
+    def output(self) -> str:
+        return (self.folder / "output.log").read_text()
+
+    def wait_until(self, condition: Callable) -> None:
+        def check():
+            assert self.popen.poll() is None, f"{self.command} ended:\n{self.output}"
+            return condition()
+
+        wait_for(check, START_SECONDS)
+
+    def family(self) -> list[psutil.Process]:
+        """The process and all its descendants."""
+        if self.popen.poll() is not None:
+            return []
+        parent = psutil.Process(self.popen.pid)
+        return [parent, *parent.children(recursive=True)]
+
+    def signal_family(self, number: int) -> None:
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    def stop(self, number: int = signal.SIGTERM) -> int:
+        self.popen.send_signal(number)
+        return self.popen.wait(60)
+
+    def kill(self) -> None:
+        self.signal_family(signal.SIGKILL)
+        self.popen.wait()
+
+
+class Redis(Process):
+    def __init__(self, folder: Path, *options) -> None:
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis.from_url(self.url)
+        program = which("redis-server") or which("valkey-server")
+        basics = ["--bind", "127.0.0.1", "--port", self.port, "--appendonly", "yes", "--save", ""]
+        super().__init__([program, *basics, *options], folder)
+
+    def start(self) -> None:
+        super().start()
+        self.wait_until(self._answers)
+
+    def _answers(self) -> bool:
+        try:
+            return self.client.ping()
+        except redis.AuthenticationError:
+            return True
+
+
+class Worker(Process):
+    def __init__(self, folder: Path, concurrency: int = 1, **variables) -> None:
+        super().__init__([EMSERVICE, "worker", "--concurrency", concurrency], folder, **variables)
+
+    def pool(self) -> list[psutil.Process]:
+        """The processes that run the fits."""
+        parent, *descendants = self.family()
+        lanes = parent.children()
+        return [process for process in descendants if process not in lanes]
+
+
+class Server(Process):
+    """`emservice serve`, or with `role="api"` the API alone."""
+
+    def __init__(self, folder: Path, *options, role: str = "serve", program=EMSERVICE, **variables) -> None:
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = self.client()
+        self._probe = "/readyz" if role == "serve" else "/healthz"
+        command = [program, role, "--port", self.port, *options]
+        super().__init__(command, folder, **{"data_dir": folder / "data"} | variables)
+
+    def client(self, key: str | None = None) -> httpx.Client:
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        return httpx.Client(base_url=self.url, headers=headers, timeout=90, trust_env=False, verify=False)
+
+    def ready(self) -> "Server":
+        self.wait_until(lambda: self.http.get(self._probe).is_success)
+        return self

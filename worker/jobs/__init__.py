@@ -1,0 +1,1 @@
+"""The job store in Redis, shared by the API and the workers."""

@@ -1,0 +1,141 @@
+-- Put in front of every step. Keys, after the prefix:
+--
+--   job:ID               hash    the record (JSON values), and the job's inline data, token and checkpoint
+--   progress:ID          stream  batches of iterations, each under the number of its last
+--   jobs:OWNER           zset    ids by order of submission; also jobs:OWNER:STATUS and jobs:OWNER:name:HASH
+--   idempotency:OWNER    hash    hash of an Idempotency-Key -> id
+--   queued:LANE          zset    ids by the time of their latest message
+--   leases               zset    running ids by the end of their lease
+--   finished             zset    ids by the time they ended
+--   dataset:ID           hash    the record, and how many jobs use it
+--   chunks:ID            list    the table, as an Arrow stream
+--   datasets:OWNER       zset    ids by order of upload; a deleted dataset is absent, though jobs may hold it
+--   datasets             zset    the same ids, of all owners, by the time of their last use
+--   stored               hash    owner -> bytes
+--   metrics              hash    counters
+--   workers              zset    names by the time they count as gone
+
+local given = {}
+for i = 1, #ARGV, 2 do given[ARGV[i]] = ARGV[i + 1] end
+
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local function key(...) return given.prefix .. table.concat({...}, ':') end
+
+local function field(record, name)
+  local value = redis.call('HGET', record, name)
+  return value and value ~= 'null' and cjson.decode(value) or nil
+end
+
+local function count(name, amount) return redis.call('HINCRBY', key('metrics'), name, amount) end
+
+-- A full Redis refuses a script's first write only, and never refuses a deletion.
+-- Steps that must go on when Redis is full, so that accepted jobs can end, call this first.
+local function even_when_full() redis.call('DEL', key('nothing')) end
+
+local function over_quota(owner, size)
+  return (redis.call('HGET', key('stored'), owner) or 0) + size > tonumber(given.max_stored_bytes)
+end
+
+local function charge(record, size)
+  redis.call('HINCRBY', record, 'size', size)
+  redis.call('HINCRBY', key('stored'), field(record, 'owner'), size)
+end
+
+local function announce(id) redis.call('PUBLISH', key('changes'), id) end
+
+-- Take a job out of everything that lists it under its present status.
+local function leave_status(id)
+  local job = key('job', id)
+  local status = field(job, 'status')
+  if not status then return end
+  redis.call('ZREM', key('jobs', field(job, 'owner'), status), id)
+  redis.call('ZREM', key('queued', field(job, 'lane')), id)
+  redis.call('ZREM', key('leases'), id)
+  redis.call('HDEL', job, 'token')
+  count('jobs:' .. status, -1)
+end
+
+local function set_status(id, status)
+  local job = key('job', id)
+  leave_status(id)
+  redis.call('HSET', job, 'status', cjson.encode(status))
+  redis.call('ZADD', key('jobs', field(job, 'owner'), status), field(job, 'sequence'), id)
+  count('jobs:' .. status, 1)
+  announce(id)
+end
+
+-- Returns the ticket for which the caller sends a message.
+local function enqueue(id, lane)
+  set_status(id, 'queued')
+  redis.call('HSET', key('job', id), 'lane', cjson.encode(lane))
+  redis.call('ZADD', key('queued', lane), now, id)
+  return {id, lane, now}
+end
+
+local function finish(id, status)
+  local job = key('job', id)
+  set_status(id, status)
+  redis.call('HSET', job, 'finished_at', now)
+  redis.call('HDEL', job, 'checkpoint')
+  redis.call('ZADD', key('finished'), now, id)
+  count('finished:' .. status, 1)
+  -- Durations are counted under the power of four, in ms, that they do not exceed.
+  local duration, bound = now - field(job, 'created_at'), 4
+  while bound < duration do bound = bound * 4 end
+  count('duration:' .. bound, 1)
+  count('duration_sum', duration)
+end
+
+local function holds_lease()
+  return redis.call('HGET', key('job', given.id), 'token') == given.token
+end
+
+-- What a running job has to report. Safe to repeat when the reply was lost.
+local function record_progress()
+  local job = key('job', given.id)
+  redis.call('HSET', job, 'spent_seconds', given.spent_seconds)
+  if given.checkpoint then
+    redis.call('HSET', job, 'checkpoint', given.checkpoint, 'checkpoint_at', given.checkpoint_at, 'engine', given.engine)
+  end
+  if given.progress then redis.call('HSET', job, 'progress', given.progress) end
+  if given.batch and tonumber(given.recorded) > (field(job, 'recorded') or 0) then
+    redis.call('XADD', key('progress', given.id), given.recorded .. '-0', 'items', given.batch)
+    redis.call('HSET', job, 'recorded', given.recorded)
+    charge(job, #given.batch)
+  end
+end
+
+-- A dataset's bytes go when its owner has deleted it and no job uses it.
+local function free_dataset(id)
+  local dataset = key('dataset', id)
+  if field(dataset, 'jobs') > 0 or redis.call('ZSCORE', key('datasets'), id) then return end
+  charge(dataset, 0 - field(dataset, 'size'))
+  redis.call('UNLINK', dataset, key('chunks', id))
+end
+
+local function delete_dataset(id)
+  redis.call('ZREM', key('datasets', field(key('dataset', id), 'owner')), id)
+  redis.call('ZREM', key('datasets'), id)
+  free_dataset(id)
+end
+
+local function delete_job(id)
+  local job = key('job', id)
+  local owner, dataset = field(job, 'owner'), field(job, 'dataset')
+  local name_hash, retry_key = field(job, 'name_hash'), field(job, 'idempotency_key')
+  leave_status(id)
+  redis.call('ZREM', key('jobs', owner), id)
+  redis.call('ZREM', key('finished'), id)
+  if name_hash then redis.call('ZREM', key('jobs', owner, 'name', name_hash), id) end
+  if retry_key then redis.call('HDEL', key('idempotency', owner), retry_key) end
+  if dataset then
+    redis.call('HINCRBY', key('dataset', dataset), 'jobs', -1)
+    free_dataset(dataset)
+  end
+  charge(job, 0 - field(job, 'size'))
+  redis.call('UNLINK', job, key('progress', id))
+  announce(id)
+end
+

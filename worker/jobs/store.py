@@ -1,0 +1,156 @@
+"""Jobs as their owners see them: submit, read, list, cancel, delete."""
+
+import hashlib
+import logging
+import secrets
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic_core import from_json
+
+from emcore.errors import InputError
+from worker.jobs import broker
+from worker.jobs.connection import Connection, encoded
+from worker.jobs.datasets import Datasets
+from worker.jobs.errors import NotFound
+from worker.jobs.records import FORMAT_VERSION, LANES, Job, Lane, Status, Ticket
+from worker.jobs.settings import Settings
+
+log = logging.getLogger(__name__)
+
+AnyJob = TypeVar("AnyJob", bound=Job)
+
+
+class Retry(NamedTuple):
+    """An Idempotency-Key, and a hash of the request that came with it."""
+
+    key: str
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Submission:
+    """`spec` is shown to the owner and `options` go to the engine. The data is `columns` or a `dataset`."""
+
+    owner: str
+    spec: dict[str, Any]
+    options: dict[str, Any]
+    lane: Lane
+    columns: dict[str, list[Any]] | None = None
+    dataset: str | None = None
+    name: str | None = None
+    timeout_seconds: float | None = None
+    retry: Retry | None = None
+
+
+class Census(NamedTuple):
+    workers: int
+    queued: dict[Lane, int]
+    stored_bytes: int
+    counters: dict[str, int]
+
+
+def digest(content: str | bytes) -> str:
+    """A short, fixed-length stand-in, so that users' text never becomes part of a key."""
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[:32]
+
+
+class Store(Connection):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.celery = broker.celery_app(self)
+        self.datasets = Datasets(self)
+
+    def submit(self, new: Submission) -> str:
+        """Queue a job and return its id. A retry returns the id of the first."""
+        job_id = secrets.token_hex(12)
+        outcome, *rest = self.step(
+            "submit",
+            version=FORMAT_VERSION,
+            id=job_id,
+            owner=new.owner,
+            name=encoded(new.name),
+            name_hash=None if new.name is None else digest(new.name),
+            spec=encoded(new.spec),
+            options=encoded(new.options),
+            data=None if new.columns is None else encoded(new.columns),
+            dataset=new.dataset,
+            lane=new.lane,
+            timeout_seconds=new.timeout_seconds,
+            idempotency_key=new.retry and digest(new.retry.key),
+            fingerprint=new.retry and new.retry.fingerprint,
+            max_queued_jobs=self.settings.max_queued_jobs,
+            max_stored_bytes=int(self.settings.max_stored_bytes),
+        )
+        match outcome:
+            case b"retry" if new.retry:
+                return self.first_try(new.owner, new.retry) or self.submit(new)
+            case b"no_dataset":
+                raise InputError("The dataset has been deleted.", "data", "dataset")
+            case b"queue_full":
+                raise self.settings.limit_error("max_queued_jobs", "Too many queued jobs", status=429)
+            case b"over_quota":
+                raise self.datasets.quota_error()
+        broker.send(self.celery, Ticket(job_id, new.lane, rest[0]))
+        log.debug("queued", extra={"job": job_id, "owner": new.owner, "lane": new.lane})
+        return job_id
+
+    def first_try(self, owner: str, retry: Retry) -> str | None:
+        """The job that this Idempotency-Key made, if it still exists."""
+        job_id = self.redis.hget(self.key("idempotency", owner), digest(retry.key))
+        fingerprint = job_id and self.redis.hget(self.key("job", job_id.decode()), "fingerprint")
+        if not fingerprint:
+            return None
+        if from_json(fingerprint) != retry.fingerprint:
+            raise InputError(
+                f"This Idempotency-Key made job {job_id.decode()} from a different request. Use a new key."
+            )
+        return job_id.decode()
+
+    def get(self, owner: str, job_id: str, kind: type[AnyJob]) -> AnyJob:
+        values = self.redis.hmget(self.key("job", job_id), list(kind.model_fields))
+        if values[0] and (job := kind.decode(values)).owner == owner:
+            return job
+        raise _no_job(job_id)
+
+    def page(
+        self, owner: str, status: Status | None, name: str | None, limit: int, cursor: int | None
+    ) -> tuple[list[Job], int | None]:
+        """Up to `limit` jobs, newest first, and the cursor of the next page."""
+        narrowed = ["name", digest(name)] if name is not None else [status] if status else []
+        index = self.key("jobs", owner, *narrowed)
+        jobs: list[Job] = []
+        while True:
+            found, cursor = self.records(index, "job", Job, limit - len(jobs), cursor)
+            jobs += [job for job in found if status in (None, job.status)]
+            if cursor is None or len(jobs) == limit:
+                return jobs, cursor
+
+    def result(self, job: Job) -> bytes:
+        """The JSON result of a job that succeeded."""
+        return self._field(job, "result")
+
+    def data(self, job: Job) -> Any:
+        """The job's own data: an Arrow table or a mapping of columns."""
+        return self.datasets.table(job.dataset) if job.dataset else from_json(self._field(job, "data"))
+
+    def _field(self, job: Job, name: str) -> bytes:
+        if value := self.redis.hget(self.key("job", job.id), name):
+            return value
+        raise _no_job(job.id)
+
+    def cancel(self, owner: str, job_id: str) -> None:
+        self.step("cancel", id=job_id, owner=owner)
+
+    def delete(self, owner: str, job_id: str) -> None:
+        if not self.step("delete_job", id=job_id, owner=owner):
+            raise _no_job(job_id)
+
+    def census(self) -> Census:
+        workers, queued, stored_bytes, flat = self.step("census")
+        counters = {name.decode(): int(value) for name, value in zip(flat[::2], flat[1::2], strict=True)}
+        return Census(workers, dict(zip(LANES, queued, strict=True)), stored_bytes, counters)
+
+
+def _no_job(job_id: str) -> NotFound:
+    return NotFound(f"There is no job {job_id!r:.80}.")
