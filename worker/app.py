@@ -20,8 +20,10 @@ from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 
 import emcore
+from emcore.threads import available_cores
 from worker.board import Board
 from worker.jobs import broker
+from worker.jobs.errors import StartupError
 from worker.jobs.lease import Lease
 from worker.jobs.records import LANES, Lane
 from worker.jobs.settings import Settings
@@ -42,7 +44,7 @@ def run_worker(settings: Settings, concurrency: int | None) -> None:
     """Work until SIGTERM or Ctrl-C, then hand the running jobs back with their checkpoints."""
     store = Store(settings)
     store.check()
-    cores = settings.threads or emcore.available_cores()
+    cores = settings.threads or available_cores()
     board = Board(concurrency or min(cores, MAX_DEFAULT_CONCURRENCY), cores)
     name = f"{socket.gethostname()}-{secrets.token_hex(4)}"
     emcore.warm_up()  # once, before the forks: a replaced process is then ready at once
@@ -58,6 +60,17 @@ def run_worker(settings: Settings, concurrency: int | None) -> None:
         supervisor.stop("sweeper", *LANES)
     with suppress(redis.RedisError):
         store.redis.zrem(store.key("workers"), name)
+
+
+def check_worker(settings: Settings) -> None:
+    """Raise unless Redis has lately heard from a worker on this host. For a container's health check."""
+    store = Store(settings)
+    try:
+        names = store.redis.zrangebyscore(store.key("workers"), store.redis.time()[0] * 1000, "+inf")
+    except redis.RedisError as error:
+        raise StartupError(f"Redis is unavailable: {error}") from None
+    if socket.gethostname() not in {name.decode().rpartition("-")[0] for name in names}:
+        raise StartupError("No worker is up on this host.")
 
 
 def _run_sweeper(store: Store, board: Board, name: str) -> None:

@@ -48,7 +48,8 @@ class Attempt:
         self._fit_ended = threading.Event()
 
     def run(self) -> None:
-        self._log(logging.DEBUG, "started")
+        count = self._recorder.count
+        self._log(logging.DEBUG, f"resumed after iteration {count}" if count else "started")
         watcher = threading.Thread(target=self._watch, daemon=True)
         watcher.start()
         try:

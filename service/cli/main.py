@@ -76,12 +76,20 @@ def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
 
 
 @app.command()
-def worker(concurrency: Concurrency = None) -> None:
+def worker(
+    concurrency: Concurrency = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Start nothing. Exit with 0 if a worker on this host is up.")
+    ] = False,
+) -> None:
     """Run a worker alone, on the Redis at EMSERVICE_REDIS_URL."""
     with _configured() as settings:
-        from worker.app import run_worker
+        from worker.app import check_worker, run_worker
 
-        run_worker(settings, concurrency)
+        if check:
+            check_worker(settings)
+        else:
+            run_worker(settings, concurrency)
 
 
 app.command()(fit)

@@ -68,6 +68,7 @@ def private_redis(data_dir: Path) -> Iterator[PrivateRedis]:
             "appendonly": "yes",
             "appendfsync": "everysec",
             "save": "",
+            "repl-diskless-sync-delay": 0,  # a backup with `redis-cli --rdb` starts at once
             "rdbcompression": "no",  # tables of numbers barely shrink
             "maxmemory-policy": "noeviction",
         }

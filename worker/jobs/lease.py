@@ -1,17 +1,19 @@
 """A worker's hold on one job. Every write carries its token, so a replaced worker changes nothing."""
 
 import secrets
-from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic_core import from_json
 
+import emcore
 from worker.jobs import broker
 from worker.jobs.connection import encoded
 from worker.jobs.records import FORMAT_VERSION, Failure, Lane, Summary
-from worker.jobs.store import Store
+from worker.jobs.store import Store, digest
 
-ENGINE = version("emservice")
+#: A checkpoint continues to the same result only under the very code that wrote it.
+ENGINE = digest(b"".join(path.read_bytes() for path in sorted(Path(emcore.__file__).parent.rglob("*.py"))))
 
 
 class Lease:

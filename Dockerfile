@@ -1,0 +1,16 @@
+FROM python:3.11-slim
+
+# Numba keeps compiled kernels here. They suit the building machine's processor; on another kind,
+# the first start compiles them again.
+ENV NUMBA_CACHE_DIR=/home/emservice/kernels PYTHONUNBUFFERED=1
+RUN useradd --create-home --uid 1000 emservice
+
+COPY . /source
+RUN pip install --no-cache-dir -c /source/constraints.txt /source
+
+USER emservice
+WORKDIR /home/emservice
+RUN python -c "import emcore; emcore.warm_up()"
+
+EXPOSE 8000
+CMD ["emservice", "api", "--host", "0.0.0.0"]

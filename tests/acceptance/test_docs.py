@@ -1,0 +1,58 @@
+"""The examples and tables of the service's pages are true."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from worker.jobs.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.S | re.M)
+
+
+@pytest.mark.parametrize(
+    ("page", "language", "program", "printed"),
+    [
+        (
+            "http.md",
+            "sh",
+            ["bash", "-euo", "pipefail", "-c"],
+            ['"status":"succeeded"', '"component":[0,1]', "row,", '"lower"'],
+        ),
+        ("integration.md", "python", [sys.executable, "-c"], ["means", "polled", "final status: succeeded"]),
+    ],
+)
+def test_a_pages_examples_run_in_order(server, tmp_path, page, language, program, printed):
+    script = "\n".join(blocks(page, language)).replace("http://127.0.0.1:8000", server.url)
+    variables = os.environ | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+    done = subprocess.run([*program, script], cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "about:blank" not in done.stdout
+    assert [text for text in printed if text not in done.stdout] == []
+
+
+def test_every_setting_is_in_a_table():
+    listed = set(re.findall(r"^\| `([A-Z_]+)` ", (ROOT / "docs/operations.md").read_text(), re.M))
+    assert listed == {name.upper() for name in Settings.model_fields}
+
+
+def test_every_route_is_listed(server):
+    page = (ROOT / "docs/http.md").read_text()
+    paths = server.http.get("/openapi.json").json()["paths"]
+    routes = [f"`{method.upper()} {path}`" for path in paths for method in paths[path]]
+    assert [route for route in routes if route not in page] == []
+
+
+def test_the_calling_service_finds_the_api_of_the_compose_file():
+    (caller,) = yaml.safe_load(blocks("integration.md", "yaml")[0])["services"].values()
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+    assert caller["depends_on"].keys() <= services.keys()
+    assert caller["environment"]["EMSERVICE_URL"] == f"http://api:{services['api']['command'][-1]}"

@@ -1,0 +1,153 @@
+"""Generated requests, valid and not, find no 500 and no hang."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.support import jobs
+from tests.support.processes import EMSERVICE, Server
+
+#: Sends the requests for a job's parts to a job that exists.
+REAL_JOB = """
+[[operations]]
+include-path-regex = "^/v1/jobs/.id./"
+parameters = { "path.id" = "%s" }
+"""
+GENERATED = settings(
+    max_examples=150, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    """A server of its own, as generated requests cancel and delete what they find."""
+    process = Server(tmp_path_factory.mktemp("scratch"))
+    try:
+        yield process.ready()
+    finally:
+        process.stop()
+
+
+def examples(server, path):
+    operation = server.http.get("/openapi.json").json()["paths"][path]["post"]
+    content = operation["requestBody"]["content"]["application/json"]
+    return {name: example["value"] for name, example in content["examples"].items()}
+
+
+def test_the_schemas_examples_work(server):
+    ids = {name: jobs.fitted(server.http, spec)["id"] for name, spec in examples(server, "/v1/jobs").items()}
+    for route, job in [("predict", "A Gaussian mixture"), ("forecast", "A hidden Markov model")]:
+        (body,) = examples(server, f"/v1/jobs/{{id}}/{route}").values()
+        assert server.http.post(f"/v1/jobs/{ids[job]}/{route}", json=body).status_code == 200
+
+
+def test_schemathesis(scratch, tmp_path):
+    job = jobs.fitted(scratch.http, examples(scratch, "/v1/jobs")["A hidden Markov model"])
+    (tmp_path / "schemathesis.toml").write_text(REAL_JOB % job["id"])
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    options = f"--checks {checks} --phases examples,coverage,fuzzing -n 25 --request-timeout 30 --seed 1"
+    command = [
+        Path(EMSERVICE).with_name("schemathesis"),
+        "run",
+        f"{scratch.url}/openapi.json",
+        *options.split(),
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-8000:]
+
+
+_random = np.random.default_rng(0)
+COLUMNS = {
+    "y": _random.normal(size=40).round(3).tolist(),
+    "u": [None, *_random.normal(size=39).round(3).tolist()],
+    "n": _random.poisson(3, 40).tolist(),
+    "kind": ["a", "b", None, "c"] * 10,
+    "series": ["p"] * 39 + ["q"],
+    "flat": [1] * 40,
+}
+names = st.sampled_from([*COLUMNS, "y", "u", "n", "absent"])
+some_names = st.lists(names, min_size=1, max_size=2, unique=True)
+cells = st.one_of(st.none(), st.floats(), st.integers(), st.booleans(), st.text(max_size=3), st.just([]))
+formulas = st.recursive(
+    st.sampled_from(
+        ["a", "b", "a*u", "y[-1]", "u[-2]", "y", "2", "1e308", 'col("n")', "kind", "u[1]", "a.b", ""]
+    ),
+    lambda inner: (
+        st.builds("({}){}({})".format, inner, st.sampled_from(["+", "-", "*", "/", "**", "<"]), inner)
+        | st.builds(
+            "{}({})".format, st.sampled_from(["exp", "log", "sqrt", "tanh", "abs", "-", "open"]), inner
+        )
+    ),
+    max_leaves=5,
+)
+
+
+def family(kinds, required=(), **optional):
+    switching = st.sampled_from(
+        ["iid", "markov", {"type": "markov", "initial": "stationary"}]
+    ) | st.fixed_dictionaries(
+        {
+            "type": st.sampled_from(["iid", "markov"]),
+            "predictors": st.lists(names | st.just("y[-1]"), max_size=1),
+        }
+    )
+    components = st.integers(1, 3) | st.just([1, 2])
+    always = {"type": st.sampled_from(kinds), "components": components, "switching": switching}
+    return st.fixed_dictionaries(always | dict(required), optional=optional)
+
+
+covariances = st.sampled_from(["full", "tied", "diag", "spherical"])
+models = st.one_of(
+    family(["gaussian", "student_t"], {"columns": some_names}, covariance=covariances),
+    family(["poisson", "categorical"], {"columns": some_names}),
+    family(["mixed"]),
+    family(
+        ["regression"],
+        {"target": names | some_names, "predictors": st.lists(names, max_size=2, unique=True)},
+        lags=st.dictionaries(names, st.integers(0, 3) | st.just(50), max_size=2),
+        degree=st.integers(1, 2),
+        intercept=st.booleans(),
+        shared=st.lists(names | st.just("intercept"), max_size=1),
+    ),
+    family(
+        ["nonlinear"],
+        {
+            "target": st.just("y"),
+            "formula": formulas.map("a + b*({})".format) | st.text(max_size=8),
+            "parameters": st.just(["a", "b"]),
+        },
+    ),
+)
+extras = st.lists(
+    st.sampled_from(
+        [
+            *({role: name} for role in ("weights", "sequence", "time") for name in ("n", "series")),
+            *({"solver": solver} for solver in ("em", "gd-em", "do-em", "aa-do-em")),
+            *({"acceleration": kind} for kind in ("squarem", "anderson", "aitken")),
+            *({"keep": ["kind"]}, {"standard_errors": True}, {"init": {}}, {"max_iterations": 0}),
+        ]
+    ),
+    max_size=2,
+)
+
+
+@GENERATED
+@given(models, extras, st.lists(st.tuples(st.sampled_from(list(COLUMNS)), cells), max_size=1))
+def test_any_spec_is_refused_or_ends_with_an_answer(scratch, model, extras, edits):
+    columns = COLUMNS | {name: [*COLUMNS[name][:-1], cell] for name, cell in edits}
+    spec = {"data": {"columns": columns}, "model": model, "starts": 2, "max_iterations": 20}
+    spec |= {name: value for extra in extras for name, value in extra.items()}
+    reply = scratch.http.post("/v1/jobs", content=json.dumps(spec), headers=jobs.WAIT)
+    assert reply.status_code in (200, 422), reply.text
+    if reply.status_code == 422:
+        return
+    job, path = reply.json(), reply.headers["Location"]
+    assert job["status"] == "succeeded" or job["error"]["code"] == "fit_failed", job["error"]
+    if job["status"] == "succeeded":
+        assert scratch.http.get(f"{path}/predictions").status_code == 200
+        assert scratch.http.post(f"{path}/forecast", json={"steps": 2}).status_code in (200, 422)

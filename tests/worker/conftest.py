@@ -1,0 +1,21 @@
+import secrets
+
+import pytest
+
+from tests.support.processes import Redis
+from worker.jobs.settings import Settings
+from worker.jobs.store import Store
+
+
+@pytest.fixture(scope="module")
+def redis_server(tmp_path_factory):
+    process = Redis(tmp_path_factory.mktemp("redis"))
+    yield process
+    process.kill()
+
+
+@pytest.fixture
+def open_store(redis_server):
+    """`open_store(**settings)`: stores that share one empty prefix of a real Redis. No worker runs."""
+    prefix = secrets.token_hex(4)
+    return lambda **settings: Store(Settings(redis_url=redis_server.url, prefix=prefix, **settings))
