@@ -110,7 +110,9 @@ class ModelSpec(Spec):
     ]
     switching: Annotated[
         Switching | None,
-        BeforeValidator(_switching_object, json_schema_input_type=Literal["iid", "markov"] | Switching | None),
+        BeforeValidator(
+            _switching_object, json_schema_input_type=Literal["iid", "markov"] | Switching | None
+        ),
     ] = None
 
 
@@ -220,9 +222,7 @@ def input_errors(error: ValidationError, given: Any) -> list[InputError]:
     for detail in error.errors(include_url=False):
         place, value = [], given
         for position, step in enumerate(detail["loc"], 1):
-            if isinstance(value, Mapping) and step in value:
-                value = value[step]
-            elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            if (isinstance(value, Mapping) and step in value) or (isinstance(value, list) and isinstance(step, int) and step < len(value)):
                 value = value[step]
             elif not (detail["type"] == "missing" and position == len(detail["loc"])):
                 continue  # the label of a union's branch

@@ -1,0 +1,144 @@
+"""From a table and options to a model that is ready to fit. Every error that a user can cause is raised here."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from emcore.arrays import Array, Parameters
+from emcore.data import redundancy
+from emcore.data.matrix import Matrix
+from emcore.data.rows import Rows
+from emcore.data.series import Series, check_time, refuse_backwards_dates
+from emcore.data.table import Table, cell_error
+from emcore.data.terms import Term
+from emcore.emissions.families import family
+from emcore.errors import InputError
+from emcore.given import Given
+from emcore.model import Model
+from emcore.notes import Note, note
+from emcore.options import Options, as_list
+from emcore.reading import Reading
+from emcore.resolve import ignored_columns, resolve
+
+_SIMPLER = {"full": ["tied", "diag"], "tied": ["diag"]}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    components: int
+    covariance: str | None
+    obstacle: str | None = None  # why it cannot be fitted
+
+
+@dataclass(frozen=True)
+class Binding:
+    reading: Reading
+    base: Model
+    candidates: list[Candidate]
+    init: Parameters | None
+    notes: list[Note]
+
+    def model(self, candidate: Candidate) -> Model:
+        model = replace(self.base, components=candidate.components)
+        return model.with_covariance(candidate.covariance) if candidate.covariance else model
+
+
+def _weights(table: Table, name: str | None) -> Array | None:
+    if name is None:
+        return None
+    weights = table.numbers(name)
+    if not (right := (weights >= 0) & (weights <= 1e15)).all():
+        row = right.argmin()
+        raise cell_error(f"a weight is a count of rows from 0 to 1e15, not {weights[row]}.", name, row)
+    return weights
+
+
+def _rows(table: Table, options: Options, reading: Reading) -> tuple[Rows, list[Note]]:
+    series, notes = Series.of(table, options.sequence), []
+    if options.time is not None:
+        notes += check_time(table, series, options.time)
+    elif reading.ordered:
+        refuse_backwards_dates(table, series)
+    rows = reading.rows(
+        table, series if reading.ordered else Series.of(table, None), _weights(table, options.weights)
+    )
+    if rows.count == 0:
+        raise InputError(f"No series is longer than the {reading.presample} rows that its lags need.", "data")
+    for name in reading.columns:
+        gaps = table.labels(name)[0] < 0 if name in reading.needs.labels else table.missing(name)
+        if gaps is not None and gaps.all():
+            raise InputError(f"Column {name!r} has no value at all.", "data", "columns", name)
+    if rows.observations == 0:
+        raise InputError("No row counts: each lacks its outcomes or a predictor, or has weight 0.", "data")
+    if rows.skipped is not None:
+        message = (
+            f"{rows.skipped.sum()} rows lack all outcomes or a predictor, and add nothing to the likelihood."
+        )
+        notes.append(note("skipped_rows", message))
+    return rows, notes
+
+
+def _obstacle(spec: Any, components: int, covariance: str | None, rows: Rows) -> str | None:
+    distinct = np.count_nonzero(rows.weights)
+
+    def needed(count: int, kind: str | None) -> int:
+        return family(spec.type).rows_needed(
+            spec.model_copy(update={"covariance": kind} if kind else {}), count
+        )
+
+    def fits(count: int, kind: str | None) -> bool:
+        return count <= distinct and needed(count, kind) <= max(rows.observations, distinct)
+
+    if fits(components, covariance):
+        return None
+    fewer = next(
+        (count for count in range(min(components - 1, distinct), 0, -1) if fits(count, covariance)), 0
+    )
+    smaller = [f"{fewer} component{'s' * (fewer > 1)}"] * bool(fewer)
+    smaller += [
+        f"covariance {kind!r}" for kind in _SIMPLER.get(str(covariance), []) if fits(components, kind)
+    ][:1]
+    return (
+        f"With {components} component{'s' * (components > 1)} this model needs at least "
+        f"{needed(components, covariance)} rows, and {distinct} count. "
+        f"Try {' or '.join(smaller) or 'fewer columns or terms'}."
+    )
+
+
+def _candidates(spec: Any, rows: Rows) -> list[Candidate]:
+    kinds = as_list(getattr(spec, "covariance", None))
+    pairs = [(components, kind) for components in sorted(as_list(spec.components)) for kind in kinds]
+    candidates = [Candidate(*pair, _obstacle(spec, *pair, rows)) for pair in pairs]
+    if all(candidate.obstacle for candidate in candidates):
+        raise InputError(str(candidates[0].obstacle), "model", "components")
+    return candidates
+
+
+def bind(table: Table, options: Options) -> Binding:
+    reading = resolve(table, options)
+    rows, notes = _rows(table, options, reading)
+    notes = ignored_columns(table, options, reading) + notes
+    spec, candidates = reading.spec, _candidates(reading.spec, rows)
+    dropped: list[str] = []
+
+    def gating_matrix(rows: Rows, terms: list[Term]) -> Matrix:
+        matrix = Matrix.standardised(rows, terms)
+        lines = redundancy.dependents(matrix, range(len(terms)), intercept=True)
+        if len(lines) == len(terms):
+            raise InputError("No predictor of the switching varies.", "model", "switching", "predictors")
+        dropped.extend(matrix.names[j] for j in lines)
+        return matrix.without(lines)
+
+    regime = reading.regime(rows, gating_matrix)
+    kept = [name for name in spec.switching.predictors if name not in dropped]
+    spec = spec.model_copy(update={"switching": spec.switching.model_copy(update={"predictors": kept})})
+    emission = family(spec.type).for_fitting(spec, rows, options)
+    notes += [*emission.notes, *redundancy.redundancy_notes(dropped)]
+    base = Model(regime, emission, candidates[0].components)
+    binding = Binding(Reading.of(emission.spec, table), base, candidates, None, notes)
+    if options.init is None:
+        return binding
+    if len(candidates) > 1:
+        raise InputError("`init` starts one model, so `components` and `covariance` cannot be lists.", "init")
+    return replace(binding, init=binding.model(candidates[0]).parse(Given(options.init)))

@@ -1,0 +1,67 @@
+"""New rows joined to the series that a state says they continue."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emcore.arrays import Array
+from emcore.data.series import Series
+from emcore.data.table import Table
+from emcore.errors import InputError
+from emcore.reading import Reading
+from emcore.state import SeriesState, State
+
+
+@dataclass(frozen=True)
+class Continuation:
+    """`table` has the new rows and, after them, the remembered ones, which `series` puts first in time.
+
+    A chain that has begun gets one row more, with no outcome, which stands for the last row seen.
+    """
+
+    table: Table
+    series: Series
+    earlier: list[SeriesState | None]  # for each series
+    remembered: list[int]
+
+    @property
+    def unlisted(self) -> list[int]:
+        return [
+            own.rows - count if own else 0 for own, count in zip(self.earlier, self.remembered, strict=True)
+        ]
+
+
+def _matched(series: Series, state: State, sequence: str | None) -> tuple[Series, list[SeriesState | None]]:
+    if series.names == [None] and state.series:
+        if len(state.series) > 1:
+            message = f"The state has {len(state.series)} series, so the data needs its column {sequence!r}."
+            raise InputError(message, "data")
+        series = Series([state.series[0].name], series.bounds, series.order)
+    known = {own.name: own for own in state.series}
+    return series, [known.get(name) for name in series.names]
+
+
+def continue_series(
+    table: Table, series: Series, state: State, reading: Reading, sequence: str | None
+) -> Continuation:
+    series, earlier = _matched(series, state, sequence)
+    remembered = [min(own.rows, reading.presample + reading.chain) if own else 0 for own in earlier]
+    if not any(remembered):
+        return Continuation(table, series, earlier, remembered)
+    columns: dict[str, Array] = {}
+    for name in reading.columns:
+        past: list[Any] = []
+        for own, count in zip(earlier, remembered, strict=True):
+            values = own.lagged[name] if own and name in reading.lagged else []
+            past += [None] * (count - len(values)) + values
+        if name in reading.needs.labels and name not in reading.lagged:
+            columns[name] = np.concatenate([table.cells(name).astype(object), np.array(past, object)])
+        else:
+            columns[name] = np.concatenate([table.numbers(name), np.array(past, np.float64)])
+    new_rows = series.table_rows(np.arange(table.rows))
+    order = np.insert(
+        new_rows, np.repeat(series.bounds[:-1], remembered), table.rows + np.arange(sum(remembered))
+    )
+    bounds = series.bounds + np.append(0, np.cumsum(remembered))
+    return Continuation(Table(columns), Series(series.names, bounds, order), earlier, remembered)

@@ -1,0 +1,170 @@
+"""Unconstrained coordinates for each kind of parameter.
+
+This one mapping serves acceleration, the count of free parameters, and standard errors. Probabilities and
+rates are squares of their coordinates, not exponentials: an optimum at 0 is then a finite point that
+extrapolation can reach, and not one that draws a coordinate off to infinity.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from emcore.arrays import Array, Parameters
+from emcore.kernels.mixture import LEAST_PROBABILITY
+
+_NO_ROWS = 0.01
+"""An expected count below which a probability is taken to lie on its boundary."""
+
+
+class Coordinates(ABC):
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @property
+    def free(self) -> int:
+        return self.size
+
+    @abstractmethod
+    def pack(self, value: Array) -> Array: ...
+
+    @abstractmethod
+    def unpack(self, vector: Array) -> Array:
+        """A valid value for any vector."""
+
+    @abstractmethod
+    def score(self, vector: Array, gradient: Array) -> Array:
+        """The log-likelihood's gradient in these coordinates, from the form that the subclass names."""
+
+    def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
+        """Which coordinates must be held fixed, and which entries of the value have no standard error."""
+        return np.zeros(self.size, bool), np.zeros(value.shape, bool)
+
+
+@dataclass(frozen=True, eq=False)
+class Free(Coordinates):
+    """`index` gives each entry's coordinate, which entries may share; -1 fixes it at 0."""
+
+    index: Array
+
+    @classmethod
+    def where(cls, mask: Array) -> "Free":
+        return cls(np.where(mask, mask.cumsum().reshape(mask.shape) - 1, -1))
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.index.max(initial=-1)) + 1
+
+    def pack(self, value: Array) -> Array:
+        vector = np.empty(self.size + 1)
+        vector[self.index] = value
+        return vector[:-1]
+
+    def unpack(self, vector: Array) -> Array:
+        return np.append(vector, 0.0)[self.index]
+
+    def score(self, vector: Array, gradient: Array) -> Array:
+        return np.bincount(self.index.ravel() + 1, gradient.ravel(), self.size + 1)[1:]
+
+
+@dataclass(frozen=True, eq=False)
+class Positive(Coordinates):
+    """value = coordinate ** power, within bounds. The gradient is that in ln value."""
+
+    shape: tuple[int, ...]
+    power: int
+    least: float
+    most: float
+    margin: float  # values up to this lie on the lower boundary
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+    def pack(self, value: Array) -> Array:
+        return value.ravel() ** (1 / self.power)
+
+    def unpack(self, vector: Array) -> Array:
+        return np.clip(vector**self.power, self.least, self.most).reshape(self.shape)
+
+    def score(self, vector: Array, gradient: Array) -> Array:
+        return self.power * gradient.ravel() / vector
+
+    def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
+        held = (value <= self.margin) | (value >= 0.999 * self.most)
+        return held.ravel(), held
+
+
+@dataclass(frozen=True, eq=False)
+class Simplex(Coordinates):
+    """Probabilities that sum to 1 in each group along the last axis. The gradient is the expected counts.
+
+    A group has one coordinate to spare, its length. The score pulls that length to 1, which changes
+    nothing else and keeps the information matrix regular.
+    """
+
+    shape: tuple[int, ...]
+    groups: tuple[int, ...]  # their sizes
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+    @property
+    def free(self) -> int:
+        return self.size // self.shape[-1] * (self.shape[-1] - len(self.groups))
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.cumsum((0, *self.groups[:-1]))
+
+    def sums(self, values: Array) -> Array:
+        """For each entry, the sum over its group."""
+        if len(self.groups) == 1:
+            return values.sum(axis=-1, keepdims=True)
+        return np.repeat(np.add.reduceat(values, self._starts, axis=-1), self.groups, axis=-1)
+
+    def pack(self, value: Array) -> Array:
+        return np.sqrt(value.ravel())
+
+    def unpack(self, vector: Array) -> Array:
+        squares = vector.reshape(self.shape) ** 2
+        return np.where(squares > 0, np.maximum(squares / self.sums(squares), LEAST_PROBABILITY), 0.0)
+
+    def score(self, vector: Array, gradient: Array) -> Array:
+        roots = vector.reshape(self.shape)
+        return 2 * (np.where(roots != 0, gradient / roots, 0.0) - self.sums(gradient) * roots).ravel()
+
+    def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
+        held = gradient < _NO_ROWS
+        certain = (self.sums(1.0 * ~held) == 1) & (self.sums(1.0 * held) > 0)
+        return held.ravel(), held | certain
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The coordinates of all a model's parameters, end to end."""
+
+    parts: Mapping[str, Coordinates]
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        stops = np.cumsum([part.size for part in self.parts.values()]).tolist()
+        return {name: slice(*span) for name, *span in zip(self.parts, [0, *stops], stops, strict=False)}
+
+    @property
+    def free(self) -> int:
+        return sum(part.free for part in self.parts.values())
+
+    def pack(self, parameters: Parameters) -> Array:
+        return np.concatenate([part.pack(parameters[name]) for name, part in self.parts.items()])
+
+    def unpack(self, vector: Array) -> Parameters:
+        return {name: part.unpack(vector[self.spans[name]]) for name, part in self.parts.items()}
+
+    def score(self, vector: Array, gradients: Parameters) -> Array:
+        parts = self.parts.items()
+        return np.concatenate([part.score(vector[self.spans[name]], gradients[name]) for name, part in parts])

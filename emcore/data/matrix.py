@@ -1,0 +1,129 @@
+"""Terms evaluated on rows, standardised, and laid out for the kernels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from emcore import threads
+from emcore.arrays import Array
+from emcore.data.rows import Rows
+from emcore.data.table import LARGEST
+from emcore.data.terms import Term, evaluate, term_name
+from emcore.errors import InputError
+from emcore.kernels.columns import rescale, summarise
+from emcore.kernels.simd import aligned
+
+_CELLS_A_TASK = 2**19
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """values[j] = (terms[j] - centres[j]) / scales[j], by slot, with 0 for a missing cell."""
+
+    rows: Rows
+    terms: Sequence[Term]
+    centres: Array
+    scales: Array
+    values: Array
+    missing: dict[int, Array]  # for each line that has missing cells, which slots
+    constant: Array
+
+    @classmethod
+    def standardised(
+        cls, rows: Rows, terms: Sequence[Term], centred: Sequence[bool] | bool = True
+    ) -> "Matrix":
+        """Lines of mean 0 and variance 1 or, where not `centred`, of mean square 1."""
+        unknown = np.full(len(terms), np.nan)
+        return cls._load(rows, terms, np.where(centred, unknown, 0.0), unknown)
+
+    @classmethod
+    def raw(cls, rows: Rows, terms: Sequence[Term]) -> "Matrix":
+        return cls._load(rows, terms, np.zeros(len(terms)), np.ones(len(terms)))
+
+    def on(self, rows: Rows) -> "Matrix":
+        """The same terms in the same units, on other rows."""
+        return self._load(rows, self.terms, self.centres, self.scales)
+
+    @classmethod
+    def _load(cls, rows: Rows, terms: Sequence[Term], centres: Array, scales: Array) -> "Matrix":
+        """Centres and scales that are NaN are taken from the data."""
+        matrix = cls(
+            rows, terms, centres, scales, aligned(len(terms), rows.width), {}, np.zeros(len(terms), bool)
+        )
+        size = max(1, _CELLS_A_TASK // rows.width)
+        groups = [range(first, min(first + size, len(terms))) for first in range(0, len(terms), size)]
+        weights = rows.weights
+        threads.each(lambda group: [matrix._load_line(j, weights) for j in group], groups)
+        return matrix
+
+    def _load_line(self, j: int, weights: Array) -> None:
+        cells = evaluate(self.terms[j], self.rows.numbers)
+        line = self.rows.lay(cells, np.nan, self.values[j])
+        if np.isnan(self.scales[j]):
+            self._measure(j, *summarise(line, weights))
+        if rescale(line, self.centres[j], self.scales[j]) > self.rows.width - self.rows.count:
+            self.missing[j] = self.rows.lay(np.isnan(cells), False, np.empty(self.rows.width, bool))
+
+    def _measure(self, j: int, mean: float, deviation: float, least: float, greatest: float) -> None:
+        size = max(abs(least), abs(greatest))
+        if least <= greatest and size > 0 and not 1 / LARGEST < size <= LARGEST:
+            name = term_name(self.terms[j])
+            raise InputError(
+                f"The values of {name!r} reach {size:.3g}, which cannot be squared. Rescale it.", "data"
+            )
+        self.constant[j] = not greatest - least > 1e-15 * size
+        if np.isnan(self.centres[j]):
+            self.centres[j] = 0.0 if np.isnan(mean) else mean
+        scale = np.hypot(0.0 if self.constant[j] else deviation, mean - self.centres[j])
+        self.scales[j] = scale if scale > 0 else 1.0
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [term_name(term) for term in self.terms]
+
+    def without(self, dropped: Sequence[int]) -> "Matrix":
+        """Leaves lines out by moving the others up, so this matrix may not be used afterwards."""
+        if not len(dropped):
+            return self
+        kept = np.delete(np.arange(len(self.terms)), dropped)
+        for new, old in enumerate(kept):
+            self.values[new] = self.values[old]
+        return replace(
+            self,
+            terms=[self.terms[j] for j in kept],
+            centres=self.centres[kept],
+            scales=self.scales[kept],
+            values=self.values[: len(kept)],
+            missing={new: self.missing[old] for new, old in enumerate(kept) if old in self.missing},
+            constant=self.constant[kept],
+        )
+
+    def observed(self, j: int) -> Array:
+        """By slot, whether line j has a value in a row that counts."""
+        counts = self.rows.weights > 0
+        return counts & ~self.missing[j] if j in self.missing else counts
+
+    def rounding_step(self, j: int) -> float:
+        """The least gap between two values of line j: the rounding step, or tiny if there is none."""
+        for stride in (max(1, self.rows.width // 4096) | 1, 1):
+            present = self.rows.weights[::stride] > 0
+            if j in self.missing:
+                present &= ~self.missing[j][::stride]
+            gaps = np.diff(np.sort(self.values[j, ::stride][present]))
+            gaps = gaps[gaps > 1e-13]
+            if len(gaps) >= 100:
+                break
+        return float(gaps.min()) if len(gaps) else 0.0
+
+    def coefficients_in_data_units(self, coefficients: Array) -> Array:
+        """For coefficients (…×(1+P), the intercept first) of the first P lines."""
+        terms = coefficients.shape[-1] - 1
+        slopes = coefficients[..., 1:] / self.scales[:terms]
+        return np.concatenate([coefficients[..., :1] - slopes @ self.centres[:terms, None], slopes], axis=-1)
+
+    def coefficients_in_standard_units(self, coefficients: Array) -> Array:
+        terms, slopes = coefficients.shape[-1] - 1, coefficients[..., 1:]
+        intercepts = coefficients[..., :1] + slopes @ self.centres[:terms, None]
+        return np.concatenate([intercepts, slopes * self.scales[:terms]], axis=-1)

@@ -1,0 +1,113 @@
+"""The rows that a model sees, and the slots where kernels find them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from emcore.arrays import Array
+from emcore.data.series import Series
+from emcore.data.table import Table
+from emcore.kernels.simd import LANES, STRIP, aligned
+
+
+class Chunk(NamedTuple):
+    """The slots that one thread takes at a time. They depend on the data alone, never on the threads."""
+
+    number: int
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.stop)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Arrays given here have an entry for each row, in the order of time. Laid out, they have `width` slots:
+    padded to whole strips and, for a chain, with each chunk's stretches interleaved.
+    """
+
+    table: Table
+    series: Series
+    breadth: int  # numbers in a row, roughly: it sets the size of a chunk
+    positions: Array | None = None  # in `series`; None for all
+    opens: Array | None = None  # for a chain: whether the row starts a series
+    row_weights: Array | None = None
+    skipped: Array | None = None  # rows that add nothing to the likelihood
+    emphasis: Array | None = (
+        None  # in a subsample: the factor in `row_weights` that undoes a row's better odds
+    )
+
+    @cached_property
+    def count(self) -> int:
+        return self.table.rows if self.positions is None else len(self.positions)
+
+    @cached_property
+    def width(self) -> int:
+        """An odd number of strips, so that the columns of a matrix fall into different cache sets."""
+        return (-(-self.count // STRIP) | 1) * STRIP
+
+    @cached_property
+    def chunks(self) -> list[Chunk]:
+        most = max(min(2**17 // self.breadth, 24576), 2048, 8 * self.breadth)
+        number = -(-self.width // most)
+        number += number % 2 if number > 1 else 0
+        edges = [self.width // STRIP * i // number * STRIP for i in range(number + 1)]
+        return [Chunk(i, edges[i], edges[i + 1]) for i in range(number)]
+
+    @cached_property
+    def slots(self) -> Array | slice:
+        """Each row's slot."""
+        if self.opens is None:
+            return slice(0, self.count)
+        stretches = [np.arange(start, stop).reshape(-1, LANES).T.ravel() for _, start, stop in self.chunks]
+        return np.concatenate(stretches)[: self.count]
+
+    def lay(self, values: Array | float, padding: float = 0.0, out: Array | None = None) -> Array:
+        out = aligned(1, self.width)[0] if out is None else out
+        out[self.count if self.opens is None else self.chunks[-1].start :] = padding
+        out[self.slots] = values
+        return out
+
+    def pick(self, column: Array, lag: int = 0) -> Array:
+        """A table column's value `lag` rows before each row."""
+        if self.positions is None:
+            return column if self.series.order is None else column[self.series.order]
+        return column[self.series.table_rows(self.positions - lag)]
+
+    def numbers(self, name: str, lag: int = 0) -> Array:
+        return self.pick(self.table.numbers(name), lag)
+
+    @cached_property
+    def counted(self) -> Array | None:
+        """By slot, 0 for a skipped row and 1 elsewhere. None if no row is skipped."""
+        return None if self.skipped is None else self.lay(~self.skipped)
+
+    @cached_property
+    def weights(self) -> Array:
+        """By slot; 0 for padding and for skipped rows."""
+        weights = self.lay(1.0 if self.row_weights is None else self.row_weights)
+        return weights if self.counted is None else np.multiply(weights, self.counted, out=weights)
+
+    @cached_property
+    def observations(self) -> float:
+        return float(self.weights.sum())
+
+    def subset(self, chosen: Array, emphasis: Array | None = None) -> "Rows":
+        """The rows at the ascending indices `chosen`. A chain starts anew after each row left out."""
+        own = None if self.row_weights is None else self.row_weights[chosen]
+        return replace(
+            self,
+            positions=chosen if self.positions is None else self.positions[chosen],
+            opens=None if self.opens is None else self.opens[chosen] | (np.diff(chosen, prepend=-2) != 1),
+            row_weights=own if emphasis is None else emphasis * (1.0 if own is None else own),
+            emphasis=emphasis,
+            skipped=None if self.skipped is None else self.skipped[chosen],
+        )

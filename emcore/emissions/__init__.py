@@ -1,0 +1,1 @@
+"""Families: what a row looks like, given its component."""

@@ -1,0 +1,53 @@
+"""Telling a collapsed component from real structure."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from emcore.arrays import Array
+from emcore.emissions.base import Health
+from emcore.emissions.covariance import Covariance
+
+_FEW_ROWS = 8
+"""A component is small if it has no more than this many rows beyond those that fix its parameters."""
+_NARROW = 0.1
+_FAR_MORE_OFTEN = 4
+
+
+def diagnose(
+    structure: Covariance,
+    covariances: Array,
+    spare_rows: Array,
+    residuals: Callable[[int], Array],
+    weights: Array,
+) -> Array:
+    """Each component's health. `residuals(k)` is outcomes × slots, NaN where missing.
+
+    Collapsed is a component at the floor, or one that is both small and narrow; either alone is sound.
+    But a value that repeats far more often than its neighbours deserves its component.
+    """
+    health = np.zeros(len(covariances), np.int64)
+    values, vectors = structure.in_floors(covariances)
+    for k, small in enumerate((spare_rows < _FEW_ROWS).tolist()):
+        directions = vectors[k].T[values[k] < 1.05] / np.sqrt(12 * structure.floors)
+        if len(directions):
+            own = residuals(k)
+            real = not small and all(_repeats(direction, own, weights) for direction in directions)
+            health[k] = Health.REPEATED_VALUE if real else Health.COLLAPSED
+        elif small and _is_narrow(structure, covariances, k):
+            health[k] = Health.COLLAPSED
+    return health
+
+
+def _repeats(direction: Array, residuals: Array, weights: Array) -> bool:
+    """Whether far more rows lie on the component than one rounding step to either side of it."""
+    involved = np.abs(direction) > 1e-6 * np.abs(direction).max()
+    steps = np.rint(direction[involved] @ residuals[involved])
+    below, on, above = (weights[steps == step].sum() for step in (-1, 0, 1))
+    return bool(on > _FAR_MORE_OFTEN * max(below, above, 1))
+
+
+def _is_narrow(structure: Covariance, covariances: Array, k: int) -> bool:
+    whiteners = structure.whiten(covariances)[0]
+    relative = whiteners @ covariances[k] @ whiteners.transpose(0, 2, 1)
+    return bool(np.linalg.eigvalsh(relative).min() < _NARROW**2)

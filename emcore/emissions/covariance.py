@@ -1,0 +1,195 @@
+"""Covariance structures, and the floors that bound them from below."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from emcore.arrays import Array
+from emcore.coordinates import Coordinates
+from emcore.data.matrix import Matrix
+from emcore.given import Given
+from emcore.kernels.matrices import covariances_from, whiten
+
+_STRUCTURES = {  # pooled, diagonal, isotropic
+    "full": (False, False, False),
+    "tied": (True, False, False),
+    "diag": (False, True, False),
+    "spherical": (False, True, True),
+}
+_LOG_2PI = float(np.log(2 * np.pi))
+
+
+def _bulk_variance(matrix: Matrix, j: int) -> float:
+    """The variance of line j, but for gross outliers."""
+    stride = max(1, matrix.rows.width // 512) | 1
+    values = np.sort(matrix.values[j, ::stride][matrix.rows.weights[::stride] > 0])
+    spread = values[-1 - len(values) // 10] - values[len(values) // 10] if len(values) else 0.0
+    return min(1.0, max(spread**2, 1e-12)) if spread > 0 else 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """A structure for covariances of standardised outcomes, with Σ - diag(floors) positive semidefinite."""
+
+    scales: Array
+    rounding: Array  # each outcome's variance of rounding, step² / 12
+    bulk: Array
+    pooled: bool = False
+    diagonal: bool = False
+    isotropic: bool = False
+
+    @classmethod
+    def measured(cls, matrix: Matrix, outcomes: int) -> "Covariance":
+        """For the matrix's last lines."""
+        lines = range(len(matrix.terms) - outcomes, len(matrix.terms))
+        rounding = np.array([matrix.rounding_step(j) ** 2 / 12 for j in lines])
+        return cls(matrix.scales[-outcomes:], rounding, np.array([_bulk_variance(matrix, j) for j in lines]))
+
+    @classmethod
+    def unbounded(cls, outcomes: int) -> "Covariance":
+        return cls(np.ones(outcomes), np.zeros(outcomes), np.zeros(outcomes))
+
+    def of_kind(self, kind: str) -> "Covariance":
+        pooled, diagonal, isotropic = _STRUCTURES[kind]
+        return replace(self, pooled=pooled, diagonal=diagonal, isotropic=isotropic)
+
+    @cached_property
+    def shape(self) -> Array:
+        """What a sphere in the data's units is in standardised ones; empty for other structures."""
+        return (self.scales.min() / self.scales) ** 2 if self.isotropic else np.empty(0)
+
+    @cached_property
+    def floors(self) -> Array:
+        """Without rounding, as low as float64 allows: a matrix must stay invertible, a variance only positive."""
+        tiny = 1e-20 if self.diagonal or len(self.scales) == 1 else 1e-13
+        floors = np.maximum(self.rounding, tiny * self.bulk)
+        return self.shape * (floors / self.shape).min() if self.isotropic else floors
+
+    @cached_property
+    def column_offsets(self) -> Array:
+        """Each outcome's constant in a normal log-density."""
+        return -0.5 * _LOG_2PI - np.log(self.scales)
+
+    @cached_property
+    def _offset(self) -> float:
+        return float(self.column_offsets.sum())
+
+    def whiten(self, covariances: Array) -> tuple[Array, Array]:
+        """Each L⁻¹, and each normal log-density's value at its mean."""
+        return whiten(covariances, self.diagonal, self._offset)
+
+    def estimate(self, scatter: Array, masses: Array, old: Array) -> Array:
+        """The maximum-likelihood covariances within the structure and above the floors."""
+        covariances, above = covariances_from(
+            scatter, masses, old, self.floors, self.pooled, self.diagonal, self.shape
+        )
+        return covariances if above else self._clipped(covariances)
+
+    def conform(self, covariances: Array) -> Array:
+        return self.estimate(covariances, np.ones(len(covariances)), covariances)
+
+    def in_floors(self, covariances: Array) -> tuple[Array, Array]:
+        """Eigenvalues and eigenvectors, with each outcome in units of its floor."""
+        scaled = covariances / np.sqrt(np.outer(self.floors, self.floors))
+        if self.diagonal or len(self.scales) == 1:
+            return np.einsum("kii->ki", scaled), np.broadcast_to(np.eye(len(self.scales)), scaled.shape)
+        # By way of the inverse, whose largest eigenvalues are exact however much the floors differ.
+        values, vectors = np.linalg.eigh(np.linalg.inv(scaled + np.eye(len(self.scales))))
+        return 1 / np.maximum(values, 1e-300) - 1, vectors
+
+    def at_floor(self, covariances: Array) -> Array:
+        return (self.in_floors(covariances)[0] < 1.05).any(axis=1)
+
+    def _clipped(self, covariances: Array) -> Array:
+        if not np.isfinite(covariances).all():
+            return covariances
+        try:
+            values, vectors = self.in_floors(covariances)
+        except np.linalg.LinAlgError:
+            return np.full_like(covariances, np.nan)
+        lifts = vectors * np.sqrt(self.floors)[:, None] * np.sqrt(np.maximum(1 - values, 0))[:, None, :]
+        return covariances + lifts @ lifts.transpose(0, 2, 1)
+
+    def gradient(self, scatter: Array, masses: Array, covariances: Array) -> Array:
+        """∂/∂Σ = ½·Σ⁻¹·(scatter - mass·Σ)·Σ⁻¹"""
+        precisions = self.precisions(covariances)
+        return 0.5 * precisions @ (scatter - masses[:, None, None] * covariances) @ precisions
+
+    def precisions(self, covariances: Array) -> Array:
+        whiteners = self.whiten(covariances)[0]
+        return whiteners.transpose(0, 2, 1) @ whiteners
+
+    def blank(self, components: int) -> Array:
+        return self.conform(np.tile(np.eye(len(self.scales)), (components, 1, 1)))
+
+    def describe(self, covariances: Array) -> list[object]:
+        return (covariances * np.outer(self.scales, self.scales)).tolist()
+
+    def parse(self, given: Given, components: int) -> Array:
+        size = len(self.scales)
+        covariances = given.array(components, size, size) / np.outer(self.scales, self.scales)
+        lopsided = (
+            np.abs(covariances - covariances.transpose(0, 2, 1)).max() > 1e-6 * np.abs(covariances).max()
+        )
+        if lopsided or np.isnan(whiten(covariances, False, 0.0)[1]).any():
+            raise given.error("each matrix must be symmetric and positive definite.")
+        return self.conform(covariances)
+
+
+@dataclass(frozen=True, eq=False)
+class CholeskyCoordinates(Coordinates):
+    """The free entries of L, where Σ = L·Lᵀ, with the log of its diagonal. The gradient is that in Σ."""
+
+    structure: Covariance
+    components: int
+
+    @cached_property
+    def _entries(self) -> tuple[Array, Array]:
+        size = len(self.structure.scales)
+        if not self.structure.diagonal:
+            i, j = np.tril_indices(size)
+            return i, j
+        diagonal = np.arange(1 if self.structure.isotropic else size)
+        return diagonal, diagonal
+
+    @property
+    def _matrices(self) -> int:
+        return 1 if self.structure.pooled else self.components
+
+    @property
+    def size(self) -> int:
+        return self._matrices * len(self._entries[0])
+
+    def pack(self, value: Array) -> Array:
+        i, j = self._entries
+        own = value[: self._matrices]
+        entries = np.sqrt(own[:, i, j]) if self.structure.diagonal else np.linalg.cholesky(own)[:, i, j]
+        return np.where(i == j, np.log(entries), entries).ravel()
+
+    def _roots(self, vector: Array) -> Array:
+        (i, j), shape = self._entries, self.structure.shape
+        entries = vector.reshape(self._matrices, -1)
+        entries = np.where(i == j, np.exp(np.minimum(entries, 50.0)), entries)
+        if self.structure.isotropic:
+            return entries[:, :, None] * np.diag(np.sqrt(shape / shape[0]))
+        roots = np.zeros((self._matrices, *2 * [len(self.structure.scales)]))
+        roots[:, i, j] = entries
+        return roots
+
+    def unpack(self, vector: Array) -> Array:
+        roots = self._roots(vector)
+        matrices = roots**2 if self.structure.diagonal else roots @ roots.transpose(0, 2, 1)
+        return self.structure.conform(matrices).repeat(self.components // self._matrices, axis=0)
+
+    def score(self, vector: Array, gradient: Array) -> Array:
+        (i, j), roots = self._entries, self._roots(vector)
+        in_roots = 2 * (gradient.sum(axis=0, keepdims=True) if self.structure.pooled else gradient) @ roots
+        if self.structure.isotropic:
+            return (in_roots * roots).sum(axis=(1, 2))
+        return (in_roots[:, i, j] * np.where(i == j, roots[:, i, j], 1.0)).ravel()
+
+    def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
+        held = self.structure.at_floor(value)
+        entries = np.broadcast_to(held[:, None, None], value.shape)
+        return held[: self._matrices].repeat(len(self._entries[0])), entries

@@ -1,0 +1,108 @@
+"""The multivariate normal family."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from emcore.arrays import Array, Parameters
+from emcore.coordinates import Coordinates, Free
+from emcore.data import redundancy
+from emcore.data.matrix import Matrix
+from emcore.data.rows import Rows
+from emcore.data.table import Table
+from emcore.data.terms import plain_terms
+from emcore.emissions.base import Needs, Pieces, summed
+from emcore.emissions.columns import Place, Taken, with_columns
+from emcore.emissions.covariance import CholeskyCoordinates, Covariance
+from emcore.emissions.normal import Linear
+from emcore.errors import InputError
+from emcore.given import Given
+from emcore.kernels.matrices import move_means
+from emcore.notes import listing
+from emcore.options import Options, as_list
+
+
+def rows_for_noise(kind: str, components: int, outcomes: int) -> int:
+    """Rows needed, beyond those that fix the means, for covariances that are not singular."""
+    return {"full": components * outcomes, "tied": outcomes}.get(kind, components)
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(Linear):
+    matrices_key: ClassVar[str] = "covariances"
+
+    @classmethod
+    def resolve(cls, spec: Any, table: Table, taken: Taken, place: Place) -> Any:
+        return with_columns(spec, table, taken, place, ["number"])
+
+    @classmethod
+    def needs(cls, spec: Any) -> Needs:
+        return Needs(numbers=spec.columns)
+
+    @classmethod
+    def rows_needed(cls, spec: Any, components: int) -> int:
+        return components + rows_for_noise(spec.covariance, components, len(spec.columns))
+
+    @classmethod
+    def for_fitting(cls, spec: Any, rows: Rows, options: Options) -> Self:
+        matrix, size = Matrix.standardised(rows, plain_terms(spec.columns)), len(spec.columns)
+        if {"full", "tied"}.isdisjoint(as_list(spec.covariance)):
+            dropped = redundancy.constants(matrix, size)
+        else:
+            dropped = redundancy.dependents(matrix, range(size), intercept=True)
+        if len(dropped) == size:
+            raise InputError(f"There is nothing to fit: {listing(spec.columns)} never varies.", "data")
+        notes = redundancy.redundancy_notes([spec.columns[j] for j in dropped])
+        matrix = matrix.without(dropped)
+        covariance = Covariance.measured(matrix, size - len(dropped)).of_kind(as_list(spec.covariance)[0])
+        return cls(spec.model_copy(update={"columns": matrix.names}), rows, matrix, covariance, notes=notes)
+
+    @classmethod
+    def for_predicting(cls, spec: Any, rows: Rows, given: Given) -> Self:
+        covariance = Covariance.unbounded(len(spec.columns)).of_kind(spec.covariance)
+        return cls(spec, rows, Matrix.raw(rows, plain_terms(spec.columns)), covariance)
+
+    @property
+    def own_terms(self) -> int:
+        return 1
+
+    def maximize(self, pieces: Pieces, parameters: Parameters) -> Parameters:
+        means, scatter, masses = move_means(summed(pieces), parameters["coefficients"])
+        covariances = self.covariance.estimate(scatter, masses, parameters["covariances"])
+        return {"coefficients": means, "covariances": covariances}
+
+    def coordinates(self, components: int) -> dict[str, Coordinates]:
+        return {
+            "coefficients": Free.where(np.ones((components, self.outcomes, 1), bool)),
+            "covariances": CholeskyCoordinates(self.covariance, components),
+        }
+
+    def gradients(self, pieces: Pieces, parameters: Parameters) -> Parameters:
+        moments = summed(pieces)
+        return self._gradients(moments, moments[:, 0, 0], parameters["covariances"])
+
+    def _gradients(self, moments: Array, masses: Array, covariances: Array) -> Parameters:
+        return {
+            "coefficients": self.covariance.precisions(covariances) @ moments[:, 1:, :1],
+            "covariances": self.covariance.gradient(moments[:, 1:, 1:], masses, covariances),
+        }
+
+    def describe(self, parameters: Parameters) -> dict[str, Any]:
+        means = parameters["coefficients"][:, :, 0] * self.matrix.scales + self.matrix.centres
+        return {
+            "means": means.tolist(),
+            self.matrices_key: self.covariance.describe(parameters["covariances"]),
+        }
+
+    def parse(self, given: Given, components: int) -> Parameters:
+        means = (given["means"].array(components, self.outcomes) - self.matrix.centres) / self.matrix.scales
+        covariances = self.covariance.parse(given[self.matrices_key], components)
+        return {"coefficients": means.reshape(components, -1, 1), "covariances": covariances}
+
+    def sort_key(self, parameters: Parameters, shares: Array) -> Array:
+        return parameters["coefficients"][:, 0, 0]
+
+    def blank(self, components: int, rng: np.random.Generator) -> Parameters:
+        means = np.zeros((components, self.outcomes, 1))
+        return {"coefficients": means, "covariances": self.covariance.blank(components)}

@@ -1,0 +1,109 @@
+"""Work on each component's small matrices, where NumPy's cost per call would exceed the arithmetic."""
+
+import numpy as np
+
+from emcore.arrays import Array
+from emcore.kernels.compile import summing_kernel
+from emcore.kernels.products import mirror
+
+
+@summing_kernel
+def _cholesky(matrix: Array, less: Array, diagonal: bool, root: Array) -> bool:
+    """root·rootᵀ = matrix - diag(less). False if that is not positive definite."""
+    for i in range(len(matrix)):
+        for j in range(i if diagonal else 0, i + 1):
+            rest = matrix[i, j]
+            for m in range(np.uint64(0 if diagonal else j)):
+                rest -= root[i, m] * root[j, m]
+            if j < i:
+                root[i, j] = rest / root[j, j]
+            elif rest > less[i]:
+                root[i, i] = np.sqrt(rest - less[i])
+            else:
+                return False
+    return True
+
+
+@summing_kernel
+def whiten(covariances: Array, diagonal: bool, constant: float) -> tuple[Array, Array]:
+    """L⁻¹ for each Σ = L·Lᵀ, and constant - ½·ln |Σ|, which is NaN if Σ is not positive definite."""
+    components, size, _ = covariances.shape
+    whiteners, offsets = np.zeros(covariances.shape), np.empty(components)
+    root, nothing = np.zeros((size, size)), np.zeros(size)
+    for k in range(components):
+        offsets[k] = constant if _cholesky(covariances[k], nothing, diagonal, root) else np.nan
+        for i in range(size):
+            offsets[k] -= np.log(root[i, i])
+            whiteners[k, i, i] = 1.0 / root[i, i]
+            for j in range(0 if diagonal else i):
+                factor = root[i, j] / root[i, i]
+                for m in range(np.uint64(j + 1)):
+                    whiteners[k, i, m] -= factor * whiteners[k, j, m]
+    return whiteners, offsets
+
+
+@summing_kernel
+def residual_scatter(moments: Array, step: Array) -> Array:
+    """Σ w·r·rᵀ after the coefficients move by `step` (K×T×P), from the moments of (terms, r) before."""
+    components, outcomes, terms = step.shape
+    scatter, left = np.empty((components, outcomes, outcomes)), np.empty(terms)
+    for k in range(components):
+        for t in range(outcomes):
+            for j in range(terms):
+                moved = 0.0
+                for m in range(terms):
+                    moved += moments[k, j, m] * step[k, t, m]
+                left[j] = moments[k, terms + t, j] - moved
+            for s in range(t + 1):
+                value = moments[k, terms + t, terms + s]
+                for j in range(terms):
+                    value -= step[k, t, j] * moments[k, terms + s, j] + left[j] * step[k, s, j]
+                scatter[k, t, s] = value
+    mirror(scatter)
+    return scatter
+
+
+@summing_kernel
+def covariances_from(
+    scatter: Array, masses: Array, old: Array, floors: Array, pooled: bool, diagonal: bool, shape: Array
+) -> tuple[Array, bool]:
+    """The best covariances of a structure, and whether all of them lie above the floors.
+
+    A `shape` that is not empty makes each diagonal a multiple of it. An empty component keeps its old one.
+    """
+    components, size, _ = scatter.shape
+    out, root, above = np.zeros(scatter.shape), np.empty((size, size)), True
+    for k in range(1 if pooled else components):
+        mass = 0.0
+        for member in range(k, components if pooled else k + 1):
+            mass += masses[member]
+            for i in range(size):
+                for j in range(np.uint64(i if diagonal else 0), np.uint64(i + 1)):
+                    out[k, i, j] += scatter[member, i, j]
+        multiple = 0.0
+        for i in range(size):
+            for j in range(np.uint64(i if diagonal else 0), np.uint64(i + 1)):
+                out[k, i, j] = out[k, i, j] / mass if mass > 1e-50 else old[k, i, j]
+            if len(shape):
+                multiple += out[k, i, i] / shape[i] / size
+        for i in range(len(shape)):
+            out[k, i, i] = multiple * shape[i]
+        above &= _cholesky(out[k], floors, diagonal, root)
+    for k in range(1, components if pooled else 1):
+        for i in range(size):
+            for j in range(np.uint64(i + 1)):
+                out[k, i, j] = out[0, i, j]
+    mirror(out)
+    return out, above
+
+
+@summing_kernel
+def move_means(moments: Array, means: Array) -> tuple[Array, Array, Array]:
+    """The weighted means (K×T×1), the scatter about them, and the masses, from moments about `means`."""
+    step, moved, masses = np.zeros(means.shape), means.copy(), np.empty(len(means))
+    for k in range(len(means)):
+        masses[k] = moments[k, 0, 0]
+        for t in range(means.shape[1] if masses[k] > 1e-50 else 0):
+            step[k, t, 0] = moments[k, 1 + t, 0] / masses[k]
+            moved[k, t, 0] += step[k, t, 0]
+    return moved, residual_scatter(moments, step), masses

@@ -1,0 +1,131 @@
+"""Distances and moments of normal residuals. A Gaussian is the regression with no term but the intercept.
+
+`values` holds P terms and then T outcomes; `coefficients` is K×T×(1+P), the intercept first.
+A block of rows is worked on in `lines`: a line of ones, the terms, and one component's residuals.
+"""
+
+import numpy as np
+
+from emcore.arrays import Array
+from emcore.kernels.compile import inline, kernel
+from emcore.kernels.products import add_gram, mirror
+from emcore.kernels.simd import BLOCK, STRIP, aligned, load_strip, spread_strip, store, total
+
+
+@kernel
+def new_lines(values: Array) -> Array:
+    lines = aligned(1 + values.shape[0], BLOCK + STRIP)  # an odd stride spreads them over the cache's sets
+    for r in range(BLOCK + STRIP):
+        lines[0, r] = 1.0
+    return lines
+
+
+@inline
+def copy_terms(values: Array, at: int, count: int, terms: int, lines: Array) -> None:
+    for j in range(terms):
+        for r in range(0, count, STRIP):
+            store(lines, (1 + j, r), load_strip(values, (j, at + r)))
+
+
+@inline
+def write_residuals(values: Array, at: int, count: int, coefficients: Array, lines: Array) -> None:
+    """Moments are taken of residuals, not of outcomes, or tight and distant clusters lose their digits."""
+    outcomes, first = coefficients.shape
+    for t in range(outcomes):
+        intercept = coefficients[t, 0]
+        for r in range(0, count, STRIP):
+            residual = load_strip(values, (first - 1 + t, at + r)) - intercept
+            for j in range(1, first):
+                residual -= coefficients[t, j] * load_strip(values, (j - 1, at + r))
+            store(lines, (first + t, r), residual)
+
+
+@inline
+def write_norms(
+    lines: Array,
+    count: int,
+    whitener: Array,
+    diagonal: bool,
+    offset: float,
+    slope: float,
+    out: Array,
+    at: int,
+) -> None:
+    """out[at + r] = offset + slope·‖whitener @ residuals[:, r]‖², for a lower triangular whitener."""
+    size = whitener.shape[0]
+    first = lines.shape[0] - size
+    head = size if diagonal else size % 4
+    for r in range(0, count, STRIP):
+        norm = spread_strip(0.0)
+        for i in range(head):
+            z = whitener[i, i] * load_strip(lines, (first + i, r))
+            if not diagonal:
+                for j in range(i):
+                    z += whitener[i, j] * load_strip(lines, (first + j, r))
+            norm += z * z
+        for i in range(head, size, 4):
+            z0 = z1 = z2 = z3 = spread_strip(0.0)
+            for j in range(i + 4):
+                x = load_strip(lines, (first + j, r))
+                z0 += whitener[i, j] * x
+                z1 += whitener[i + 1, j] * x
+                z2 += whitener[i + 2, j] * x
+                z3 += whitener[i + 3, j] * x
+            norm = norm + z0 * z0 + z1 * z1 + z2 * z2 + z3 * z3
+        store(out, (at + r,), norm * slope + offset)
+
+
+@inline
+def add_moments(lines: Array, count: int, weights: Array, at: int, diagonal: bool, out: Array) -> None:
+    """The lower triangle of the lines' weighted moments; if `diagonal`, its first column and diagonal."""
+    if not diagonal:
+        add_gram(lines, count, weights, at, out)
+        return
+    for i in range(lines.shape[0]):
+        first = second = spread_strip(0.0)
+        for r in range(0, count, STRIP):
+            x = load_strip(lines, (i, r))
+            weighted = x * load_strip(weights, (at + r,))
+            first += weighted
+            second += weighted * x
+        out[i, 0] += total(first)
+        if i:
+            out[i, i] += total(second)
+
+
+@kernel
+def distances(
+    values: Array,
+    start: int,
+    stop: int,
+    coefficients: Array,
+    whiteners: Array,
+    diagonal: bool,
+    offsets: Array,
+    slope: float,
+    out: Array,
+) -> None:
+    """out[k, row - start] = offsets[k] + slope · the squared Mahalanobis distance from component k."""
+    lines = new_lines(values)
+    for at in range(start, stop, BLOCK):
+        count = min(BLOCK, stop - at)
+        for k in range(len(coefficients)):
+            write_residuals(values, at, count, coefficients[k], lines)
+            write_norms(lines, count, whiteners[k], diagonal, offsets[k], slope, out[k], at - start)
+
+
+@kernel
+def moments(
+    values: Array, start: int, stop: int, coefficients: Array, diagonal: bool, weights: Array
+) -> Array:
+    """For each component, Σ weight·z·zᵀ with z = (1, terms, residuals)."""
+    lines = new_lines(values)
+    out = np.zeros((len(coefficients), len(lines), len(lines)))
+    for at in range(start, stop, BLOCK):
+        count = min(BLOCK, stop - at)
+        copy_terms(values, at, count, coefficients.shape[2] - 1, lines)
+        for k in range(len(coefficients)):
+            write_residuals(values, at, count, coefficients[k], lines)
+            add_moments(lines, count, weights[k], at - start, diagonal, out[k])
+    mirror(out)
+    return out

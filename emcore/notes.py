@@ -1,0 +1,14 @@
+"""Warnings that come with a result."""
+
+from collections.abc import Sequence
+
+Note = dict[str, str]
+
+
+def note(code: str, message: str) -> Note:
+    return {"code": code, "message": message}
+
+
+def listing(names: Sequence[object], most: int = 20) -> str:
+    shown = ", ".join(repr(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

@@ -1,0 +1,1 @@
+"""Ways of switching: how rows choose their component."""

@@ -1,0 +1,1 @@
+"""Finding the best optimum: varied starts in a race, then split-and-merge moves."""

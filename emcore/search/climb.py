@@ -1,0 +1,64 @@
+"""A model as the driver's problem, with the ways off a saddle."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from emcore.arrays import Array, Parameters
+from emcore.em import Problem
+from emcore.model import Model, Statistics
+from emcore.search.moves import Moves
+
+_ALIKE = 0.02
+_PATIENCE = 25
+
+
+@dataclass(frozen=True)
+class ModelProblem(Problem):
+    model: Model
+
+    def expect(self, parameters: Parameters) -> tuple[Statistics, float]:
+        return self.model.expect(parameters)
+
+    def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+        return self.model.maximize(statistics, parameters)
+
+    def pack(self, parameters: Parameters) -> Array:
+        return self.model.space.pack(parameters)
+
+    def unpack(self, vector: Array) -> Parameters:
+        return self.model.space.unpack(vector)
+
+    def slack(self, statistics: Statistics, parameters: Parameters) -> float:
+        return self.model.emission.slack(statistics.emission, parameters)
+
+    def escapes(
+        self, statistics: Statistics, parameters: Parameters, log_likelihood: float
+    ) -> Iterator[Parameters]:
+        if revived := self.model.regime.revived(statistics.regime, parameters):
+            yield self._overtaking(parameters | revived, log_likelihood)
+        if twins := self._twins(parameters):
+            moves = Moves(self.model, parameters)
+            for cut in range(2):
+                yield self._overtaking(moves.parted(twins, cut), log_likelihood)
+
+    def _twins(self, parameters: Parameters) -> tuple[int, int] | None:
+        """Two components so alike that EM barely tells them apart."""
+        components = self.model.components
+        own = self.model.emission_part(parameters, np.arange(components)).values()
+        lines = np.concatenate([value.reshape(components, -1) for value in own], axis=1)
+        for k in range(1, components):
+            gaps = np.abs(lines[:k] - lines[k]).max(axis=1)
+            if gaps.min() < _ALIKE:
+                return int(gaps.argmin()), k
+        return None
+
+    def _overtaking(self, parameters: Parameters, rival: float) -> Parameters:
+        """After a few plain steps, or as soon as they pass the rival."""
+        for _ in range(_PATIENCE):
+            statistics, log_likelihood = self.expect(parameters)
+            if not log_likelihood <= rival + 1e-3:
+                break
+            parameters = self.maximize(statistics, parameters)
+        return parameters

@@ -1,0 +1,68 @@
+"""Ways to cut up weighted rows by their features (lines × slots). Memberships carry the weights."""
+
+import numpy as np
+
+from emcore.arrays import Array
+from emcore.data.rows import Rows
+from emcore.kernels.kmeans import kmeans
+
+Random = np.random.Generator
+
+
+def centred(features: Array, weights: Array) -> Array:
+    return features - (features @ weights / weights.sum())[:, None]
+
+
+def principal_axes(features: Array, weights: Array) -> tuple[Array, Array]:
+    """The features turned onto their axes and scaled to variance 1, the widest last; and the widths."""
+    offsets = centred(features, weights)
+    variances, axes = np.linalg.eigh((offsets * weights) @ offsets.T / weights.sum())
+    kept = variances >= 1e-12 * variances[-1]
+    widths = np.sqrt(np.maximum(variances[kept], 1e-200))
+    return (axes[:, kept] / widths).T @ offsets, widths
+
+
+def clusters(features: Array, weights: Array, count: int, rng: Random, rounds: int = 10) -> Array:
+    return kmeans(
+        np.ascontiguousarray(features), weights, rng.random((count, 2 + int(np.log(count)))), rounds
+    )
+
+
+def members(labels: Array, weights: Array, count: int) -> Array:
+    return (labels == np.arange(count)[:, None]) * weights
+
+
+def slices(values: Array, weights: Array, edges: Array) -> Array:
+    """Rows ranked by their values, and cut where the shares of weight reach the ascending `edges`."""
+    order = np.argsort(values, kind="stable")
+    labels = np.empty(len(values), np.intp)
+    labels[order] = np.searchsorted(edges * weights.sum(), weights[order].cumsum() - weights[order] / 2)
+    return members(labels, weights, len(edges) + 1)
+
+
+def draw_rows(weights: Array, count: int, rng: Random) -> Array:
+    cumulative = weights.cumsum()
+    return np.minimum(
+        np.searchsorted(cumulative, rng.random(count) * cumulative[-1], "right"), len(weights) - 1
+    )
+
+
+def neighbourhood(features: Array, weights: Array, seed: int, size: int) -> tuple[Array, float]:
+    """The weights of about `size` rows nearest the seed, and their squared radius."""
+    offsets = features - features[:, seed : seed + 1]
+    distances = np.where(
+        weights > 0.2 * min(weights.max(), 1.0), np.einsum("jn,jn->n", offsets, offsets), np.inf
+    )
+    radius = np.partition(distances, min(size, len(distances) - 1))[min(size, len(distances) - 1)]
+    return weights * (distances <= radius), float(radius)
+
+
+def smoothed_in_time(features: Array, rows: Rows, half_width: int) -> Array:
+    """Each row's mean over the rows around it."""
+    sums = np.zeros((len(features), rows.count + 1))
+    np.cumsum((features * (rows.weights > 0))[:, rows.slots], axis=1, out=sums[:, 1:])
+    index = np.arange(rows.count)
+    low, high = np.maximum(index - half_width, 0), np.minimum(index + half_width + 1, rows.count)
+    out = np.zeros(features.shape)
+    out[:, rows.slots] = (sums[:, high] - sums[:, low]) / (high - low)
+    return out

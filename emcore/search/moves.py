@@ -1,0 +1,126 @@
+"""Split-and-merge moves: from a local optimum, take a component from where two share one job, and put it
+where one does two (Ueda, Nakano, Ghahramani and Hinton 2000)."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from emcore.arrays import Array, Parameters
+from emcore.model import Model
+from emcore.search.geometry import (
+    Random,
+    clusters,
+    draw_rows,
+    neighbourhood,
+    principal_axes,
+    slices,
+    smoothed_in_time,
+)
+
+_MOST_LINES = 64
+
+
+class Moves:
+    """Starts that differ from one fit by a split, and perhaps a merge."""
+
+    def __init__(self, model: Model, parameters: Parameters) -> None:
+        self.model, self.parameters = model, parameters
+        self.responsibilities, self._row_terms = model.posterior(parameters)
+        products = self.responsibilities @ self.responsibilities.T
+        norms = np.sqrt(np.diag(products)) + 1e-100
+        overlap = products / np.outer(norms, norms) + 0.1 / (1 + np.minimum.outer(norms, norms) ** 2)
+        first, second = np.triu_indices(model.components, 1)
+        order = np.argsort(-overlap[first, second], kind="stable")
+        self.pairs = list(zip(first[order].tolist(), second[order].tolist(), strict=True))
+        """Those that overlap most, or have a very small member, first."""
+        self._cuts: list[Callable[[Array, int, Random], Array]] = [
+            self._widest_axis,
+            self._least_normal_axis,
+            self._dense_spot,
+            self._any_axis,
+            self._worst_rows,
+            self._core,
+            self._by_place,
+        ]
+        if model.rows.opens is not None:
+            self._cuts.insert(2, self._in_time)
+
+    def _axes(self, own: Array, k: int) -> Array:
+        return principal_axes(self.model.emission.deviations(self.parameters, k, own), own)[0][-_MOST_LINES:]
+
+    def _widest_axis(self, own: Array, k: int, rng: Random) -> Array:
+        return own * (self._axes(own, k)[-1] > 0)
+
+    def _least_normal_axis(self, own: Array, k: int, rng: Random) -> Array:
+        """Two groups of like size make some direction flat-topped, and two of unlike size make one skewed."""
+        axes = self._axes(own, k)
+        weighted = axes * (own * (axes**2).sum(axis=0))
+        directions = np.array([np.linalg.eigh(weighted @ axes.T)[1][:, 0], weighted.sum(axis=1)])
+        lines = directions @ axes / (np.linalg.norm(directions, axis=1, keepdims=True) + 1e-100)
+        third, fourth = (lines**3 @ own / own.sum(), lines**4 @ own / own.sum())
+        return clusters(lines[(fourth - third**2).argmin()][None], own, 2, rng)[0]
+
+    def _any_axis(self, own: Array, k: int, rng: Random) -> Array:
+        axes = self._axes(own, k)
+        return own * (rng.standard_normal(len(axes)) @ axes > 0)
+
+    def _by_place(self, own: Array, k: int, rng: Random) -> Array:
+        return clusters(self.model.emission.features(), own, 2, rng)[0]
+
+    def _in_time(self, own: Array, k: int, rng: Random) -> Array:
+        axes = self._axes(own, k)
+        lines = np.concatenate([axes, np.abs(axes[-1:])]) * own
+        return clusters(smoothed_in_time(lines, self.model.rows, int(rng.integers(1, 10))), own, 2, rng)[0]
+
+    def _core(self, own: Array, k: int, rng: Random) -> Array:
+        return slices(-self._row_terms, own, rng.uniform(0.3, 0.8, 1))[0]
+
+    def _spot_size(self, own: Array, rng: Random) -> int:
+        fewest = 6 + 2 * len(self.model.emission.features())
+        return max(fewest, int(np.count_nonzero(own > 0.2) * 2 ** rng.uniform(-6, -2)))
+
+    def _dense_spot(self, own: Array, k: int, rng: Random) -> Array:
+        """Of several neighbourhoods, the one that is most crowded for the density that the fit gives it."""
+        features, size = self.model.emission.features(), self._spot_size(own, rng)
+        spots = [neighbourhood(features, own, seed, size) for seed in draw_rows(own, 12, rng)]
+        expected = [
+            len(features) / 2 * np.log(radius + 1e-100) + spot @ self._row_terms / spot.sum()
+            for spot, radius in spots
+        ]
+        return spots[int(np.argmin(expected))][0]
+
+    def _worst_rows(self, own: Array, k: int, rng: Random) -> Array:
+        worst = slices(self._row_terms, own, np.array([0.05]))[0]
+        seed = draw_rows(worst if worst.any() else own, 1, rng)[0]
+        return neighbourhood(self.model.emission.features(), own, seed, self._spot_size(own, rng))[0]
+
+    def _start(
+        self, model: Model, lines: Array, parents: list[int], k: int, cut: int, rng: Random
+    ) -> Parameters:
+        """With a piece of line k as one more line. `parents` are the components that the lines come from."""
+        own = lines[k] + 1e-12 * self.model.rows.weights
+        piece = self._cuts[cut % len(self._cuts)](own, parents[k], rng)
+        lines = np.concatenate([lines, piece[None]])
+        lines[k] = own - piece
+        return model.start(lines, self.model.emission_part(self.parameters, [*parents, parents[k]]))
+
+    def grown(self, k: int, cut: int, rng: Random) -> Parameters:
+        """For a model with one more component."""
+        larger = replace(self.model, components=self.model.components + 1)
+        return self._start(larger, self.responsibilities, list(range(self.model.components)), k, cut, rng)
+
+    def moved(self, pair: tuple[int, int], k: int, cut: int, rng: Random) -> Parameters:
+        """Merge the pair, and split component k, which may be the merged one. The new piece comes last."""
+        kept, gone = sorted(pair, key=lambda member: -self.responsibilities[member].sum())
+        parents = [other for other in range(self.model.components) if other != gone]
+        lines = self.responsibilities[parents]
+        lines[parents.index(kept)] += self.responsibilities[gone]
+        return self._start(self.model, lines, parents, parents.index(kept if k == gone else k), cut, rng)
+
+    def parted(self, pair: tuple[int, int], cut: int) -> Parameters:
+        """With two twins merged and split anew, every component in its old place."""
+        kept, gone = sorted(pair, key=lambda member: -self.responsibilities[member].sum())
+        last = self.model.components - 1
+        order = np.array([last if k == gone else k - (k > gone) for k in range(last + 1)])
+        return self.model.reordered(self.moved(pair, kept, cut, np.random.default_rng(cut)), order)

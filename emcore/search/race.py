@@ -1,0 +1,129 @@
+"""Runs of one model on one set of rows, raced against each other within a budget."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import isfinite
+
+import numpy as np
+
+from emcore.arrays import Parameters
+from emcore.em import Rule, Run
+from emcore.emissions.base import Health
+from emcore.journal import Journal, Label
+from emcore.model import Model
+from emcore.search.climb import ModelProblem
+from emcore.search.geometry import Random
+
+_POOLED_STEPS = 5
+_LONGEST = 300
+
+
+@dataclass(eq=False)
+class Runner:
+    number: int
+    run: Run
+    model: Model
+
+    @cached_property
+    def _sizes_and_entropy(self) -> tuple[np.ndarray, float]:
+        return self.model.sizes_and_entropy(self.run.parameters)
+
+    @property
+    def entropy(self) -> float:
+        return self._sizes_and_entropy[1]
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return self._sizes_and_entropy[0]
+
+    @cached_property
+    def health(self) -> np.ndarray:
+        rows = (
+            self.sizes
+            if self.model.rows.emphasis is None
+            else self.model.unweighted_sizes(self.run.parameters)
+        )
+        return self.model.emission.health(self.run.parameters, rows)
+
+    @property
+    def collapsed(self) -> bool:
+        return bool(self.health.max() == Health.COLLAPSED)
+
+    def beats(self, other: "Runner", margin: float = 0.0) -> bool:
+        """A sound fit beats a collapsed one whatever their likelihoods."""
+        higher = self.run.log_likelihood > other.run.log_likelihood + margin
+        if higher:
+            return other.collapsed or not self.collapsed
+        return other.collapsed and not self.collapsed
+
+
+@dataclass
+class Race:
+    model: Model
+    rule: Rule  # its tolerance is the coarse one at which runs are compared
+    journal: Journal
+    seed: int
+    scale: float  # from these rows to all
+    budget: float  # estimated seconds
+    finished: list[Runner] = field(default_factory=list)
+
+    def enter(self, start: Callable[[Model, Random], Parameters], steps: int, pooled: bool = False) -> Runner:
+        """A new run, taken this many steps. A `pooled` one takes its first with a common covariance."""
+        number, model = self.journal.new_run(), self.model
+        if pooled and getattr(model.emission.spec, "covariance", None) == "full":
+            model = self._pooled
+        runner = Runner(number, Run(start(model, np.random.default_rng([self.seed, number]))), model)
+        self.budget -= 4 * model.iteration_seconds
+        if model is not self.model:
+            warm = self.advance(runner, min(steps, _POOLED_STEPS), replace(self.rule, acceleration=None)).run
+            runner = Runner(number, replace(warm, converged=False, plain_steps=0), self.model)
+        return self.advance(runner, steps)
+
+    @cached_property
+    def _pooled(self) -> Model:
+        return self.model.with_covariance("tied")
+
+    def advance(self, runner: Runner, steps: int, rule: Rule | None = None) -> Runner:
+        """The run after `steps` iterations in all, or once it has converged."""
+        if runner.run.converged:
+            return runner
+        model = runner.model
+        rule = replace(rule or self.rule, max_iterations=min(steps, self.rule.max_iterations))
+        label = Label("search", runner.number, model.components, self.scale, model.describe)
+        run = self.journal.climb(ModelProblem(model), rule, runner.run, label)
+        self.budget -= (run.e_steps - runner.run.e_steps) * model.iteration_seconds
+        return Runner(runner.number, run, model)
+
+    def leaders(self, runners: Iterable[Runner], count: int) -> list[Runner]:
+        """The best few that differ, sound ones first."""
+        ranked = sorted(
+            (r for r in runners if isfinite(r.run.log_likelihood)), key=lambda r: -r.run.log_likelihood
+        )
+        sound: list[Runner] = []
+        for runner in ranked:
+            if len(sound) == count:
+                break
+            if not (sound and self.agree(sound[-1], runner, 0.05)) and not runner.collapsed:
+                sound.append(runner)
+        return sound or ranked[:1]
+
+    def agree(self, one: Runner, other: Runner, share: float = 1.0) -> bool:
+        return abs(one.run.log_likelihood - other.run.log_likelihood) < share * self.rule.tolerance
+
+    def finish(self, runners: list[Runner], count: int) -> None:
+        """Take the leaders to their optima. One that collapses on the way gives its place to the next."""
+        waiting = list(runners)
+        while count and (leader := next(iter(self.leaders(waiting, 1)), None)):
+            done = self.advance(leader, _LONGEST)
+            self.finished.append(done)
+            waiting = [
+                runner for runner in waiting if runner is not leader and not self.agree(runner, leader, 0.05)
+            ]
+            count -= not done.collapsed
+            if leader.collapsed or (self.budget <= 0 and not self.best.collapsed) or self.budget < -1:
+                break
+
+    @property
+    def best(self) -> Runner:
+        return self.leaders(self.finished, 1)[0]

@@ -1,0 +1,1 @@
+"""The ways to improve a weighted least-squares problem: all that sets em, gd-em and do-em apart."""

@@ -1,0 +1,31 @@
+"""The M-step of a regression, as a quadratic in the step Δ of the coefficients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from emcore.arrays import Array
+from emcore.kernels.sweeps import FIXED, OWN, SHARED
+
+__all__ = ["FIXED", "OWN", "SHARED", "LeastSquares", "pooled"]
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """Maximise Σₖ tr Λₖ·(Δₖ·gₖᵀ - ½·Δₖ·Gₖ·Δₖᵀ), with g = (XᵀW·r)ᵀ and G = XᵀWX."""
+
+    gram: Array  # K×P×P
+    gradient: Array  # K×T×P
+    precisions: Array  # K×T×T
+    roles: Array  # P: FIXED at 0, OWN to each component, or SHARED by all
+
+    @classmethod
+    def from_moments(cls, moments: Array, precisions: Array, roles: Array) -> "LeastSquares":
+        """`moments` are those of (terms, residuals)."""
+        terms = len(roles)
+        return cls(moments[:, :terms, :terms].copy(), moments[:, terms:, :terms].copy(), precisions, roles)
+
+
+def pooled(values: Array, roles: Array) -> Array:
+    """A K×T×P gradient with the shared terms summed over components, and the fixed ones 0."""
+    return np.where(roles == SHARED, values.sum(axis=0), values) * (roles != FIXED)

@@ -1,0 +1,39 @@
+"""Compiling every kernel ahead of the first job, or loading it from Numba's cache."""
+
+from typing import Any
+
+import numpy as np
+
+from emcore.fitting import fit
+
+
+def _specs() -> list[dict[str, Any]]:
+    lagged = {"type": "regression", "target": "y", "lags": {"y": 1}}
+    gated = {"type": "markov", "predictors": ["u"]}
+    return [
+        {"model": {"type": "gaussian", "columns": ["y", "u"]}, "starts": "auto", "standard_errors": True},
+        {"model": {"type": "student_t", "columns": ["y", "gappy"], "switching": gated}},
+        {"model": {"type": "student_t", "columns": ["y"], "switching": gated | {"type": "iid"}}},
+        {
+            "model": {
+                "type": "poisson",
+                "columns": ["count"],
+                "switching": {"type": "markov", "initial": "stationary"},
+            }
+        },
+        {"model": {"type": "categorical", "columns": ["count"]}},
+        {"model": lagged | {"switching": "markov"}, "solver": "gd-em"},
+        {"model": lagged | {"switching": "iid"}, "solver": "do-em"},
+        {"model": lagged | {"switching": "iid", "lags": {"u": 200}, "components": 1}, "solver": "do-em"},
+    ]
+
+
+def warm_up() -> None:
+    """Run tiny fits and predictions. It leaves no thread behind, so a process may fork afterwards."""
+    rng = np.random.default_rng(0)
+    data = {name: rng.normal(size=450) + 4 * (np.arange(450) % 50 < 25) for name in ("y", "u", "gappy")}
+    data["gappy"][::7] = np.nan
+    data["count"] = rng.poisson(3, 450)
+    for spec in _specs():
+        options = {"starts": 1, "max_iterations": 8} | spec | {"model": {"components": 2} | spec["model"]}
+        fit(data, threads=1, **options).predict(data, threads=1).to_dict()
