@@ -1,9 +1,7 @@
-"""From a table and options to a model that is ready to fit. Every error that a user can cause is raised here."""
+"""From a table and options to a model that is ready to fit. Whatever is wrong with them shows here."""
 
 from dataclasses import dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from emcore.arrays import Array, Parameters
 from emcore.data import redundancy
@@ -19,7 +17,7 @@ from emcore.model import Model
 from emcore.notes import Note, note
 from emcore.options import Options, as_list
 from emcore.reading import Reading
-from emcore.resolve import ignored_columns, resolve
+from emcore.resolve import ignored_columns, named_columns, resolve
 
 _SIMPLER = {"full": ["tied", "diag"], "tied": ["diag"]}
 
@@ -80,7 +78,7 @@ def _rows(table: Table, options: Options, reading: Reading) -> tuple[Rows, list[
 
 
 def _obstacle(spec: Any, components: int, covariance: str | None, rows: Rows) -> str | None:
-    distinct = np.count_nonzero(rows.weights)
+    distinct = rows.effective
 
     def needed(count: int, kind: str | None) -> int:
         return family(spec.type).rows_needed(
@@ -116,6 +114,7 @@ def _candidates(spec: Any, rows: Rows) -> list[Candidate]:
 
 
 def bind(table: Table, options: Options) -> Binding:
+    table = table.spelled(named_columns(options))
     reading = resolve(table, options)
     rows, notes = _rows(table, options, reading)
     notes = ignored_columns(table, options, reading) + notes

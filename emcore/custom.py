@@ -71,8 +71,8 @@ class _UserProblem(Problem):
     def fell(self, iteration: int, before: float, after: float) -> None:
         if not abs(before - after) <= 1e-9 * max(1.0, abs(before)):
             raise FitError(
-                f"The log-likelihood decreased from {before:.10g} to {after:.10g} in iteration {iteration}. EM's "
-                "steps never lower it, so `expect` or `maximize` has a fault."
+                f"The log-likelihood decreased from {before:.10g} to {after:.10g} in iteration {iteration}. "
+                "EM's steps never lower it, so `expect` or `maximize` has a fault."
             )
 
 
@@ -88,11 +88,7 @@ def run_em(
 
     `options` are `tolerance`, `max_iterations` and `acceleration`. Raises `FitError` if a step loses.
     """
-    steering, run = validated(Steering, options), Run(start)
-    method = {"auto": "squarem", "none": None}.get(steering.acceleration, steering.acceleration)
-    rule = Rule(
-        steering.tolerance, steering.max_iterations, method, only_when_slow=steering.acceleration == "auto"
-    )
+    rule, run = Rule.of(validated(Steering, options)), Run(start)
 
     def report() -> None:
         if on_iteration:

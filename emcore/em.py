@@ -10,6 +10,7 @@ import numpy as np
 
 from emcore import accelerate, stopping
 from emcore.arrays import Array
+from emcore.options import Steering
 
 
 class Problem(ABC):
@@ -48,6 +49,13 @@ class Rule:
     max_iterations: int
     acceleration: str | None = None
     only_when_slow: bool = False
+
+    @classmethod
+    def of(cls, steering: Steering, solver: str = "auto") -> "Rule":
+        """`auto` accelerates the solvers `auto` and `aa-do-em` once they prove slow, and no others."""
+        automatic = {"auto": "squarem", "aa-do-em": "anderson"}.get(solver)
+        method = {"auto": automatic, "none": None}.get(steering.acceleration, steering.acceleration)
+        return cls(steering.tolerance, steering.max_iterations, method, steering.acceleration == "auto")
 
 
 @dataclass

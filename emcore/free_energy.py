@@ -1,4 +1,4 @@
-"""The function that both of EM's steps raise: F(q, θ) = E_q[ln p(x, z | θ)] + H(q) = ln L(θ) - KL(q ‖ posterior)."""
+"""What both of EM's steps raise: F(q, θ) = E_q[ln p(x, z | θ)] + H(q) = ln L(θ) - KL(q ‖ posterior)."""
 
 from typing import Any
 

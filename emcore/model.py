@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Space
 from emcore.data.rows import Chunk, Rows
 from emcore.emissions.base import Emission, Pieces
@@ -112,7 +112,7 @@ class Model:
         parts = self._infer(
             parameters, lambda chunk, shares, _: posterior_sums(shares, weights, chunk.start)
         ).visits
-        return sum(part[0] for part in parts), sum(part[1] for part in parts)
+        return summed([part[0] for part in parts]), sum(part[1] for part in parts)
 
     def unweighted_sizes(self, parameters: Parameters) -> Array:
         """In a subsample, how many of its rows each component has, whatever their odds of being drawn."""

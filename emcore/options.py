@@ -222,7 +222,9 @@ def input_errors(error: ValidationError, given: Any) -> list[InputError]:
     for detail in error.errors(include_url=False):
         place, value = [], given
         for position, step in enumerate(detail["loc"], 1):
-            if (isinstance(value, Mapping) and step in value) or (isinstance(value, list) and isinstance(step, int) and step < len(value)):
+            if step in (
+                value if isinstance(value, Mapping) else range(len(value) if type(value) is list else 0)
+            ):
                 value = value[step]
             elif not (detail["type"] == "missing" and position == len(detail["loc"])):
                 continue  # the label of a union's branch

@@ -24,6 +24,7 @@ from emcore.options import Options, validated
 from emcore.predictions import Predictions
 from emcore.reading import Reading, lacking
 from emcore.regimes.markov import Chain
+from emcore.resolve import named_columns
 from emcore.state import State, read_state, series_ends
 
 
@@ -46,6 +47,10 @@ class Predictor:
         ends = (self.result.get("state") or {}).get("series") or [{"lagged": {}}]
         predictors = self.result["model"]["switching"]["predictors"]
         return {name for name in predictors if name.rpartition("[-")[0] not in ends[0]["lagged"]}
+
+    @cached_property
+    def _wanted(self) -> set[str]:
+        return {*named_columns(self.options), *self.reading.columns}
 
     def state(self, given: Any) -> State:
         return read_state(given, self.result.get("state"), self.reading)
@@ -92,7 +97,7 @@ class Predictor:
         return continue_series(table, series, state, self.reading, sequence), notes
 
     def rows_of(self, table: Table) -> Rows:
-        joined = self._continuation(self._readable(table), State())[0]
+        joined = self._continuation(self._readable(table.spelled(self._wanted)), State())[0]
         return self.reading.rows(joined.table, joined.series)
 
     def component_means(self, table: Table) -> Array:
@@ -104,6 +109,7 @@ class Predictor:
         return np.moveaxis(Placing(rows, table.rows)(model.emission.means(parameters), unknown), -1, 0)
 
     def predict(self, given: Table, given_state: Any) -> Predictions:
+        given = given.spelled(self._wanted)
         table, state, reading = self._readable(given), self.state(given_state), self.reading
         joined, notes = self._continuation(table, state)
         rows = reading.rows(joined.table, joined.series)

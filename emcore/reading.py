@@ -1,4 +1,4 @@
-"""What a resolved model reads from a table, and the regime that goes with it. For fits and predictions alike."""
+"""What a resolved model reads from a table, and its regime: for fits and predictions alike."""
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass

@@ -12,6 +12,19 @@ from emcore.options import Options, Switching, as_list
 from emcore.reading import Reading
 
 
+def named_columns(options: Options) -> set[str]:
+    """The columns that the spec's fields name, but for those inside a formula."""
+    spec: Any = options.model
+    names = [options.weights, options.sequence, options.time, *options.keep, *getattr(spec, "lags", ())]
+    for part in [spec, spec.switching, *(getattr(spec, "parts", None) or [])]:
+        names += [
+            name
+            for field in ("columns", "target", "predictors")
+            for name in as_list(getattr(part, field, None))
+        ]
+    return {name for name in names if name is not None}
+
+
 def _roles(table: Table, options: Options) -> dict[str, bool]:
     """A time may be a predictor too, as in a trend. The other roles exclude a column from the model."""
     taken = {}
@@ -59,7 +72,7 @@ def _check_order(reading: Reading, options: Options) -> None:
         )
     for index, variable in enumerate(reading.gating):
         if not variable.lag and variable.column in reading.outcomes:
-            message = f"{variable.column!r} is an outcome, so only its lags, such as '{variable.column}[-1]', can govern the switching."
+            message = f"{variable.column!r} is an outcome. Use a lag of it, such as '{variable.column}[-1]'."
             raise InputError(message, "model", "switching", "predictors", index)
 
 

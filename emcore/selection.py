@@ -48,15 +48,6 @@ class Outcome:
         }
 
 
-def driver_rule(options: Options) -> Rule:
-    """`auto` accelerates the solvers `auto` and `aa-do-em` once they prove slow, and leaves the others plain."""
-    if options.acceleration != "auto":
-        method = None if options.acceleration == "none" else options.acceleration
-        return Rule(options.tolerance, options.max_iterations, method)
-    method = {"auto": "squarem", "aa-do-em": "anderson"}.get(options.solver)
-    return Rule(options.tolerance, options.max_iterations, method, only_when_slow=True)
-
-
 def _relatives(candidate: Candidate, outcomes: list[Outcome]) -> list[Runner]:
     """The fit with one component fewer, and the best with as many but another covariance."""
     fitted = [(outcome.candidate, outcome.winner) for outcome in outcomes if outcome.winner]
@@ -78,7 +69,12 @@ def fit_candidates(binding: Binding, options: Options, journal: Journal) -> list
             continue
         model = binding.model(candidate)
         search = Search(
-            model, driver_rule(options), journal, options.seed, starts, _relatives(candidate, outcomes)
+            model,
+            Rule.of(options, options.solver),
+            journal,
+            options.seed,
+            starts,
+            _relatives(candidate, outcomes),
         )
         try:
             if binding.init is None:

@@ -57,7 +57,7 @@ def read_state(given: Any, end: Mapping[str, Any] | None, reading: Reading) -> S
 def series_ends(
     reading: Reading, rows: Rows, chain: Chain | None, unlisted: Sequence[int] | None = None
 ) -> list[dict[str, Any]]:
-    """Each series' state, after the chain has filtered the rows. `unlisted` earlier rows are not among them."""
+    """Each series' state, after the chain has filtered the rows. It had `unlisted` rows before them."""
     series, presample = rows.series, reading.presample
     stops, lengths = series.bounds[1:], np.diff(series.bounds)
     begun = lengths > presample

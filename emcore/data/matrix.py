@@ -55,7 +55,12 @@ class Matrix:
         size = max(1, _CELLS_A_TASK // rows.width)
         groups = [range(first, min(first + size, len(terms))) for first in range(0, len(terms), size)]
         weights = rows.weights
-        threads.each(lambda group: [matrix._load_line(j, weights) for j in group], groups)
+
+        def load(group: range) -> None:
+            for j in group:
+                matrix._load_line(j, weights)
+
+        threads.each(load, groups)
         return matrix
 
     def _load_line(self, j: int, weights: Array) -> None:
@@ -87,7 +92,7 @@ class Matrix:
         """Leaves lines out by moving the others up, so this matrix may not be used afterwards."""
         if not len(dropped):
             return self
-        kept = np.delete(np.arange(len(self.terms)), dropped)
+        kept = sorted(set(range(len(self.terms))).difference(dropped))
         for new, old in enumerate(kept):
             self.values[new] = self.values[old]
         return replace(

@@ -100,6 +100,11 @@ class Rows:
     def observations(self) -> float:
         return float(self.weights.sum())
 
+    @cached_property
+    def effective(self) -> int:
+        """How many rows have any weight."""
+        return int(np.count_nonzero(self.weights))
+
     def subset(self, chosen: Array, emphasis: Array | None = None) -> "Rows":
         """The rows at the ascending indices `chosen`. A chain starts anew after each row left out."""
         own = None if self.row_weights is None else self.row_weights[chosen]

@@ -1,6 +1,7 @@
 """The user's data: named columns, each read as numbers or as labels when a model asks for it."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from datetime import date
 from decimal import Decimal
 from numbers import Real
@@ -78,6 +79,20 @@ class Table:
     def require(self, name: str, *place: str | int) -> None:
         if name not in self:
             raise InputError(f"The data has no column {name!r}. {suggestion(name, self.names)}", *place)
+
+    def spelled(self, wanted: Collection[str]) -> "Table":
+        """With the wanted spelling for each column whose name differs from it in letter case alone."""
+        absent = {name.casefold(): name for name in wanted if name not in self}
+        if not absent:
+            return self
+        spare = [name for name in self.names if name.casefold() in absent and name not in wanted]
+        counts = Counter(name.casefold() for name in spare)
+        renamed = {name: absent[name.casefold()] for name in spare if counts[name.casefold()] == 1}
+        return (
+            Table({renamed.get(name, name): source for name, source in self._sources.items()})
+            if renamed
+            else self
+        )
 
     def slice(self, start: int, stop: int) -> "Table":
         sources = self._sources.items()

@@ -164,7 +164,3 @@ class Emission(ABC):
     def imputed(self, parameters: Parameters, probabilities: Array) -> dict[str, Array]:
         """By slot, for each outcome that has missing cells, its conditional mean."""
         return {}
-
-
-def summed(pieces: Pieces) -> Array:
-    return pieces[0] if len(pieces) == 1 else sum(pieces[1:], pieces[0])

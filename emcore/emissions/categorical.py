@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Simplex
 from emcore.data.rows import Chunk, Rows
 from emcore.data.table import Table, reads_as_number
-from emcore.emissions.base import Emission, Needs, Pieces, summed
+from emcore.emissions.base import Emission, Needs, Pieces
 from emcore.emissions.columns import Place, Taken, with_columns
 from emcore.errors import InputError
 from emcore.given import Given
@@ -64,7 +64,7 @@ class Categorical(Emission):
         levels, notes = {name: list(given["probabilities"].value[0][name]) for name in spec.columns}, []
         for name, known in levels.items():
             if unseen := sorted(set(rows.table.labels(name)[1]).difference(known)):
-                message = f"Column {name!r} has levels that the fit never saw, counted as missing: {listing(unseen)}."
+                message = f"Column {name!r} has new levels, which count as missing: {listing(unseen)}."
                 notes.append(note("unseen_level", message))
         return cls(spec, rows, levels, notes=notes)
 

@@ -61,7 +61,7 @@ class Covariance:
 
     @cached_property
     def floors(self) -> Array:
-        """Without rounding, as low as float64 allows: a matrix must stay invertible, a variance only positive."""
+        """Without rounding, as low as float64 allows, which is lower for a variance than for a matrix."""
         tiny = 1e-20 if self.diagonal or len(self.scales) == 1 else 1e-13
         floors = np.maximum(self.rounding, tiny * self.bulk)
         return self.shape * (floors / self.shape).min() if self.isotropic else floors
@@ -99,7 +99,7 @@ class Covariance:
         return 1 / np.maximum(values, 1e-300) - 1, vectors
 
     def at_floor(self, covariances: Array) -> Array:
-        return (self.in_floors(covariances)[0] < 1.05).any(axis=1)
+        return self.in_floors(covariances)[0].min(axis=1) < 1.05
 
     def _clipped(self, covariances: Array) -> Array:
         if not np.isfinite(covariances).all():

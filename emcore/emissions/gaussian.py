@@ -5,14 +5,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Free
 from emcore.data import redundancy
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Rows
 from emcore.data.table import Table
 from emcore.data.terms import plain_terms
-from emcore.emissions.base import Needs, Pieces, summed
+from emcore.emissions.base import Needs, Pieces
 from emcore.emissions.columns import Place, Taken, with_columns
 from emcore.emissions.covariance import CholeskyCoordinates, Covariance
 from emcore.emissions.normal import Linear

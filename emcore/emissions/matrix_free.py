@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from emcore import threads
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, summed
 from emcore.data.rows import Chunk
-from emcore.emissions.base import Pieces, summed
+from emcore.emissions.base import Pieces
 from emcore.emissions.regression import Regression
 from emcore.kernels.products import affine, cross
 from emcore.kernels.simd import aligned

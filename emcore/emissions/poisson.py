@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Positive
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
 from emcore.data.table import Table, cell_error
 from emcore.data.terms import plain_terms
-from emcore.emissions.base import Emission, Needs, Pieces, summed
+from emcore.emissions.base import Emission, Needs, Pieces
 from emcore.emissions.columns import Place, Taken, with_columns
 from emcore.given import Given
 from emcore.kernels.counts import log_factorials

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Free
 from emcore.data import redundancy
 from emcore.data.matrix import Matrix
@@ -15,7 +15,7 @@ from emcore.data.rows import Rows
 from emcore.data.table import Table
 from emcore.data.terms import INTERCEPT, plain_terms, term_name
 from emcore.emissions import regression_spec
-from emcore.emissions.base import Needs, Pieces, summed
+from emcore.emissions.base import Needs, Pieces
 from emcore.emissions.columns import Place, Taken
 from emcore.emissions.covariance import CholeskyCoordinates, Covariance
 from emcore.emissions.gaussian import rows_for_noise
@@ -35,7 +35,7 @@ _MOST_FEATURES = 40
 
 
 def _standardised(spec: Any, rows: Rows) -> Matrix:
-    """Centring moves the intercept, so it needs one, and a shared intercept allows it for shared terms only."""
+    """Centring moves the intercept, so it needs one. A shared intercept allows it for shared terms only."""
     terms, shared = regression_spec.terms(spec), set(spec.shared)
     centred = [spec.intercept and (INTERCEPT not in shared or term_name(term) in shared) for term in terms]
     matrix = Matrix.standardised(

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import digamma, gammaln, zeta
 
 from emcore import threads
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Positive
 from emcore.data.rows import Chunk
-from emcore.emissions.base import Pieces, summed
+from emcore.emissions.base import Pieces
 from emcore.emissions.gaussian import Gaussian
 from emcore.emissions.normal import Factors
 from emcore.given import Given

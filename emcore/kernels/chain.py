@@ -26,7 +26,7 @@ def _step(transition: Array, source: int, to: int, slot: int) -> Any:
     """transition[source, to] for the LANES rows at `slot`."""
 
 
-@overload(_step, jit_options={"forceinline": True, "_nrt": False}, strict=False)
+@overload(_step, jit_options={"forceinline": True}, strict=False)
 def _compiled_step(transition: Any, source: int, to: int, slot: int) -> Any:
     if transition.ndim == 2:
         return lambda transition, source, to, slot: transition[source, to]

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from numba import njit
+import numba
 
 Decorator = Callable[[Callable[..., Any]], Any]
 
+njit: Any = numba.njit  # its annotations leave out the options for internal functions
 _COMMON: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
 kernel: Decorator = njit(cache=True, nogil=True, **_COMMON)

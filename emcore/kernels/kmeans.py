@@ -19,7 +19,7 @@ def _distance(features: Array, r: int, centre: Array) -> Vector:
 
 @kernel
 def _seeds(features: Array, weights: Array, draws: Array) -> Array:
-    """For each centre, draw several rows by their squared distance so far, and keep the one that helps most."""
+    """For each centre, draw several rows by their squared distance so far, and keep the best."""
     size, slots = features.shape
     centres, trial = np.zeros((len(draws), size)), np.empty(size)
     nearest, mass = np.full(slots, 1e100), 0.0

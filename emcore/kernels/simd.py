@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_jitable, register_model
+from numba.extending import models, overload, register_jitable, register_model
 
 from emcore.arrays import Array
 
@@ -24,6 +24,7 @@ BLOCK = 8 * STRIP
 """Rows that a kernel takes through all its stages while they are in the first-level cache."""
 
 Vector = Any
+intrinsic: Any = extending.intrinsic  # its own annotations count the typing context as an argument
 
 
 class _VectorType(types.Type):

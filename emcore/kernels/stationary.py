@@ -11,7 +11,7 @@ _TINY = 1e-100
 
 @kernel
 def _eliminated(transition: Array) -> tuple[Array, Array]:
-    """Censor the states from the last down (Grassmann, Taksar and Heyman): no subtraction, so no lost digits."""
+    """Censor the states from the last down, the GTH way: with no subtraction, no digits are lost."""
     work, leaving = transition + _TINY, np.zeros(len(transition))
     for last in range(len(work) - 1, 0, -1):
         for j in range(last):

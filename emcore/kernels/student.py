@@ -40,7 +40,7 @@ def tail_sums(distances: Array, observed: Array, freedom: Array, responsibilitie
 @kernel
 def robust_weights(distances: Array, observed: Array, freedom: Array, responsibilities: Array) -> Array:
     """responsibility·(ν + d) / (ν + q)"""
-    out = np.empty(distances.shape)
+    out: Array = np.empty(distances.shape)
     for k in range(len(out)):
         for r in range(0, out.shape[1], STRIP):
             factor = (load_strip(observed, (r,)) + freedom[k]) / (load_strip(distances, (k, r)) + freedom[k])

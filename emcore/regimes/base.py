@@ -41,7 +41,7 @@ class Regime(ABC):
 
     @abstractmethod
     def priors(self, parameters: Parameters) -> Array:
-        """After `infer`: each row's probabilities given only the rows before it, components × (slots or 1)."""
+        """After `infer`: each row's probabilities given the rows before it, components × (slots or 1)."""
 
     @abstractmethod
     def maximize(self, statistics: Any, parameters: Parameters) -> Parameters: ...

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from emcore import threads
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Simplex
 from emcore.data.rows import Chunk, Rows
 from emcore.given import Given
@@ -38,7 +38,7 @@ class Mixture(Regime):
             )
 
         terms, masses, visits = zip(*threads.each(one, self.rows.chunks), strict=True)
-        return Inference(sum(terms), sum(masses[1:], masses[0]), list(visits))
+        return Inference(sum(terms), summed(masses), list(visits))
 
     def priors(self, parameters: Parameters) -> Array:
         return parameters["weights"][:, None]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emcore import threads
-from emcore.arrays import Array
+from emcore.arrays import Array, summed
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
 from emcore.data.terms import INTERCEPT
@@ -46,7 +46,7 @@ class Logit:
             ),
             self.matrix.rows.chunks,
         )
-        return [sum(part[1:], part[0]) for part in zip(*parts, strict=True)]
+        return [summed(part) for part in zip(*parts, strict=True)]
 
     def gradient(self, coefficients: Array, targets: Targets) -> Array:
         return self._terms(coefficients, targets, True)[1]

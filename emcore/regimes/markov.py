@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Simplex
 from emcore.data.rows import Chunk, Rows
 from emcore.given import Given
@@ -65,7 +65,7 @@ class Chain(Regime):
             self.lattices, log_density, lambda c: self.transition(parameters, c), initial, finish
         )
         terms, firsts, steps, visits = zip(*parts, strict=True)
-        return Inference(sum(terms), Counts(sum(firsts[1:], firsts[0]), steps), list(visits))
+        return Inference(sum(terms), Counts(summed(firsts), steps), list(visits))
 
     def priors(self, parameters: Parameters) -> Array:
         """At the first row of a series they are `initial`."""
@@ -119,7 +119,7 @@ class Markov(Chain):
         return transition * cross(lattice.filtered, lattice.evidence, 0, lattice.chunk.size)
 
     def _counted(self, statistics: Counts) -> Array:
-        return sum(statistics.steps[1:], statistics.steps[0])
+        return summed(statistics.steps)
 
     def maximize(self, statistics: Counts, parameters: Parameters) -> Parameters:
         transition = proportions(self._counted(statistics), parameters["transition"])

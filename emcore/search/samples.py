@@ -13,7 +13,7 @@ _STRETCH = 256
 def sample_sizes(model: Model) -> list[int]:
     """Ascending, and empty where the data is small enough to search whole."""
     first = max(4000, 500 * model.components, 10 * model.space.free)
-    return [size for size in (first, first * _GROWTH) if 2 * size < np.count_nonzero(model.rows.weights)]
+    return [size for size in (first, first * _GROWTH) if 2 * size < model.rows.effective]
 
 
 def _stretches(model: Model, size: int, rng: Random) -> Array:
@@ -33,9 +33,7 @@ def subsample(model: Model, size: int, rng: Random, fitted: Parameters | None) -
     rows = model.rows
     if rows.opens is not None:
         return model.on(rows.subset(_stretches(model, size, rng)))
-    drawn = rng.choice(
-        rows.count, min(rows.count, size * rows.count // np.count_nonzero(rows.weights)), replace=False
-    )
+    drawn = rng.choice(rows.count, min(rows.count, size * rows.count // rows.effective), replace=False)
     if fitted is None:
         return model.on(rows.subset(np.sort(drawn)))
     terms = model.row_terms(fitted)[: rows.count]

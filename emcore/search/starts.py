@@ -1,6 +1,6 @@
 """Varied starts. Each kind gives responsibilities, components × slots, and suits another shape of data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -106,7 +106,7 @@ class Starts:
         return chosen * self.weights
 
     @cached_property
-    def _cycle(self) -> list[Callable[[Random], Array]]:
+    def _cycle(self) -> Sequence[Callable[[Random], Array]]:
         emission, chain = self.model.emission, self.model.rows.opens is not None
         if emission.needs(emission.spec).inputs:
             kinds = [self.random, self.kmeans, self.projection, self.few_rows, self.neighbourhoods]
