@@ -42,7 +42,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.compiled: .venv/.installed $(shell find emcore -name '*.py')
-	@echo "Compiling the kernels. This takes a minute or two, once."
+	@echo "Compiling the kernels. This can take a minute, once."
 	$(BIN)/python -c 'import emcore; emcore.warm_up()'
 	@touch $@
 

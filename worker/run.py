@@ -92,8 +92,8 @@ class Attempt:
         reason = self._reason
         if state.log_likelihood is not None:
             self._recorder.add(state)
-            if reason in ("stop", "move") or time.monotonic() > self._checkpoint_due:
-                self._take_checkpoint(state)
+        if reason in ("stop", "move") or time.monotonic() > self._checkpoint_due:
+            self._take_checkpoint(state)
         if reason:
             raise Interrupted
 

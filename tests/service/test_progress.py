@@ -48,7 +48,7 @@ def test_events_arrive_while_the_job_runs_and_end_with_it(server):
         for event in jobs.events(reply):
             if event["event"] == "status":
                 statuses.append(event["data"]["status"])
-            else:
+            elif event["data"]["phase"] == "final":
                 iterations.append(event["data"]["iteration"])
                 if len(iterations) == 50:
                     server.http.post(f"/v1/jobs/{job_id}/cancel")

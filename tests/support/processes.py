@@ -16,7 +16,7 @@ import psutil
 import redis
 
 EMSERVICE = str(Path(sys.executable).with_name("emservice"))
-START_SECONDS = 280  # enough to compile the kernels
+START_SECONDS = 180  # enough to compile the kernels
 
 
 def free_port() -> int:
