@@ -78,23 +78,23 @@ def simulated(first, count, peers):
 
 
 def piecewise():
-    middles = np.array([-2.5, 0.5, 3, 5, 7])
-    for switching in ("iid", {"type": "iid", "predictors": ["u"]}):
-        model = {
-            "type": "regression",
-            "components": 5,
-            "target": "y",
-            "predictors": ["u"],
-            "switching": switching,
-        }
-        recovered = 0
-        for seed in range(20):
-            fit = emcore.fit(piecewise_affine(seed), model)
-            found = np.array([[own["y"]["u"], own["y"]["intercept"]] for own in fit.parameters.coefficients])
-            slopes, intercepts = np.moveaxis(found[:, None] - PIECES, 2, 0)
-            close = (np.abs(slopes) < 0.1) & (np.abs(slopes * middles + intercepts) < 0.1)
-            recovered += close.any(axis=0).all()
-        print(f"Piecewise affine, switching {switching}: all five pieces on {recovered} of 20 seeds")
+    """The switching must depend on u: a plain mixture of five lines has a higher optimum than the truth."""
+    switching, middles = {"type": "iid", "predictors": ["u"]}, np.array([-2.5, 0.5, 3, 5, 7])
+    model = {
+        "type": "regression",
+        "components": 5,
+        "target": "y",
+        "predictors": ["u"],
+        "switching": switching,
+    }
+    recovered = 0
+    for seed in range(20):
+        fit = emcore.fit(piecewise_affine(seed), model)
+        found = np.array([[own["y"]["u"], own["y"]["intercept"]] for own in fit.parameters.coefficients])
+        slopes, intercepts = np.moveaxis(found[:, None] - PIECES, 2, 0)
+        close = (np.abs(slopes) < 0.1) & (np.abs(slopes * middles + intercepts) < 0.1)
+        recovered += close.any(axis=0).all()
+    print(f"\nPiecewise affine: all five pieces on {recovered} of 20 seeds")
 
 
 def large(seeds):

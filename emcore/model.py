@@ -106,13 +106,12 @@ class Model:
         """Each slot's own log-likelihood."""
         return np.concatenate(self._infer(parameters, lambda _, __, row_terms: row_terms.copy()).visits)
 
-    def sizes_and_entropy(self, parameters: Parameters) -> tuple[Array, float]:
-        """Each component's number of rows, and the sum of the rows' posterior entropies."""
+    def posterior_sums(self, parameters: Parameters) -> Array:
+        """3×K: over the weighted rows, the sums of p, -p·ln p and p², where p is the posterior."""
         weights = self.rows.weights
-        parts = self._infer(
-            parameters, lambda chunk, shares, _: posterior_sums(shares, weights, chunk.start)
-        ).visits
-        return summed([part[0] for part in parts]), sum(part[1] for part in parts)
+        return summed(
+            self._infer(parameters, lambda chunk, own, _: posterior_sums(own, weights, chunk.start)).visits
+        )
 
     def unweighted_sizes(self, parameters: Parameters) -> Array:
         """In a subsample, how many of its rows each component has, whatever their odds of being drawn."""

@@ -9,7 +9,7 @@ from emcore.arrays import Array
 from emcore.coordinates import Coordinates
 from emcore.data.matrix import Matrix
 from emcore.given import Given
-from emcore.kernels.matrices import covariances_from, whiten
+from emcore.kernels.matrices import cholesky_entries, covariances_from, whiten
 
 _STRUCTURES = {  # pooled, diagonal, isotropic
     "full": (False, False, False),
@@ -148,8 +148,8 @@ class CholeskyCoordinates(Coordinates):
     def _entries(self) -> tuple[Array, Array]:
         size = len(self.structure.scales)
         if not self.structure.diagonal:
-            i, j = np.tril_indices(size)
-            return i, j
+            i, j = np.nonzero(np.tri(size, dtype=bool))
+            return i.copy(), j.copy()
         diagonal = np.arange(1 if self.structure.isotropic else size)
         return diagonal, diagonal
 
@@ -162,10 +162,7 @@ class CholeskyCoordinates(Coordinates):
         return self._matrices * len(self._entries[0])
 
     def pack(self, value: Array) -> Array:
-        i, j = self._entries
-        own = value[: self._matrices]
-        entries = np.sqrt(own[:, i, j]) if self.structure.diagonal else np.linalg.cholesky(own)[:, i, j]
-        return np.where(i == j, np.log(entries), entries).ravel()
+        return cholesky_entries(value[: self._matrices], *self._entries, self.structure.diagonal)
 
     def _roots(self, vector: Array) -> Array:
         (i, j), shape = self._entries, self.structure.shape

@@ -107,3 +107,16 @@ def move_means(moments: Array, means: Array) -> tuple[Array, Array, Array]:
             step[k, t, 0] = moments[k, 1 + t, 0] / masses[k]
             moved[k, t, 0] += step[k, t, 0]
     return moved, residual_scatter(moments, step), masses
+
+
+@summing_kernel
+def cholesky_entries(covariances: Array, rows: Array, columns: Array, diagonal: bool) -> Array:
+    """These entries of each Cholesky factor, end to end, with logs on the diagonal. NaN if there is none."""
+    size = covariances.shape[1]
+    entries, root, nothing = np.empty((len(covariances), len(rows))), np.zeros((size, size)), np.zeros(size)
+    for k in range(len(covariances)):
+        exists = _cholesky(covariances[k], nothing, diagonal, root)
+        for e in range(len(rows)):
+            entry = root[rows[e], columns[e]] if exists else np.nan
+            entries[k, e] = np.log(entry) if rows[e] == columns[e] else entry
+    return entries.reshape(-1)

@@ -65,14 +65,16 @@ def proportions(counts: Array, old: Array) -> Array:
 
 
 @kernel
-def posterior_sums(responsibilities: Array, weights: Array, start: int) -> tuple[Array, float]:
-    """From weight·posterior: each component's mass, and the weighted sum of the rows' entropies."""
-    masses, entropy = np.empty(len(responsibilities)), spread_strip(0.0)
-    for k in range(len(masses)):
-        mass = spread_strip(0.0)
+def posterior_sums(responsibilities: Array, weights: Array, start: int) -> Array:
+    """From weight·p, for each component: Σ weight·p, -Σ weight·p·ln p and Σ weight·p²."""
+    sums = np.empty((3, len(responsibilities)))
+    for k in range(len(responsibilities)):
+        mass = entropy = square = spread_strip(0.0)
         for r in range(0, responsibilities.shape[1], STRIP):
             share = load_strip(responsibilities, (k, r))
+            posterior = if_less(1e-200, share, share / load_strip(weights, (start + r,)), 1.0)
             mass += share
-            entropy -= if_less(1e-200, share, share * log(share / load_strip(weights, (start + r,))), 0.0)
-        masses[k] = total(mass)
-    return masses, max(total(entropy), 0.0)
+            entropy -= share * log(posterior)
+            square += share * posterior
+        sums[0, k], sums[1, k], sums[2, k] = total(mass), total(entropy), total(square)
+    return sums

@@ -7,7 +7,7 @@ from math import isfinite
 
 import numpy as np
 
-from emcore.arrays import Parameters
+from emcore.arrays import Array, Parameters
 from emcore.em import Rule, Run
 from emcore.emissions.base import Health
 from emcore.journal import Journal, Label
@@ -15,6 +15,8 @@ from emcore.model import Model
 from emcore.search.climb import ModelProblem
 from emcore.search.geometry import Random
 
+SPRINT = 10
+"""Iterations after which runs are first compared."""
 _POOLED_STEPS = 5
 _LONGEST = 300
 
@@ -26,19 +28,24 @@ class Runner:
     model: Model
 
     @cached_property
-    def _sizes_and_entropy(self) -> tuple[np.ndarray, float]:
-        return self.model.sizes_and_entropy(self.run.parameters)
+    def _sums(self) -> Array:
+        return self.model.posterior_sums(self.run.parameters)
+
+    @property
+    def sizes(self) -> Array:
+        return self._sums[0]
 
     @property
     def entropy(self) -> float:
-        return self._sizes_and_entropy[1]
+        return max(float(self._sums[1].sum()), 0.0)
+
+    @property
+    def clarity(self) -> float:
+        """The lowest, over components, of the posterior that a component's own rows give it."""
+        return float((self._sums[2] / self.sizes).min())
 
     @cached_property
-    def sizes(self) -> np.ndarray:
-        return self._sizes_and_entropy[0]
-
-    @cached_property
-    def health(self) -> np.ndarray:
+    def health(self) -> Array:
         rows = (
             self.sizes
             if self.model.rows.emphasis is None
@@ -110,6 +117,13 @@ class Race:
 
     def agree(self, one: Runner, other: Runner, share: float = 1.0) -> bool:
         return abs(one.run.log_likelihood - other.run.log_likelihood) < share * self.rule.tolerance
+
+    def heat(self, runners: list[Runner], count: int) -> list[Runner]:
+        """Take the leading third further, and finish the best `count`. Returns all, as far as they got."""
+        leaders = self.leaders(runners, max(3, len(runners) // 3))
+        runners = [self.advance(runner, 3 * SPRINT) if runner in leaders else runner for runner in runners]
+        self.finish(runners, count)
+        return runners
 
     def finish(self, runners: list[Runner], count: int) -> None:
         """Take the leaders to their optima. One that collapses on the way gives its place to the next."""

@@ -14,12 +14,13 @@ from emcore.model import Model
 from emcore.search.climb import ModelProblem
 from emcore.search.geometry import Random
 from emcore.search.moves import Moves
-from emcore.search.race import Race, Runner
+from emcore.search.race import SPRINT, Race, Runner
 from emcore.search.samples import sample_sizes, subsample
 from emcore.search.starts import Starts
 
 _SCOUTS = 4
-_SPRINT = 10
+_WAVES = 3
+_ROWS_FOR_EACH_PARAMETER = 40  # with fewer, chance makes local optima that several starts can share
 _MOVE_SPRINT = 8
 _LEAST_BUDGET = 1.0
 
@@ -40,12 +41,17 @@ class Search:
         sizes = sizes[:1] if self.starts == 1 or self.model.components == 1 else sizes
         rng = np.random.default_rng([self.seed, self.model.components, 1])
         race = self._race(subsample(self.model, sizes[0], rng, None) if sizes else self.model, 1.0)
-        easy = self._open(race)
+        patience = self._open(race)
+        if not race.leaders(race.finished, 1):
+            raise FitError(
+                "No start gave a finite likelihood. Check the data for extreme values, or give `init`."
+            )
+        self._improve(race, patience)
         for size in sizes[1:]:
             larger = self._race(subsample(self.model, size, rng, race.best.run.parameters), 0.5)
             self._carry(race, larger)
             race = larger
-            self._improve(race, patience=1, easy=easy)
+            self._improve(race, 1)
         if sizes:
             whole = self._race(self.model, 1.0)
             contenders = self._contenders(race, 2, gap=3.0)
@@ -78,55 +84,43 @@ class Search:
         budget = share * max(_LEAST_BUDGET, 30 * self.model.iteration_seconds)
         return Race(model, replace(self.rule, tolerance=tolerance), self.journal, self.seed, scale, budget)
 
-    def _open(self, race: Race) -> bool:
-        """Race the starts, and improve on the best. Returns whether the problem proved easy."""
+    def _open(self, race: Race) -> int:
+        """Race the starts. Returns how many fruitless rounds of moves the problem then deserves."""
         model, starts = race.model, Starts(race.model)
 
         def enter(index: int) -> Runner:
             def start(own: Model, rng: Random) -> Parameters:
                 return own.start(starts.draw(index, rng), own.emission.blank(own.components, rng))
 
-            return race.enter(start, _SPRINT, pooled=index % 2 == 1)
+            return race.enter(start, SPRINT, pooled=index % 2 == 1)
 
         single = model.components == 1 and model.emission.spec.type != "nonlinear"
         runners = [enter(index) for index in range(1 if single else self.starts or _SCOUTS)]
         if len(runners) == 1:
             race.finished += runners
-            return self._require_fit(race)
-        easy = self.starts is None and self._is_easy(race, runners)
-        spare = 0.6 * race.budget
-        while (
-            self.starts is None
-            and not easy
-            and len(runners) < 12 + 2 * model.components
-            and race.budget > spare
-        ):
-            runners.append(enter(len(runners)))
-        runners += self._from_relatives(race)
-        if not easy:
-            leaders = race.leaders(runners, max(3, len(runners) // 3))
-            runners = [
-                race.advance(runner, 3 * _SPRINT) if runner in leaders else runner for runner in runners
-            ]
-        race.finish(runners, 1 if easy else 3)
-        self._require_fit(race)
-        self._improve(race, patience=1 if easy else 3, easy=easy)
-        return easy
-
-    def _require_fit(self, race: Race) -> bool:
-        if not race.leaders(race.finished, 1):
-            raise FitError(
-                "No start gave a finite likelihood. Check the data for extreme values, or give `init`."
-            )
-        return True
-
-    def _is_easy(self, race: Race, scouts: list[Runner]) -> bool:
-        """Whether unlike starts reach one optimum at once, in which rows are sure of their component."""
-        best = next(iter(race.leaders(scouts, 1)), None)
-        if best is None or not best.run.converged or best.collapsed:
-            return False
-        agreeing = sum(race.agree(best, scout, 10) for scout in scouts)
-        return agreeing >= 3 and best.entropy < 0.1 * race.model.rows.observations
+            return 0
+        if self.starts is not None:
+            race.heat(runners + self._from_relatives(race), 3)
+            return 2
+        plenty = model.rows.count >= _ROWS_FOR_EACH_PARAMETER * model.space.free
+        if _agreed(race, runners, clarity=0.9 if plenty else 0.98):
+            race.finish(runners + self._from_relatives(race), 1)
+            return 0 if model.components <= 2 and not model.emission.needs(model.emission.spec).inputs else 1
+        runners = [race.advance(runner, 3 * SPRINT) for runner in runners]
+        if plenty and _agreed(race, runners, clarity=0.7):
+            race.finish(runners + self._from_relatives(race), 1)
+            return 1
+        spare, drawn = 0.5 * race.budget, len(runners)
+        fresh = self._from_relatives(race)
+        for wave in range(1, _WAVES + 1):
+            while drawn < _SCOUTS + wave * (8 + 2 * model.components) and race.budget > spare:
+                fresh.append(enter(drawn))
+                drawn += 1
+            runners = race.heat(runners + fresh, 3) if wave == 1 else runners + race.heat(fresh, 2)
+            if race.leaders(race.finished, 1) and _hits(race, race.best, runners) >= 3:
+                return 2
+            fresh = []
+        return 4
 
     def _from_relatives(self, race: Race) -> list[Runner]:
         entered = []
@@ -135,34 +129,32 @@ class Search:
             moves = Moves(model, relative.run.parameters)
             if model.components == race.model.components:
                 near = model.emission_part(relative.run.parameters, np.arange(model.components))
-                entered.append(race.enter(partial(_restarted, moves, near), _SPRINT))
+                entered.append(race.enter(partial(_restarted, moves, near), SPRINT))
                 continue
             for k, cut in np.ndindex(model.components, 2):
-                entered.append(race.enter(partial(_grown, moves, k, cut), _SPRINT))
+                entered.append(race.enter(partial(_grown, moves, k, cut), SPRINT))
         return entered
 
-    def _improve(self, race: Race, patience: int, easy: bool) -> None:
+    def _improve(self, race: Race, patience: int) -> None:
         """Rounds of moves, until `patience` of them in a row bring nothing."""
-        components, failures, rounds = race.model.components, 0, 0
-        if components == 1 or self.starts == 1 or (easy and components == 2 and race.model is self.model):
-            return
-        while failures < patience and race.budget > 0:
+        components, failures, hopeful = race.model.components, 0, patience > 1
+        while components > 1 and failures < patience and race.budget > 0:
             best = race.best
             if not best.run.converged and best.run.iterations >= self.rule.max_iterations:
                 return
             moves, runners = Moves(race.model, best.run.parameters), []
-            for index in range(components if easy else max(2 * components, 6)):
+            for index in range(max(2 * components, 6) if hopeful or components == 2 else components):
                 if race.budget > 0:
                     runners.append(race.enter(partial(_moved, moves, index, failures), _MOVE_SPRINT))
             # Many moves lead straight back. They must not crowd out those that are on their way elsewhere.
-            fresh = [runner for runner in runners if not race.agree(runner, best, 2)]
-            if easy:
-                fresh = [runner for runner in fresh if runner.beats(best)]
-            race.finish(
-                [race.advance(runner, 3 * _MOVE_SPRINT) for runner in race.leaders(fresh, 3)],
-                1 if easy else 2,
-            )
-            failures, rounds = (0 if race.best.beats(best, race.rule.tolerance) else failures + 1), rounds + 1
+            leaders = race.leaders([runner for runner in runners if not race.agree(runner, best, 2)], 3)
+            if hopeful:
+                race.finish([race.advance(runner, 3 * _MOVE_SPRINT) for runner in leaders], 2)
+            else:
+                race.finish([runner for runner in leaders if runner.beats(best)], 1)
+            failures += 1
+            if race.best.beats(best, race.rule.tolerance):
+                failures, patience, hopeful = 0, max(patience, 2), True
 
     def _contenders(self, race: Race, count: int, gap: float) -> list[Runner]:
         leaders = race.leaders(race.finished, count)
@@ -176,8 +168,20 @@ class Search:
     def _carry(self, smaller: Race, larger: Race) -> None:
         contenders = self._contenders(smaller, 3, gap=smaller.model.space.free / 4 + 10)
         larger.finish(
-            [larger.enter(partial(_given, runner.run.parameters), _SPRINT) for runner in contenders], 1
+            [larger.enter(partial(_given, runner.run.parameters), SPRINT) for runner in contenders], 1
         )
+
+
+def _hits(race: Race, best: Runner, runners: list[Runner]) -> int:
+    return sum(race.agree(best, runner, 4) for runner in runners)
+
+
+def _agreed(race: Race, scouts: list[Runner], clarity: float) -> bool:
+    """Whether all the unlike starts reach one optimum, in which each component's rows clearly belong to it."""
+    best = next(iter(race.leaders(scouts, 1)), None)
+    if best is None or not best.run.converged or best.collapsed or _hits(race, best, scouts) < len(scouts):
+        return False
+    return best.clarity > clarity
 
 
 def _reopened(runner: Runner) -> Runner:

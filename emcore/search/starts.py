@@ -45,7 +45,7 @@ class Starts:
         return 3 + 2 * len(self.model.emission.features())
 
     def _edges(self, rng: Random) -> Array:
-        return rng.dirichlet(np.full(self.count, 5.0)).cumsum()[:-1]
+        return rng.dirichlet(np.full(self.count, 2.5)).cumsum()[:-1]
 
     def kmeans(self, rng: Random) -> Array:
         return clusters(self.model.emission.features(), self.weights, self.count, rng)
