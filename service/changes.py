@@ -19,7 +19,7 @@ class Changes:
         self.closing = False
         self.watching = 0
         self._store = store
-        self._watchers: dict[str, set[asyncio.Event]] = {}
+        self._watchers: dict[str, dict[asyncio.Event, bool]] = {}
 
     async def listen(self) -> None:
         url = redis_url(self._store.settings)
@@ -35,8 +35,10 @@ class Changes:
             self._wake_all()  # anything may have happened while there was no subscription
             while True:
                 if message := await subscription.get_message(timeout=RECHECK_SECONDS):
-                    for event in self._watchers.get(message["data"].decode(), ()):
-                        event.set()
+                    job_id, _, end = message["data"].decode().partition(" ")
+                    for event, end_only in self._watchers.get(job_id, {}).items():
+                        if end or not end_only:
+                            event.set()
 
     def _wake_all(self) -> None:
         for events in self._watchers.values():
@@ -49,23 +51,25 @@ class Changes:
         self._wake_all()
 
     @contextmanager
-    def watch(self, job_id: str) -> Iterator[asyncio.Event]:
-        """An event that is set at each change of the job. Watch first and read after, to miss none."""
+    def watch(self, job_id: str, *, end_only: bool = False) -> Iterator[asyncio.Event]:
+        """An event set at each change of the job, or its end. Watch first and read after, to miss none."""
         event = asyncio.Event()
-        self._watchers.setdefault(job_id, set()).add(event)
+        self._watchers.setdefault(job_id, {})[event] = end_only
         self.watching += 1
         try:
             yield event
         finally:
             self.watching -= 1
-            self._watchers[job_id].remove(event)
+            del self._watchers[job_id][event]
             if not self._watchers[job_id]:
                 del self._watchers[job_id]
 
 
-async def changed(event: asyncio.Event, seconds: float = RECHECK_SECONDS) -> None:
-    """Return at the next change, or after `seconds`."""
+async def changed(event: asyncio.Event, seconds: float = RECHECK_SECONDS) -> bool:
+    """True at the next change, or False after `seconds`."""
     with suppress(TimeoutError):
         async with asyncio.timeout(min(seconds, RECHECK_SECONDS)):
             await event.wait()
+    heard = event.is_set()
     event.clear()
+    return heard

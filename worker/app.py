@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import redis
 from billiard.process import current_process
 from celery import signals
@@ -38,6 +39,7 @@ SWEEP_SECONDS = 0.25
 GRACE_SECONDS = 8
 MAX_DEFAULT_CONCURRENCY = 8
 LONG_LANE_NICENESS = 5
+WARM_UP_MODEL = {"type": "gaussian", "components": 2}
 
 
 def run_worker(settings: Settings, concurrency: int | None) -> None:
@@ -109,8 +111,10 @@ def _run_lane(store: Store, board: Board, lane: Lane) -> None:
     @signals.worker_process_init.connect(weak=False)
     def prepare_process(**_: Any) -> None:
         board.set_busy(lane, current_process().index, False)  # the process before may have died busy
+        # Spare the first job what a new process does once: copying the pages it writes, and connecting.
+        emcore.fit(np.random.default_rng(0).normal(size=(100, 2)), model=WARM_UP_MODEL, threads=1).to_dict()
         with suppress(redis.RedisError):
-            Lease.claim(store, "")  # connects, so that the first job does not wait for that
+            Lease.claim(store, "")
 
     @signals.worker_ready.connect(weak=False)
     def announce(sender: Any, **_: Any) -> None:

@@ -26,13 +26,14 @@ async def _job_after_waiting(request: Request, owner: str, job_id: str, prefer: 
     store, changes = store_of(request), changes_of(request)
     wish = _WAIT.search(",".join(prefer or ()))
     deadline = time.monotonic() + (min(float(wish[1]), store.settings.max_wait_seconds) if wish else 0)
-    with changes.watch(job_id) as event:
+    with changes.watch(job_id, end_only=True) as event:
         while True:
             job = await run_in_threadpool(store.get, owner, job_id, JobWithResult)
             left = deadline - time.monotonic()
-            if job.finished or left <= 0 or changes.closing or await request.is_disconnected():
+            if job.finished or left <= 0 or changes.closing:
                 return job
-            await changed(event, left)
+            if not await changed(event, left) and await request.is_disconnected():
+                return job
 
 
 @router.post(

@@ -43,7 +43,8 @@ local function charge(record, size)
   redis.call('HINCRBY', key('stored'), field(record, 'owner'), size)
 end
 
-local function announce(id) redis.call('PUBLISH', key('changes'), id) end
+-- Tell the API processes of a change, as `ID`, or of a job's last one, as `ID end`.
+local function announce(id, last) redis.call('PUBLISH', key('changes'), last and id .. ' end' or id) end
 
 -- Take a job out of everything that lists it under its present status.
 local function leave_status(id)
@@ -63,7 +64,7 @@ local function set_status(id, status)
   redis.call('HSET', job, 'status', cjson.encode(status))
   redis.call('ZADD', key('jobs', field(job, 'owner'), status), field(job, 'sequence'), id)
   count('jobs:' .. status, 1)
-  announce(id)
+  announce(id, status ~= 'queued' and status ~= 'running')
 end
 
 -- Returns the ticket for which the caller sends a message.
@@ -136,6 +137,6 @@ local function delete_job(id)
   end
   charge(job, 0 - field(job, 'size'))
   redis.call('UNLINK', job, key('progress', id))
-  announce(id)
+  announce(id, true)
 end
 
