@@ -11,11 +11,18 @@ from emcore.options import Options, validated
 from service.cli.fit_progress import Progress
 
 
+class _WithoutPandas:
+    """Arrow imports pandas if it can, which takes longer than a small fit and serves nothing here."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 class LocalFit:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
-        # Arrow imports pandas if it can, which takes longer than a small fit and serves nothing here.
-        sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _WithoutPandas())
 
     def load(self, file: Path, **how: Any) -> tuple[int, int]:
         """Reads the file, and returns its rows and columns. A user's own file has no size limit."""
@@ -36,6 +43,8 @@ class LocalFit:
 
         def on_iteration(step: Any) -> None:
             self.progress.step = step
+            if self.progress.canceled:
+                raise KeyboardInterrupt
             if time.monotonic() > deadline:
                 raise emcore.FitError(f"The fit took longer than its timeout_seconds of {limit:g}.")
 

@@ -14,6 +14,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.step: Any = None
+        self.canceled = False
         self.stop: Callable[[], None] = lambda: None
         self._stage, self._began = "", time.monotonic()
 

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -66,7 +66,7 @@ class RemoteFit:
 
     def close(self) -> None:
         """Cancels a job that nobody waits for any more, and removes an upload that led to no job."""
-        with self.client, suppress(httpx.HTTPError):
+        with closing(self.client), suppress(httpx.HTTPError):
             if self.job and self.job["status"] not in ENDED:
                 self.client.post(f"{self.path}/cancel", timeout=5)
             elif not self.job and hasattr(self, "dataset"):

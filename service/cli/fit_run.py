@@ -1,9 +1,10 @@
 """Runs `emservice fit`: checks the flags, fits here or on a service, and writes the outputs."""
 
 import json
+import signal
 import sys
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +26,8 @@ BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 def run(flags: Mapping[str, Any]) -> int:
     """The exit status. Whatever goes wrong is one line on standard error."""
     try:
-        _run(flags)
+        with progress_display() as progress, _cancelable(progress):
+            _run(flags, progress)
     except KeyboardInterrupt:
         return _complain("Canceled.", INTERRUPTED)
     except InputError as error:
@@ -43,18 +45,36 @@ def run(flags: Mapping[str, Any]) -> int:
     return 0
 
 
+@contextmanager
+def _cancelable(progress: Progress) -> Iterator[None]:
+    """Ctrl-C is a `KeyboardInterrupt`, even where compiled code turns it into another error."""
+
+    def interrupt(number: int, frame: object) -> None:
+        if not progress.canceled:  # a second one must not cut short the request that cancels a job
+            progress.canceled = True
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    except Exception:
+        if progress.canceled:
+            raise KeyboardInterrupt from None
+        raise
+
+
 def _complain(message: str, status: int) -> int:
     print(printable(message), file=sys.stderr)
     return status
 
 
-def _run(flags: Mapping[str, Any]) -> None:
+def _run(flags: Mapping[str, Any], progress: Progress) -> None:
     spec = job_spec(flags)
     file = Path("/dev/stdin") if str(flags["file"]) == "-" else flags["file"]
     outputs = {kind: _format(kind, flags[kind], file) for kind in FORMATS if flags[kind]}
     if flags["decimal"] not in (None, ".", ","):
         raise InputError("--decimal is . or , (a point or a comma).")
-    with progress_display() as progress, closing(_fitter(flags, progress)) as fitter:
+    with closing(_fitter(flags, progress)) as fitter:
         progress.stage(f"Reading {file.name}")
         rows, columns = fitter.load(file, decimal=flags["decimal"], sheet=flags["sheet"])
         fitted = len(spec["model"].get("columns") or range(columns))

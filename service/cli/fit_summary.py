@@ -71,9 +71,8 @@ def _candidates(result: Mapping[str, Any], criterion: str) -> list[str]:
         for field, title in fields.items()
         if any(row.get(field) is not None for row in candidates)
     ]
-    marks = [
-        f"<- chosen by {criterion.upper()}" * (row.get(criterion) == result[criterion]) for row in candidates
-    ]
+    chosen = f"<- chosen by {criterion.upper()}"
+    marks = [chosen if row["chosen"] else printable(row["reason"] or "") for row in candidates]
     return ["   ".join(cells).rstrip() for cells in zip(*columns, ["", *marks], strict=True)]
 
 
@@ -82,8 +81,8 @@ def _cell(value: Any) -> str:
 
 
 def _number(value: float | None, digits: int) -> str:
-    if value is None:
-        return "-"
+    if not value:
+        return "-" if value is None else "0"
     return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:#.{digits}g}"
 
 

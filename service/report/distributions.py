@@ -65,19 +65,21 @@ def _observed(scene: Scene, name: str) -> tuple[np.ndarray, np.ndarray]:
     return values[seen], scene.weights[seen]
 
 
-def _view(values: np.ndarray) -> tuple[float, float]:
-    """The range of the values, without outliers so far off that they would flatten the rest."""
+def _view(values: np.ndarray, centres: np.ndarray, margin: float = 0.05) -> tuple[float, float]:
+    """The range of the values, without outliers far from every component, which would flatten the rest."""
     low, high = np.quantile(values[:: max(len(values) // 50_000, 1)], [0.02, 0.98])
     reach = (high - low) or np.inf
-    low, high = max(values.min(), low - reach), min(values.max(), high + reach)
-    margin = 0.05 * (high - low) or 0.5
+    low, high = min(low, centres.min()) - reach, max(high, centres.max()) + reach
+    low, high = max(values.min(), low), min(values.max(), high)
+    margin = margin * (high - low) or 0.5
     return low - margin, high + margin
 
 
 def _density(scene: Scene, part: Part, column: int, axes: Axes) -> None:
     name = part["columns"][column]
     values, weights = _observed(scene, name)
-    low, high = _view(values)
+    centres, spreads = (moment[:, column] for moment in _moments(part))
+    low, high = _view(values, centres)
     edges = np.linspace(low, high, int(np.clip(2 * math.sqrt(len(values)), 10, 120)) + 1)
     if high - low < 400 and np.array_equal(values, values.round()):  # whole numbers need whole bins
         step = math.ceil(edges[1] - edges[0])
@@ -85,7 +87,6 @@ def _density(scene: Scene, part: Part, column: int, axes: Axes) -> None:
     heights = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]), weights=weights)[0]
     heights = heights / weights.sum() / np.diff(edges)
     axes.stairs(heights, edges, fill=True, color=PALE, label="data")
-    centres, spreads = (moment[:, column] for moment in _moments(part))
     grid = np.union1d(np.linspace(low, high, 400), centres.clip(low, high))
     curves = []
     for k, share in enumerate(scene.shares):
@@ -104,14 +105,14 @@ def _density(scene: Scene, part: Part, column: int, axes: Axes) -> None:
 def _counts(scene: Scene, part: Part, column: int, axes: Axes) -> None:
     name = part["columns"][column]
     values, weights = _observed(scene, name)
-    low, high = _view(values)
+    rates = np.maximum(np.array(part["rates"])[:, column], 1e-300)
+    low, high = _view(values, rates)
     step = math.ceil((high - low) / 80)
     edges = np.arange(max(math.ceil(low), 0) - 0.5, high + step - 0.5, step)
     heights = np.histogram(values, edges, weights=weights)[0] / weights.sum() / step
     axes.bar(edges[:-1] + step / 2, heights, 0.85 * step, color=PALE, label="data")
     grid = np.unique(np.linspace(edges[0] + 0.5, edges[-1] - 0.5, 400).round())
     factorials = np.array([math.lgamma(count + 1) for count in grid])
-    rates = np.maximum(np.array(part["rates"])[:, column], 1e-300)
     curves = [
         s * np.exp(grid * math.log(r) - r - factorials) for s, r in zip(scene.shares, rates, strict=True)
     ]
@@ -142,7 +143,10 @@ def _clusters(scene: Scene, part: Part, pair: list[int], axes: Axes) -> None:
         outline = (directions * np.sqrt(radius * lengths.clip(0))) @ [np.cos(angles), np.sin(angles)]
         axes.plot(*(centre[:, None] + outline), color=colour(k))
         axes.plot(*centre, "X", color=colour(k), mec="white", ms=10)
-    axes.set(xlim=_view(x[np.isfinite(x)]), ylim=_view(y[np.isfinite(y)]))
+    for values, column, limit in zip((x, y), pair, (axes.set_xlim, axes.set_ylim), strict=True):
+        low, high = _view(values[np.isfinite(values)], np.array(part["means"])[:, column], margin=0.2)
+        drawn = limit(auto=None)
+        limit(max(drawn[0], low), min(drawn[1], high))
     axes.set(title=f"Clusters, with {COVERAGE:.0%} ellipses", xlabel=label(names[0]), ylabel=label(names[1]))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, islice
 from typing import Any
 
@@ -31,7 +31,7 @@ def estimates(result: Mapping[str, Any]) -> Estimates:
     rows = [
         Estimate(label, result[key], [None for _ in components])
         for key, label in (("shares", "share of rows"), ("durations", "expected stay"))
-        if result.get(key)
+        if result.get(key) and "weights" not in parameters  # a mixture's weights are its shares
     ]
     for label, path in islice(_quantities(model, parameters), MAX_ROWS + 1):
         row = Estimate(
@@ -40,6 +40,8 @@ def estimates(result: Mapping[str, Any]) -> Estimates:
             [_at(result.get("standard_errors"), path, k) for k in components],
         )
         is_variance = path[-4:-2] in (("covariances", None), ("scales", None)) and path[-1] == path[-2]
+        if path[0] in ("initial", "transition") or path[-4:-2] == ("probabilities", None):
+            row = replace(row, values=[value and round(value, 12) for value in row.values])  # 1e-30 is 0
         rows.append(_square_root(row) if is_variance else row)
     wide = any(_hides_covariances(part) for part in model.get("parts") or [model])
     return Estimates(model_title(model), rows[:MAX_ROWS], len(rows) <= MAX_ROWS and not wide)

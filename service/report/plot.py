@@ -89,7 +89,7 @@ def _criterion(scene: Scene, axes: Axes) -> None:
     name = scene.spec.get("criterion") or "bic"
     curves: dict[str, list[tuple[int, float]]] = {}
     for candidate in scene.result["candidates"]:
-        if candidate.get(name) is not None:
+        if candidate[name] is not None and (candidate["chosen"] or not candidate["collapsed"]):
             curves.setdefault(candidate.get("covariance") or "", []).append(
                 (candidate["components"], candidate[name])
             )

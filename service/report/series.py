@@ -60,12 +60,15 @@ def _shaded(scene: Scene, timeline: Timeline, name: str, axes: Axes) -> None:
         axes.plot(timeline.x, values[timeline.order], color=INK, lw=0.9)
     else:
         low, high = timeline.reduce(np.fmin, values), timeline.reduce(np.fmax, values)
-        axes.plot(np.repeat(timeline.x, 2), np.column_stack([low, high]).ravel(), color=INK, lw=0.5)
+        axes.fill_between(timeline.x, low, high, color=INK, alpha=0.25, lw=0)
+        seen = timeline.reduce(np.add, np.isfinite(values).astype(int))
+        sums = timeline.reduce(np.add, np.nan_to_num(values))
+        axes.plot(timeline.x, sums / np.where(seen, seen, np.nan), color=INK, lw=0.9)
     counts = np.array(
         [timeline.reduce(np.add, (component == k).astype(int)) for k in range(scene.components)]
     )
-    answered = counts.sum(axis=0) > 0
-    shades = 1 - 0.3 * answered[:, None] * (1 - colours(counts.argmax(axis=0)))
+    rows = np.diff(timeline.starts, append=len(values))
+    shades = 1 - 0.3 * (counts / rows).T @ (1 - colours(np.arange(scene.components)))  # a blend in each bin
     limits = axes.get_ylim()
     axes.pcolormesh(timeline.edges, limits, shades[None], zorder=0, rasterized=True)
     timeline.finish(axes)

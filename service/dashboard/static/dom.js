@@ -46,7 +46,7 @@ export function fixed(value, digits = 2) {
 }
 
 export function significant(value, digits) {
-  if (value === null) return "–";
+  if (!value) return value === null ? "–" : "0";
   const size = Math.abs(value);
   if (size >= 10 ** digits && size < 1e12) return fixed(value, 0);
   return size > 0 && size < 1e-4 ? value.toExponential(digits - 1) : value.toPrecision(digits);

@@ -109,21 +109,22 @@ async function showEstimates(api, page, path, job) {
   ];
   page.estimates.append(table([element("th"), ...headings], lines), element("p", { className: "hint" }, notes.join(" ").trim()));
   page.estimates.hidden = false;
-  showCandidates(page, job.result, job.spec.criterion ?? "bic");
+  showCandidates(page, job.result.candidates);
 }
 
-function showCandidates(page, result, criterion) {
-  const candidates = result.candidates ?? [];
+function showCandidates(page, candidates) {
   const titles = {
     components: "Components", covariance: "Covariance", free_parameters: "Parameters",
     log_likelihood: "Log-likelihood", bic: "BIC", aic: "AIC", icl: "ICL",
   };
   const fields = Object.keys(titles).filter((field) => candidates.some((row) => row[field]));
   const text = (row, field) => (/likelihood|ic/.test(field) ? fixed(row[field]) : (row[field] ?? "–"));
+  const remark = (row) => cell(row.chosen ? "chosen" : (row.reason ?? (row.converged ? "" : "not converged")));
   const rows = candidates.map((row) =>
-    element("tr", { className: row[criterion] === result[criterion] ? "chosen" : "" }, ...fields.map((field) => numberCell(text(row, field)))),
+    element("tr", { className: row.chosen ? "chosen" : "" }, ...fields.map((field) => numberCell(text(row, field))), remark(row)),
   );
-  page.candidates.append(table(fields.map((field) => element("th", { className: "number" }, titles[field])), rows));
+  const headings = fields.map((field) => element("th", { className: "number" }, titles[field]));
+  page.candidates.append(table([...headings, element("th")], rows));
   page.candidates.hidden = candidates.length < 2;
 }
 

@@ -39,6 +39,8 @@ export async function newFitPage(api) {
     controls = [];
     page.details.hidden = !dataset;
     say(page.refusal, null);
+    page.insist.hidden = true;
+    fields.insist.checked = false;
     say(page.loaded, dataset && `${counted(dataset.rows, "row")}, ${counted(dataset.columns.length, "column")}`);
     if (!dataset) return;
     fields.job.value = dataset.name ?? "";
@@ -78,6 +80,7 @@ export async function newFitPage(api) {
       location.hash = `#/jobs/${job.id}`;
     } catch (error) {
       say(page.refusal, error.message);
+      page.insist.hidden &&= !/\bkeep\b/.test(error.message);
       page.submit.disabled = false;
     }
   };

@@ -18,12 +18,13 @@ export function usesFor(type) {
 const isNumeric = (column) => column.kind === "number" || column.kind === "integer";
 const looksLikeId = (column) => /(^|[\s_.-])(id|index|no|nr)$/i.test(column.name) && column.kind !== "number" || /[a-z]I[Dd]$/.test(column.name);
 
+const suits = (type, column) => isNumeric(column) || (column.kind === "text" && ["categorical", "mixed"].includes(type));
+
 /** A first suggestion for each column, which the user sees and can change. */
 export function suggestedUses(type, columns, rows) {
-  const suits = (column) => type === "categorical" || type === "mixed" || isNumeric(column);
   const uses = columns.map((column) => {
-    if (column.missing === rows) return "";
-    return column.kind === "date" || looksLikeId(column) || !suits(column) ? "keep" : "fit";
+    if (column.kind === "date" || looksLikeId(column)) return "keep";
+    return column.missing < rows && suits(type, column) ? "fit" : "";
   });
   if (type !== "regression" && type !== "nonlinear") return uses;
   const input = type === "regression" ? "predictor" : "input";
@@ -76,6 +77,12 @@ export function jobSpec(fields, dataset, columns) {
     ].filter((part) => part.columns.length);
   } else {
     model.columns = names(used("fit"));
+  }
+  // Where the choice is the engine's default, leave it to the engine, which then catches ids and faulty cells.
+  const byDefault = (column) => !["fit", "predictor", "lagged", ""].includes(column.use) ||
+    ["fit", "predictor"].includes(column.use) === suits(type, column);
+  if (!fields.insist.checked && !Object.keys(model.lags ?? {}).length && columns.every(byDefault)) {
+    for (const field of ["columns", "parts", "predictors"]) delete model[field];
   }
   const spec = { data: { dataset: dataset.id }, model, keep: names(used("keep")), standard_errors: fields.standard_errors.checked };
   if (fields.job.value.trim()) spec.name = fields.job.value.trim();
