@@ -1,0 +1,61 @@
+"""Public data sets with known maxima. They are read from the folder that EMSERVICE_REFERENCE names."""
+
+import json
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import emcore
+from tests.emcore.checks import codes
+from tests.emcore.oracles import Oracle
+
+FOLDER = os.environ.get("EMSERVICE_REFERENCE")
+CASES = {case["name"]: case for case in json.loads(Path(FOLDER, "cases.json").read_text())} if FOLDER else {}
+
+pytestmark = pytest.mark.skipif(
+    not FOLDER, reason="EMSERVICE_REFERENCE does not name a folder of reference cases"
+)
+
+
+def table(file):
+    return pd.read_csv(Path(FOLDER, "data", file))
+
+
+@pytest.mark.parametrize("name", CASES or ["all"])
+def test_nine_seeds_of_ten_reach_the_known_maximum(name):
+    data, spec = table(CASES[name]["file"]), CASES[name]["spec"]
+    fits = [emcore.fit(data, **spec, seed=seed) for seed in range(10)]
+    heights = [
+        fit.log_likelihood for fit in fits if fit.converged and "collapsed_component" not in codes(fit)
+    ]
+    assert sum(height >= CASES[name]["log_likelihood"] - 0.01 for height in heights) >= 9, heights
+    best = max(fits, key=lambda fit: fit.log_likelihood)
+    oracle = Oracle(best.model, data, spec.get("sequence"), spec.get("weights"))
+    assert best.log_likelihood == pytest.approx(oracle.log_likelihood(best.parameters), rel=1e-9)
+
+
+def test_the_published_standard_errors_of_the_federal_funds_rate():
+    fit = emcore.fit(table("fedfunds.csv"), **CASES["fedfunds-mean"]["spec"], standard_errors=True)
+    means, errors = (
+        [line["fedfunds"]["intercept"] for line in found["coefficients"]]
+        for found in (fit.parameters, fit.standard_errors)
+    )
+    assert means == pytest.approx([3.70877, 9.556793], abs=0.005)
+    assert errors == pytest.approx([0.1767083, 0.2999889], rel=0.01)
+
+
+@pytest.mark.parametrize(("file", "choice"), [("faithful.csv", ("tied", 3)), ("iris.csv", ("full", 2))])
+def test_bic_makes_the_published_choice(file, choice):
+    kinds = ["full", "tied", "diag", "spherical"]
+    fit = emcore.fit(
+        table(file), model={"type": "gaussian", "components": [1, 2, 3, 4, 5, 6], "covariance": kinds}
+    )
+    assert (fit.model["covariance"], fit.model["components"]) == choice
+    assert len(fit.candidates) == 24
+
+
+def test_the_mean_of_a_column_with_gaps():
+    fit = emcore.fit(table("airquality.csv"), **CASES["airquality-missing"]["spec"], tolerance=1e-9)
+    assert fit.parameters.means[0, 0] == pytest.approx(41.87117, abs=1e-4)
