@@ -1,11 +1,12 @@
 """New rows joined to the series that a state says they continue."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from emcore.arrays import Array
+from emcore.data.rows import Rows
 from emcore.data.series import Series
 from emcore.data.table import Table
 from emcore.errors import InputError
@@ -17,13 +18,21 @@ from emcore.state import SeriesState, State
 class Continuation:
     """`table` has the new rows and, after them, the remembered ones, which `series` puts first in time.
 
-    A chain that has begun gets one row more, with no outcome, which stands for the last row seen.
+    A chain that has begun gets one row more, which stands for the last row seen.
     """
 
     table: Table
     series: Series
     earlier: list[SeriesState | None]  # for each series
     remembered: list[int]
+
+    def rows(self, reading: Reading) -> Rows:
+        """The remembered rows were counted when they were new."""
+        rows = reading.rows(self.table, self.series)
+        if not any(self.remembered):
+            return rows
+        old = rows.pick(np.arange(self.table.rows) >= self.table.rows - sum(self.remembered))
+        return replace(rows, skipped=old if rows.skipped is None else old | rows.skipped)
 
     @property
     def unlisted(self) -> list[int]:

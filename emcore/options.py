@@ -166,7 +166,7 @@ class RegressionModel(ModelSpec):
 
 class NonlinearModel(ModelSpec):
     type: Literal["nonlinear"]
-    target: str
+    target: Annotated[str | Annotated[SomeNames, Field(max_length=1)], _expecting("one column name")]
     formula: str
     parameters: Annotated[
         SomeNames | Annotated[dict[str, float], Field(min_length=1)],

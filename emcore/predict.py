@@ -97,8 +97,7 @@ class Predictor:
         return continue_series(table, series, state, self.reading, sequence), notes
 
     def rows_of(self, table: Table) -> Rows:
-        joined = self._continuation(self._readable(table.spelled(self._wanted)), State())[0]
-        return self.reading.rows(joined.table, joined.series)
+        return self._continuation(self._readable(table.spelled(self._wanted)), State())[0].rows(self.reading)
 
     def component_means(self, table: Table) -> Array:
         rows = self.rows_of(table)
@@ -112,7 +111,7 @@ class Predictor:
         given = given.spelled(self._wanted)
         table, state, reading = self._readable(given), self.state(given_state), self.reading
         joined, notes = self._continuation(table, state)
-        rows = reading.rows(joined.table, joined.series)
+        rows = joined.rows(reading)
         model, parameters = self.bind(rows)
         place, chain = Placing(rows, table.rows), model.regime if isinstance(model.regime, Chain) else None
         unknown = lacking(rows, reading.needs.inputs)

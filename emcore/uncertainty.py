@@ -41,6 +41,11 @@ def _bend(score: Score, point: Array, step: Array) -> Array:
     return (score(point - step) - score(point + step)) / 2
 
 
+def _precise_bend(score: Score, point: Array, line: Array) -> Array:
+    """information @ line, from two step lengths whose leading errors cancel."""
+    return (8 * _bend(score, point, 2 * _STEP * line) - _bend(score, point, 4 * _STEP * line)) / (12 * _STEP)
+
+
 def _information(score: Score, point: Array, free: Array) -> Array:
     """Each coordinate's step is set by its own curvature, which may differ by many powers of ten."""
     information, length = np.empty((len(free), len(free))), 1e-5
@@ -81,7 +86,7 @@ def _axes(score: Score, point: Array, free: Array) -> tuple[Array, Array]:
         if np.abs(newton).max(initial=0) < 1:
             point = point + newton @ sure
     suspects = directions[doubtful]
-    bends = np.nan_to_num([_bend(score, point, _STEP * line) / _STEP for line in suspects])
+    bends = np.nan_to_num([_precise_bend(score, point, line) for line in suspects])
     coupling = bends @ sure.T
     values, vectors = np.linalg.eigh((bends @ suspects.T + suspects @ bends.T) / 2 - coupling @ coupling.T)
     suspects, flat = vectors.T @ (suspects - coupling @ sure), values < _FLAT

@@ -29,22 +29,32 @@ def diagnose(
     health = np.zeros(len(covariances), np.int64)
     values, vectors = structure.in_floors(covariances)
     for k, small in enumerate((spare_rows < _FEW_ROWS).tolist()):
-        directions = vectors[k].T[values[k] < 1.05] / np.sqrt(12 * structure.floors)
+        directions = vectors[k].T[values[k] < 1.05]
         if len(directions):
             own = residuals(k)
-            real = not small and all(_repeats(direction, own, weights) for direction in directions)
+            real = not small and all(_repeats(structure, direction, own, weights) for direction in directions)
             health[k] = Health.REPEATED_VALUE if real else Health.COLLAPSED
         elif small and _is_narrow(structure, covariances, k):
             health[k] = Health.COLLAPSED
     return health
 
 
-def _repeats(direction: Array, residuals: Array, weights: Array) -> bool:
-    """Whether far more rows lie on the component than one rounding step to either side of it."""
-    involved = np.abs(direction) > 1e-6 * np.abs(direction).max()
-    steps = np.rint(direction[involved] @ residuals[involved])
-    below, on, above = (weights[steps == step].sum() for step in (-1, 0, 1))
-    return bool(on > _FAR_MORE_OFTEN * max(below, above, 1))
+def _repeats(structure: Covariance, direction: Array, residuals: Array, weights: Array) -> bool:
+    """Whether far more rows lie on the component than on the values next to it.
+
+    On a rounding grid those are one step away. Without one, they are the nearest two on each side.
+    """
+    involved = np.abs(direction) > 1e-3
+    steps = np.rint((direction / np.sqrt(12 * structure.floors))[involved] @ residuals[involved])
+    present = (weights > 0) & ~np.isnan(steps)
+    values, inverse = np.unique(steps[present], return_inverse=True)
+    counts, own = np.bincount(inverse, weights[present]), np.searchsorted(values, 0)
+    near = (
+        np.abs(values) <= 1
+        if structure.rounding[involved].any()
+        else np.abs(np.arange(len(values)) - own) <= 2
+    )
+    return bool(counts[values == 0].sum() > _FAR_MORE_OFTEN * counts[near & (values != 0)].max(initial=1))
 
 
 def _is_narrow(structure: Covariance, covariances: Array, k: int) -> bool:

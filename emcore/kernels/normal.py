@@ -115,16 +115,57 @@ def distances(
 
 
 @kernel
+def _weighty_rows(weights: Array, count: int) -> Array:
+    """The rows whose weight could show in a sum beside the largest."""
+    rows, found, largest = np.empty(count + 1, np.uint32), 0, 0.0
+    for r in range(count):
+        largest = weights[r] if weights[r] > largest else largest
+    for r in range(count):
+        rows[found] = r
+        found += weights[r] > 1e-19 * largest
+    return rows[:found]
+
+
+@kernel
+def _add_moments_of(
+    values: Array, start: int, rows: Array, coefficients: Array, weights: Array, lines: Array, out: Array
+) -> None:
+    """The moments of these rows alone, packed into full blocks."""
+    packed, own = lines[1:], np.empty(BLOCK)
+    for first in range(0, len(rows), BLOCK):
+        chosen = rows[first : first + BLOCK]
+        count = -(-len(chosen) // STRIP) * STRIP
+        for j in range(-1, len(values)):
+            source, line = (weights, own) if j < 0 else (values[j, start:], packed[j])
+            for r in range(len(chosen)):
+                line[r] = source[chosen[r]]
+            for r in range(len(chosen), count):
+                line[r] = 0.0
+        write_residuals(packed, 0, count, coefficients, lines)
+        add_moments(lines, count, own, 0, False, out)
+
+
+@kernel
 def moments(
     values: Array, start: int, stop: int, coefficients: Array, diagonal: bool, weights: Array
 ) -> Array:
     """For each component, Σ weight·z·zᵀ with z = (1, terms, residuals)."""
-    lines = new_lines(values)
-    out = np.zeros((len(coefficients), len(lines), len(lines)))
+    lines, size = new_lines(values), len(values)
+    out, done = np.zeros((len(coefficients), size + 1, size + 1)), np.zeros(len(coefficients), np.bool_)
+    # A row's products cost about size / 25 times as much as packing it, so wide rows are worth sifting.
+    for k in range(len(coefficients) if size >= 20 and not diagonal else 0):
+        rows = _weighty_rows(weights[k], stop - start)
+        if len(rows) * (size + 25) < (stop - start) * size:
+            _add_moments_of(values, start, rows, coefficients[k], weights[k], lines, out[k])
+            done[k] = True
     for at in range(start, stop, BLOCK):
-        count = min(BLOCK, stop - at)
-        copy_terms(values, at, count, coefficients.shape[2] - 1, lines)
+        count, copied = min(BLOCK, stop - at), False
         for k in range(len(coefficients)):
+            if done[k]:
+                continue
+            if not copied:
+                copy_terms(values, at, count, coefficients.shape[2] - 1, lines)
+                copied = True
             write_residuals(values, at, count, coefficients[k], lines)
             add_moments(lines, count, weights[k], at - start, diagonal, out[k])
     mirror(out)

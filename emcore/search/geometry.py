@@ -13,6 +13,13 @@ def centred(features: Array, weights: Array) -> Array:
     return features - (features @ weights / weights.sum())[:, None]
 
 
+def winsorised(features: Array, weights: Array) -> Array:
+    """Clipped to the middle 96% of each line, and scaled to variance 1 again."""
+    low, high = np.quantile(features[:, weights > 0], [0.02, 0.98], axis=1, keepdims=True)
+    clipped = centred(np.clip(features, low, high), weights)
+    return clipped / np.sqrt(clipped**2 @ weights / weights.sum() + 1e-30)[:, None]
+
+
 def principal_axes(features: Array, weights: Array) -> tuple[Array, Array]:
     """The features turned onto their axes and scaled to variance 1, the widest last; and the widths."""
     offsets = centred(features, weights)

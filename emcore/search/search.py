@@ -86,13 +86,13 @@ class Search:
 
     def _open(self, race: Race) -> int:
         """Race the starts. Returns how many fruitless rounds of moves the problem then deserves."""
-        model, starts = race.model, Starts(race.model)
+        model, plain, tamed = race.model, Starts(race.model), Starts(race.model, tamed=True)
 
-        def enter(index: int) -> Runner:
+        def enter(index: int, starts: Starts = plain) -> Runner:
             def start(own: Model, rng: Random) -> Parameters:
                 return own.start(starts.draw(index, rng), own.emission.blank(own.components, rng))
 
-            return race.enter(start, SPRINT, pooled=index % 2 == 1)
+            return race.enter(start, SPRINT, pooled=index % 2 == 1 and starts is plain)
 
         single = model.components == 1 and model.emission.spec.type != "nonlinear"
         runners = [enter(index) for index in range(1 if single else self.starts or _SCOUTS)]
@@ -114,10 +114,13 @@ class Search:
         fresh = self._from_relatives(race)
         for wave in range(1, _WAVES + 1):
             while drawn < _SCOUTS + wave * (8 + 2 * model.components) and race.budget > spare:
-                fresh.append(enter(drawn))
+                fresh.append(enter(drawn, tamed if wave == 2 or drawn % 4 == 0 else plain))
                 drawn += 1
             runners = race.heat(runners + fresh, 3) if wave == 1 else runners + race.heat(fresh, 2)
-            if race.leaders(race.finished, 1) and _hits(race, race.best, runners) >= 3:
+            if any(
+                _hits(race, best, runners) >= 3 and not best.collapsed
+                for best in race.leaders(race.finished, 1)
+            ):
                 return 2
             fresh = []
         return 4
@@ -177,11 +180,27 @@ def _hits(race: Race, best: Runner, runners: list[Runner]) -> int:
 
 
 def _agreed(race: Race, scouts: list[Runner], clarity: float) -> bool:
-    """Whether all the unlike starts reach one optimum, in which each component's rows clearly belong to it."""
+    """Whether unlike starts reach one optimum, in which rows clearly belong to their components."""
     best = next(iter(race.leaders(scouts, 1)), None)
-    if best is None or not best.run.converged or best.collapsed or _hits(race, best, scouts) < len(scouts):
+    if best is None or not best.run.converged or best.collapsed or _hits(race, best, scouts) < 3:
         return False
-    return best.clarity > clarity
+    return best.clarity > clarity and not _too_few_components(best)
+
+
+def _too_few_components(fit: Runner) -> bool:
+    """Whether a split gains much at once. There are then many ways to group the clusters, and many optima."""
+    moves, larger = (
+        Moves(fit.model, fit.run.parameters),
+        replace(fit.model, components=fit.model.components + 1),
+    )
+    rng, each = np.random.default_rng(0), fit.model.space.free / fit.model.components
+    for k in range(fit.model.components):
+        parameters = moves.grown(k, 0, rng)
+        for _ in range(3):
+            parameters = larger.maximize(larger.expect(parameters)[0], parameters)
+        if larger.expect(parameters)[1] > fit.run.log_likelihood + 2 * each + 0.03 * fit.sizes[k]:
+            return True
+    return False
 
 
 def _reopened(runner: Runner) -> Runner:

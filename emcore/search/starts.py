@@ -17,12 +17,15 @@ from emcore.search.geometry import (
     principal_axes,
     slices,
     smoothed_in_time,
+    winsorised,
 )
 
 
 @dataclass(frozen=True)
 class Starts:
     model: Model
+    tamed: bool = False
+    """Whether extreme values are pulled in first. Otherwise most kinds give an outlier its own component."""
 
     @property
     def count(self) -> int:
@@ -33,22 +36,28 @@ class Starts:
         return self.model.rows.weights
 
     @cached_property
+    def _features(self) -> Array:
+        features = self.model.emission.features()
+        return winsorised(features, self.weights) if self.tamed else features
+
+    @cached_property
     def _deviations(self) -> Array:
         """How rows depart from a single component, whitened."""
         whole, emission = replace(self.model, components=1), self.model.emission
         single = emission.start(self.weights[None], whole.emission.blank(1, np.random.default_rng(0)))
-        return principal_axes(emission.deviations(single, 0, self.weights), self.weights)[0]
+        lines = emission.deviations(single, 0, self.weights)
+        return principal_axes(winsorised(lines, self.weights) if self.tamed else lines, self.weights)[0]
 
     @cached_property
     def _fewest(self) -> int:
         """Rows that pin one component down."""
-        return 3 + 2 * len(self.model.emission.features())
+        return 3 + 2 * len(self._features)
 
     def _edges(self, rng: Random) -> Array:
         return rng.dirichlet(np.full(self.count, 2.5)).cumsum()[:-1]
 
     def kmeans(self, rng: Random) -> Array:
-        return clusters(self.model.emission.features(), self.weights, self.count, rng)
+        return clusters(self._features, self.weights, self.count, rng)
 
     def whitened_kmeans(self, rng: Random) -> Array:
         """For long, thin clusters side by side, and for lines of different slope."""
@@ -56,7 +65,7 @@ class Starts:
 
     def few_columns(self, rng: Random) -> Array:
         """For structure in some columns and noise in the rest."""
-        features = self.model.emission.features()
+        features = self._features
         chosen = rng.permutation(len(features))[: 1 + int(rng.random() ** 2 * len(features) * 0.6)]
         return clusters(features[chosen], self.weights, self.count, rng)
 
@@ -74,7 +83,7 @@ class Starts:
 
     def neighbourhoods(self, rng: Random) -> Array:
         """For small dense clusters, and for pieces of a piecewise law."""
-        features, share = self.model.emission.features(), rng.uniform(0.1, 0.6) / self.count
+        features, share = self._features, rng.uniform(0.1, 0.6) / self.count
         size = max(self._fewest, int(share * self.model.rows.count))
         seeds = clusters(features, self.weights, self.count, rng, rounds=0)
         return np.array(
