@@ -10,6 +10,7 @@ from emcore.fitting import fit
 def _specs() -> list[dict[str, Any]]:
     lagged = {"type": "regression", "target": "y", "lags": {"y": 1}}
     gated = {"type": "markov", "predictors": ["u"]}
+    curved = {"type": "nonlinear", "target": "y", "formula": "a*tanh(y[-1] - b)", "parameters": ["a", "b"]}
     return [
         {"model": {"type": "gaussian", "columns": ["y", "u"]}, "starts": "auto", "standard_errors": True},
         {"model": {"type": "student_t", "columns": ["y", "gappy"], "switching": gated}},
@@ -25,15 +26,19 @@ def _specs() -> list[dict[str, Any]]:
         {"model": lagged | {"switching": "markov"}, "solver": "gd-em"},
         {"model": lagged | {"switching": "iid"}, "solver": "do-em"},
         {"model": lagged | {"switching": "iid", "lags": {"u": 200}, "components": 1}, "solver": "do-em"},
+        {"model": curved | {"switching": "markov"}},
     ]
 
 
 def warm_up() -> None:
-    """Run tiny fits and predictions. It leaves no thread behind, so a process may fork afterwards."""
+    """Run tiny fits, predictions and forecasts. It leaves no thread behind, so a process may fork next."""
     rng = np.random.default_rng(0)
     data = {name: rng.normal(size=450) + 4 * (np.arange(450) % 50 < 25) for name in ("y", "u", "gappy")}
     data["gappy"][::7] = np.nan
     data["count"] = rng.poisson(3, 450)
     for spec in _specs():
         options = {"starts": 1, "max_iterations": 8} | spec | {"model": {"components": 2} | spec["model"]}
-        fit(data, threads=1, **options).predict(data, threads=1).to_dict()
+        fitted = fit(data, threads=1, **options)
+        fitted.predict(data, threads=1).to_dict()
+        fitted.forecast(2, data=data).to_dict()
+        fitted.sample(2, data=data)
