@@ -19,6 +19,7 @@ from emcore.search.geometry import (
 )
 
 _MOST_LINES = 64
+_FEW_ROWS = 5
 
 
 class Moves:
@@ -95,28 +96,33 @@ class Moves:
         seed = draw_rows(worst if worst.any() else own, 1, rng)[0]
         return neighbourhood(self.model.emission.features(), own, seed, self._spot_size(own, rng))[0]
 
-    def _start(
-        self, model: Model, lines: Array, parents: list[int], k: int, cut: int, rng: Random
-    ) -> Parameters:
-        """With a piece of line k as one more line. `parents` are the components that the lines come from."""
+    def _split(self, lines: Array, k: int, parent: int, cut: int, rng: Random) -> Array:
+        """With a piece of line k, which comes from the component `parent`, as one more line."""
         own = lines[k] + 1e-12 * self.model.rows.weights
-        piece = self._cuts[cut % len(self._cuts)](own, parents[k], rng)
-        lines = np.concatenate([lines, piece[None]])
-        lines[k] = own - piece
-        return model.start(lines, self.model.emission_part(self.parameters, [*parents, parents[k]]))
+        lines = np.concatenate([lines, self._cuts[cut % len(self._cuts)](own, parent, rng)[None]])
+        lines[k] = own - lines[-1]
+        return lines
 
     def grown(self, k: int, cut: int, rng: Random) -> Parameters:
         """For a model with one more component."""
         larger = replace(self.model, components=self.model.components + 1)
-        return self._start(larger, self.responsibilities, list(range(self.model.components)), k, cut, rng)
+        near = self.model.emission_part(self.parameters, [*range(self.model.components), k])
+        return larger.start(self._split(self.responsibilities, k, k, cut, rng), near)
 
     def moved(self, pair: tuple[int, int], k: int, cut: int, rng: Random) -> Parameters:
         """Merge the pair, and split component k, which may be the merged one. The new piece comes last."""
         kept, gone = sorted(pair, key=lambda member: -self.responsibilities[member].sum())
-        parents = [other for other in range(self.model.components) if other != gone]
-        lines = self.responsibilities[parents]
-        lines[parents.index(kept)] += self.responsibilities[gone]
-        return self._start(self.model, lines, parents, parents.index(kept if k == gone else k), cut, rng)
+        parents, k = (
+            [other for other in range(self.model.components) if other != gone],
+            kept if k == gone else k,
+        )
+        lines, strays = self.responsibilities[parents], self.responsibilities[gone]
+        outliers = strays.sum() < _FEW_ROWS  # they join after the split, which they would only distort
+        lines[parents.index(kept)] += 0 if outliers else strays
+        lines = self._split(lines, parents.index(k), k, cut, rng)
+        if outliers:
+            lines[-1 if k == kept and rng.random() < 0.5 else parents.index(kept)] += strays
+        return self.model.start(lines, self.model.emission_part(self.parameters, [*parents, k]))
 
     def parted(self, pair: tuple[int, int], cut: int) -> Parameters:
         """With two twins merged and split anew, every component in its old place."""

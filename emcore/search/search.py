@@ -19,7 +19,7 @@ from emcore.search.samples import sample_sizes, subsample
 from emcore.search.starts import Starts
 
 _SCOUTS = 4
-_WAVES = 3
+_WAVES = 3  # and as many again while every fit has collapsed
 _ROWS_FOR_EACH_PARAMETER = 40  # with fewer, chance makes local optima that several starts can share
 _MOVE_SPRINT = 8
 _LEAST_BUDGET = 1.0
@@ -112,17 +112,16 @@ class Search:
             return 1
         spare, drawn = 0.5 * race.budget, len(runners)
         fresh = self._from_relatives(race)
-        for wave in range(1, _WAVES + 1):
+        for wave in range(1, 2 * _WAVES + 1):
             while drawn < _SCOUTS + wave * (8 + 2 * model.components) and race.budget > spare:
-                fresh.append(enter(drawn, tamed if wave == 2 or drawn % 4 == 0 else plain))
+                fresh.append(enter(drawn, tamed if wave not in (1, 3) or drawn % 4 == 0 else plain))
                 drawn += 1
             runners = race.heat(runners + fresh, 3) if wave == 1 else runners + race.heat(fresh, 2)
-            if any(
-                _hits(race, best, runners) >= 3 and not best.collapsed
-                for best in race.leaders(race.finished, 1)
-            ):
+            fresh, sound = [], [best for best in race.leaders(race.finished, 1) if not best.collapsed]
+            if sound and _hits(race, sound[0], runners) >= 3:
                 return 2
-            fresh = []
+            if sound and wave >= _WAVES:
+                break
         return 4
 
     def _from_relatives(self, race: Race) -> list[Runner]:
