@@ -48,7 +48,7 @@ def run_all(
         if with_example:
             example.submit_if_empty(store)
 
-        print("Starting. The first start compiles the kernels, which can take a minute.", flush=True)
+        print("Starting. The first start takes a minute or two, to compile the kernels.", flush=True)
         # -P keeps the current folder, which may have a service.py or worker.py, off the import path.
         command = [sys.executable, "-P", "-m", "service.cli"]
         worker = [*command, "worker", *(["--concurrency", str(workers)] if workers else [])]
