@@ -70,9 +70,7 @@ def figure(scene: Scene) -> Figure:
 
 
 def _panels(scene: Scene) -> list[Panel]:
-    in_time = (
-        scene.model["switching"]["type"] == "markov" or scene.model.get("lags") or scene.spec.get("time")
-    )
+    in_time = scene.reading.ordered or scene.spec.get("time")
     panels = series_panels(scene) if in_time else []
     panels += regression_panels(scene) if "target" in scene.model else distribution_panels(scene)
     if len(scene.result["candidates"] or []) > 1:

@@ -1,6 +1,5 @@
 """Panels for regressions, linear or not."""
 
-import ast
 from functools import partial
 
 import numpy as np
@@ -13,8 +12,8 @@ MAX_TARGETS = 4
 
 
 def regression_panels(scene: Scene) -> list[Panel]:
-    inputs = _formula_inputs(scene) if scene.model["type"] == "nonlinear" else _term_inputs(scene)
-    means = scene.fit.component_means(scene.data)
+    inputs = set(scene.reading.needs.inputs)  # each a column and its lag
+    means = scene.fit.component_means(scene.table)
     panels = []
     for position, target in enumerate(outcomes(scene.model)[:MAX_TARGETS]):
         if len(inputs) == 1 and (x := _input_values(scene, *min(inputs))) is not None:
@@ -24,33 +23,6 @@ def regression_panels(scene: Scene) -> list[Panel]:
         if len(outcomes(scene.model)) == 1 or not inputs:
             panels.append(Panel(partial(_residuals, scene, target, means[:, :, position])))
     return panels
-
-
-def _term_inputs(scene: Scene) -> set[tuple[str, int]]:
-    """The columns that the means depend on, each with its lag."""
-    inputs = {(name, 0) for name in scene.model.get("predictors") or []}
-    for name, lags in (scene.model.get("lags") or {}).items():
-        inputs |= {(name, lag) for lag in (lags if isinstance(lags, list) else range(1, lags + 1))}
-    return inputs
-
-
-def _formula_inputs(scene: Scene) -> set[tuple[str, int]]:
-    def inputs(node: ast.AST, lag: int = 0) -> set[tuple[str, int]]:
-        if isinstance(node, ast.Subscript):
-            return inputs(node.value, abs(ast.literal_eval(node.slice)))
-        name = (
-            node.id if isinstance(node, ast.Name) else node.value if isinstance(node, ast.Constant) else None
-        )
-        if isinstance(name, str):
-            return (
-                {(name, lag)}
-                if name in scene.table.names and name not in scene.model["parameters"]
-                else set()
-            )
-        children = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
-        return {each for child in children for each in inputs(child, lag)}
-
-    return inputs(ast.parse(scene.model["formula"].strip(), mode="eval"))
 
 
 def _input_values(scene: Scene, name: str, lag: int) -> np.ndarray | None:

@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
 import emcore
+from emcore.predict import Predictor
 
 # The dashboard's style sheet has the same colours.
 PALETTE = [
@@ -45,16 +46,18 @@ def label(text: object, width: int = 32) -> str:
 
 class Scene:
     def __init__(self, fit: "emcore.Fit", data: Any, spec: Mapping[str, Any]) -> None:
-        self.fit, self.data, self.spec = fit, data, spec
-        self.table = emcore.as_table(data)
+        self.fit, self.spec = fit, spec
         self.result = fit.to_dict()
+        self.reading = Predictor(self.result).reading
+        roles = filter(None, map(spec.get, ("weights", "sequence", "time")))
+        self.table = emcore.as_table(data).spelled({*self.reading.columns, *roles})
         self.model = self.result["model"]
         self.shares = np.array(self.result["shares"])
         self.components = len(self.shares)
 
     @cached_property
     def predictions(self) -> Any:
-        return self.fit.predict(self.data, state="initial")
+        return self.fit.predict(self.table, state="initial")
 
     @cached_property
     def weights(self) -> np.ndarray:

@@ -136,6 +136,12 @@ def test_a_large_table_is_drawn_from_few_points():
     assert (y.min(), y.max()) == (data[:, 0].min(), data[:, 0].max())
 
 
+def test_a_header_in_another_letter_case_is_drawn_too():
+    model = {"type": "gaussian", "components": 2, "columns": ["growth"]}
+    _, drawn = panels(TABLES["growth"].rename(columns=str.upper), model=model, time="month")
+    assert drawn["growth, shaded by the most likely component"].get_xlabel() == "month"
+
+
 def test_names_stay_text_in_a_plot():
     names = ["<b>&$\\frac{$", "_重量\x00"]
     data = pd.DataFrame(TABLES["geyser"].to_numpy(), columns=names)
