@@ -1,5 +1,6 @@
 """A fit in this process."""
 
+import gc
 import sys
 import time
 from collections.abc import Iterator
@@ -23,6 +24,9 @@ class LocalFit:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         sys.meta_path.insert(0, _WithoutPandas())
+        # Until the first iteration, objects come from imports, and looking for garbage among them is
+        # a quarter of a small fit's time.
+        gc.disable()
 
     def load(self, file: Path, **how: Any) -> tuple[int, int]:
         """Reads the file, and returns its rows and columns. A user's own file has no size limit."""
@@ -42,6 +46,9 @@ class LocalFit:
         deadline = time.monotonic() + limit
 
         def on_iteration(step: Any) -> None:
+            if not gc.isenabled():
+                gc.freeze()
+                gc.enable()
             self.progress.step = step
             if self.progress.canceled:
                 raise KeyboardInterrupt
@@ -63,4 +70,4 @@ class LocalFit:
         yield render(self.fitted, self.table, self.spec, format)
 
     def close(self) -> None:
-        """Nothing outlives the process."""
+        gc.freeze()  # spares the collection at exit

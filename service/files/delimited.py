@@ -13,6 +13,7 @@ import pyarrow.csv
 from emcore.errors import InputError
 from service.files.columns import typed_table
 from service.files.layout import HEAD_ROWS, TAIL_ROWS, VALUE, Layout, find_layout, footer_rows, is_comment
+from service.files.limits import check_width
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
 SEPARATORS = ",;\t|"
@@ -45,6 +46,7 @@ def read_delimited(data: bytes, decimal: str | None) -> pa.Table:
         raise InputError(NO_TABLE)
     separator = _separator(lines)
     head = list(islice(_records(data, separator), HEAD_ROWS))
+    check_width(max(len(row) for _, row in head))
     layout = find_layout([row for _, row in head])
     if layout.start >= len(head):
         raise InputError("The file has no rows of data.")

@@ -48,7 +48,7 @@ def read_table(
 
         table = read_workbook(data, max_bytes, decimal, sheet)
     elif JSON_START.match(data[:100_000]):
-        table = typed.read_json(data)
+        table = typed.read_json(data, max_bytes)
     else:
         _refuse_other_formats(data, name or content_type)
         table = delimited.read_delimited(data, decimal)

@@ -4,6 +4,7 @@ import io
 import json
 import math
 import re
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from emcore.errors import InputError
 from service.files.columns import named_table
 from service.files.dates import written_dates
 from service.files.delimited import utf8
-from service.files.limits import check_size
+from service.files.limits import check_size, check_width
 
 
 def read_parquet(data: bytes, max_bytes: int) -> pa.Table:
@@ -60,6 +61,7 @@ def read_npy(data: bytes) -> pa.Table:
         )
         if array.ndim not in ((1,) if dtype.names else (1, 2)) or not array.size:
             raise ValueError(f"its shape is {shape}, not rows by columns")
+        check_width(array.size // len(array))
         columns = [array[name] for name in dtype.names] if dtype.names else array.reshape(len(array), -1).T
         arrays = [pa.chunked_array([pa.array(column)]) for column in columns]
     except (ValueError, OverflowError, pa.ArrowException) as error:
@@ -67,25 +69,35 @@ def read_npy(data: bytes) -> pa.Table:
     return _standard_table(arrays, list(dtype.names or [""] * len(arrays)))
 
 
-def read_json(data: bytes) -> pa.Table:
+def read_json(data: bytes, max_bytes: int) -> pa.Table:
     """One object or list a line, or one JSON list of them."""
-    import pyarrow.json
-
     data = utf8(data)
-    if data[:100].lstrip().startswith(b"{"):
-        try:
-            table = pyarrow.json.read_json(pa.BufferReader(data))
-            if table.num_rows > 1 or not all(pa.types.is_nested(kind) for kind in table.schema.types):
-                return _standard_table(table.columns, table.column_names)
-            raise InputError('Line 1: expected one object for each row, such as {"x": 1.5, "y": 2}.')
-        except pa.ArrowInvalid:
-            pass  # a broken line, which is named below, or a column of both numbers and text
     whole = re.match(rb"\s*\[\s*[{\[]", data)
+    if not whole and (table := _regular_json(data, max_bytes)) is not None:
+        if table.num_rows == 1 and all(pa.types.is_nested(kind) for kind in table.schema.types):
+            raise InputError('Line 1: expected one object for each row, such as {"x": 1.5, "y": 2}.')
+        return _standard_table(table.columns, table.column_names)
     pieces = [data] if whole else data.splitlines()
     rows = [_json_value(piece, line) for line, piece in enumerate(pieces, 1) if piece.strip()]
     records = [_record(row, number) for number, row in enumerate(rows[0] if whole else rows, 1)]
     names = list(dict.fromkeys(name for record in records for name in record))
+    check_width(len(names))
+    check_size(8 * len(names) * len(records), max_bytes, unpacked=True)
     return _standard_table([_json_column([record.get(name) for record in records]) for name in names], names)
+
+
+def _regular_json(data: bytes, max_bytes: int) -> pa.Table | None:
+    """Objects that keep to the keys and types of the first few, parsed on all cores; otherwise None."""
+    from pyarrow.json import ParseOptions, read_json
+
+    try:
+        schema = read_json(pa.BufferReader(b"".join(islice(io.BytesIO(data), 200)))).schema
+        check_width(len(schema))
+        check_size(8 * len(schema) * data.count(b"\n"), max_bytes, unpacked=True)
+        options = ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+        return read_json(pa.BufferReader(data), parse_options=options)
+    except pa.ArrowException:
+        return None
 
 
 def _json_value(text: bytes, line: int) -> Any:

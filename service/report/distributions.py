@@ -143,10 +143,10 @@ def _clusters(scene: Scene, part: Part, pair: list[int], axes: Axes) -> None:
         outline = (directions * np.sqrt(radius * lengths.clip(0))) @ [np.cos(angles), np.sin(angles)]
         axes.plot(*(centre[:, None] + outline), color=colour(k))
         axes.plot(*centre, "X", color=colour(k), mec="white", ms=10)
-    for values, column, limit in zip((x, y), pair, (axes.set_xlim, axes.set_ylim), strict=True):
+    for values, column, axis in zip((x, y), pair, ("xlim", "ylim"), strict=True):
         low, high = _view(values[np.isfinite(values)], np.array(part["means"])[:, column], margin=0.2)
-        drawn = limit(auto=None)
-        limit(max(drawn[0], low), min(drawn[1], high))
+        drawn = getattr(axes, f"get_{axis}")()
+        axes.set(**{axis: (max(drawn[0], low), min(drawn[1], high))})
     axes.set(title=f"Clusters, with {COVERAGE:.0%} ellipses", xlabel=label(names[0]), ylabel=label(names[1]))
 
 

@@ -44,6 +44,10 @@ def label(text: object, width: int = 32) -> str:
     return shown if len(shown) <= width else shown[: width - 1] + "…"
 
 
+def note(axes: Axes, text: str) -> None:
+    axes.text(1, 1.02, text, transform=axes.transAxes, ha="right", va="bottom", color=GREY, size=8)
+
+
 class Scene:
     def __init__(self, fit: "emcore.Fit", data: Any, spec: Mapping[str, Any]) -> None:
         self.fit, self.spec = fit, spec
@@ -75,8 +79,7 @@ class Scene:
         """Draws the rows, or a sample of them, in their components' colours, and returns those drawn."""
         rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y) & (self.weights > 0))
         if len(rows) > MAX_POINTS:
-            note = f"{MAX_POINTS:,} of {len(rows):,} rows shown"
-            axes.text(1, 0.01, note, transform=axes.transAxes, ha="right", va="bottom", color=GREY, size=8)
+            note(axes, f"{MAX_POINTS:,} of {len(rows):,} rows shown")
             rows = np.random.default_rng(0).choice(rows, MAX_POINTS, replace=False)
         few = len(rows) < 600
         shades = colours(self.predictions.component[rows])

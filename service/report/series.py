@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from service.report.estimates import outcomes
-from service.report.scene import INK, Panel, Scene, colour, colours, label
+from service.report.scene import INK, Panel, Scene, colour, colours, label, note
 
 MAX_BINS = 1200  # about one a pixel
 MAX_COLUMNS = 2
@@ -64,6 +64,7 @@ def _shaded(scene: Scene, timeline: Timeline, name: str, axes: Axes) -> None:
         seen = timeline.reduce(np.add, np.isfinite(values).astype(int))
         sums = timeline.reduce(np.add, np.nan_to_num(values))
         axes.plot(timeline.x, sums / np.where(seen, seen, np.nan), color=INK, lw=0.9)
+        note(axes, f"mean and range of every {len(values) / MAX_BINS:,.0f} rows")
     counts = np.array(
         [timeline.reduce(np.add, (component == k).astype(int)) for k in range(scene.components)]
     )

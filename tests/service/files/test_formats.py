@@ -75,6 +75,12 @@ def test_npy(read):
         read(saved(np.save, np.ones((2, 2, 2))))
 
 
+def test_a_table_on_its_side_is_refused(read):
+    for content in (saved(np.save, np.ones((1, 200_000), "u1")), "1," * 200_000):
+        with pytest.raises(InputError, match="a row of its own"):
+            read(content)
+
+
 def test_pickles_are_never_loaded(read):
     for content in (saved(np.save, np.array([{}], object)), pickle.dumps([1.5])):
         with pytest.raises(InputError, match="pickle"):
@@ -109,6 +115,7 @@ def test_json_lines_name_a_broken_line_and_keep_a_faulty_cell(read):
     with pytest.raises(InputError, match="Line 2 is not valid JSON"):
         read('{"x": 1}\n{"x": }\n')
     assert read('{"x": 1.5}\n{"x": "oops"}\n') == {"x": ["1.5", "oops"]}
+    assert read('{"x": 1}\n' * 300 + '{"x": 1.5, "late": 2}\n')["late"][-2:] == [None, 2]
     assert read("[1, 2]\n[3, 4]\n") == {"x0": [1, 3], "x1": [2, 4]}
 
 
@@ -144,6 +151,7 @@ def far_off_cell():
         pytest.param(parquet({"x": np.zeros(100_000)}), id="parquet runs"),
         pytest.param(parquet({"x": ["a" * 1000] * 1000}), id="parquet dictionary"),
         pytest.param(workbook(data=[["a" * 30_000 + str(n)] for n in range(10)]), id="xlsx"),
+        pytest.param("".join(f'{{"k{n}":1}}\n' for n in range(1000)), id="json keys"),
         pytest.param(far_off_cell(), id="xlsx grid"),
     ],
 )
