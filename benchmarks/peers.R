@@ -1,0 +1,63 @@
+# Called by r_peers.py: Rscript peers.R PACKAGE TASK SETTINGS MATRIX_FILE ...
+
+arguments <- commandArgs(trailingOnly = TRUE)
+if (!suppressMessages(require(arguments[1], character.only = TRUE, quietly = TRUE))) quit(status = 3)
+settings <- strsplit(arguments[3], ",")[[1]]
+matrices <- lapply(arguments[-(1:3)], function(file) {
+  numbers <- readBin(file, "double", file.size(file) / 8)
+  matrix(numbers[-(1:2)], numbers[1], numbers[2])
+})
+x <- matrices[[1]]
+set.seed(1)
+
+best_of <- function(call) {
+  best <- Inf
+  began <- as.numeric(Sys.time())
+  repeat {
+    start <- as.numeric(Sys.time())
+    answer <- call()
+    now <- as.numeric(Sys.time())
+    best <- min(best, now - start)
+    if (now - began > 0.3) return(c(best, answer))
+  }
+}
+
+# run(n) gives the log-likelihood and the iterations done, which are fewer if nothing changes any more.
+per_iteration <- function(run) {
+  short <- best_of(function() run(1))
+  long <- best_of(function() run(as.integer(settings[1])))
+  stopifnot(long[1] > short[1])
+  c((long[1] - short[1]) / (long[3] - short[3]), long[2:3])
+}
+
+mclust_iteration <- function() per_iteration(function(n) {
+  fit <- me(x, settings[2], matrices[[2]], control = emControl(tol = c(0, 0), itmax = c(n, n)))
+  c(fit$loglik, abs(attr(fit, "info")[["iterations"]]))
+})
+
+flexmix_iteration <- function() {
+  frame <- as.data.frame(x)
+  per_iteration(function(n) {
+    control <- list(iter.max = n, tolerance = 0, minprior = 0)
+    fit <- if (settings[2] == "poisson") {
+      flexmix(x ~ 1, cluster = matrices[[2]], model = FLXMCmvpois(), control = control)
+    } else {
+      flexmix(V1 ~ ., frame, cluster = matrices[[2]], control = control)
+    }
+    c(fit@logLik, fit@iter)
+  })
+}
+
+mclust_fit <- function() best_of(function() {
+  components <- as.integer(settings[1]):as.integer(settings[2])
+  fit <- Mclust(x, G = components, modelNames = settings[-(1:2)], verbose = FALSE)
+  c(fit$loglik, -fit$bic)
+})
+
+flexmix_fit <- function() {
+  frame <- as.data.frame(x)
+  counts <- as.integer(settings)
+  best_of(function() stepFlexmix(V1 ~ ., data = frame, k = counts[1], nrep = counts[2], verbose = FALSE)@logLik)
+}
+
+cat(sprintf("%.17g", get(arguments[2])()))
