@@ -25,7 +25,7 @@ def blocks(page, language):
             "http.md",
             "sh",
             ["bash", "-euo", "pipefail", "-c"],
-            ['"status":"succeeded"', '"component":[0,1]', "row,", '"lower"'],
+            ['"status":"succeeded"', '"component":[0,1]', "probability_0", '"lower"'],
         ),
         ("integration.md", "python", [sys.executable, "-c"], ["means", "polled", "final status: succeeded"]),
     ],

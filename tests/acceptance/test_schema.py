@@ -19,7 +19,7 @@ include-path-regex = "^/v1/jobs/.id./"
 parameters = { "path.id" = "%s" }
 """
 GENERATED = settings(
-    max_examples=150, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+    max_examples=300, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )
 
 
@@ -151,3 +151,53 @@ def test_any_spec_is_refused_or_ends_with_an_answer(scratch, model, extras, edit
     if job["status"] == "succeeded":
         assert scratch.http.get(f"{path}/predictions").status_code == 200
         assert scratch.http.post(f"{path}/forecast", json={"steps": 2}).status_code in (200, 422)
+
+
+anything = st.recursive(
+    cells | st.sampled_from([0, 1, -1, 0.5]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=2),
+    max_leaves=4,
+)
+SERIES_MODELS = [
+    {"type": "regression", "target": "y", "lags": {"y": 2}, "switching": "markov"},
+    {"type": "mixed", "switching": {"type": "markov", "predictors": ["n"]}},
+    {"type": "student_t", "columns": ["y", "u"], "switching": "markov"},
+]
+
+
+@pytest.fixture(scope="module")
+def series_jobs(scratch):
+    base = {"data": {"columns": COLUMNS}, "sequence": "series", "starts": 1, "max_iterations": 10}
+    specs = [base | {"model": model | {"components": 2}} for model in SERIES_MODELS]
+    return [(spec, jobs.fitted(scratch.http, spec)) for spec in specs]
+
+
+def altered(draw, value):
+    """`value` with one part, at any depth, replaced by anything."""
+    if not isinstance(value, dict | list) or not value or draw(st.integers(0, 5)) == 5:
+        return draw(anything)
+    part = draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+    copy = value.copy()
+    copy[part] = altered(draw, value[part])
+    return copy
+
+
+@GENERATED
+@given(st.data())
+def test_any_altered_init_state_or_new_data_gets_an_answer(scratch, series_jobs, data):
+    spec, job = series_jobs[data.draw(st.integers(0, len(series_jobs) - 1))]
+    path, result = f"/v1/jobs/{job['id']}", job["result"]
+    new = {
+        "data": {"columns": {name: cells[:3] for name, cells in COLUMNS.items()}},
+        "state": result["state"],
+    }
+    route, fixed, body = [
+        ("/v1/jobs", spec, {"init": result["parameters"]}),
+        (f"{path}/predict", {}, new),
+        (f"{path}/forecast", {"steps": 3}, new | {"series": "p"}),
+    ][data.draw(st.integers(0, 2))]
+    field = data.draw(st.sampled_from(list(body)))
+    content = json.dumps(fixed | body | {field: altered(data.draw, body[field])})
+    reply = scratch.http.post(route, content=content, headers=jobs.WAIT)
+    assert reply.status_code in (200, 422), content
+    assert (reply.json().get("error") or {}).get("code") in (None, "fit_failed"), content
