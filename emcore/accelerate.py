@@ -13,6 +13,8 @@ from emcore.arrays import Array
 Memory = dict[str, Any]
 Method = Callable[[Memory, Array, Array], Array | None]
 _ANDERSON_DEPTH = 10
+_BFGS_DEPTH = 60
+_DAMPING = 0.2
 
 
 def _two_steps(memory: Memory, current: Array, mapped: Array) -> tuple[Array, Array, Array] | None:
@@ -61,8 +63,46 @@ def anderson(memory: Memory, current: Array, mapped: Array) -> Array | None:
     return mapped - mixing @ np.diff(images, axis=0)
 
 
+def _correction(terms: list[Array], vector: Array) -> Array:
+    """S·vector, where S = Σ u·vᵀ + v·uᵀ over the pairs (u, v)."""
+    if not terms:
+        return np.zeros(len(vector))
+    pairs = np.array(terms)
+    return np.einsum("mp,mpn->n", (pairs @ vector)[:, ::-1], pairs)
+
+
+def quasi_newton(memory: Memory, current: Array, mapped: Array, score: Array) -> Array | None:
+    """BFGS that starts from EM, after Jamshidian and Jennrich's QN2.
+
+    EM's step is about A·score, with A the inverse of the complete data's information. Newton's is
+    (A + S)·score, and BFGS learns S: the few directions in which EM crawls.
+    """
+    step, terms = mapped - current, memory.get("terms", [])
+    if "last" in memory:
+        before, old_step, old_score, old_direction = memory["last"]
+        s, y = current - before, old_score - score
+        hy = old_step - step + _correction(terms, y)
+        slope, rise = float(s @ old_score), float(old_direction @ old_score)
+        if slope > 0 and rise > 0:
+            # Powell's damping: where the likelihood is flat or convex, the step grows by a bounded factor.
+            lift = max(_DAMPING * slope**2 / rise - float(s @ y), 0.0) / slope
+            y, hy = y + lift * old_score, hy + lift * old_direction
+            curvature = float(s @ y)
+            terms = [*terms, np.array([s / curvature, (1 + float(y @ hy) / curvature) / 2 * s - hy])]
+    direction = step + _correction(terms, score)
+    if len(terms) > _BFGS_DEPTH or not direction @ score >= 0.1 * (step @ score):
+        terms, direction = [], step
+    memory["terms"], memory["last"] = terms, [current, step, score, direction]
+    trust = memory.get("trust", 1.0)
+    memory["trust"] = min(2 * trust, 1.0)
+    trust *= min(1.0, max(1.0, float(np.abs(current).max()) / 2) / (float(np.abs(direction).max()) + 1e-300))
+    return mapped + trust * (direction - step) if terms else None
+
+
 def rejected(memory: Memory) -> None:
     """After a proposal that lost, be more modest."""
+    if "trust" in memory:
+        memory["trust"] /= 8
     if "length" in memory:
         memory["reach"] = max(2.0, memory["length"] / 4)
     for history in ("images", "steps"):

@@ -31,6 +31,10 @@ class Problem(ABC):
     @abstractmethod
     def unpack(self, vector: Array) -> Any: ...
 
+    def score(self, statistics: Any, parameters: Any, vector: Array) -> Array | None:
+        """The log-likelihood's gradient at the packed `vector`, if the problem knows it."""
+        return None
+
     def slack(self, statistics: Any, parameters: Any) -> float:
         """What a full M-step would gain, where `maximize` takes a partial one."""
         return 0.0
@@ -49,11 +53,12 @@ class Rule:
     max_iterations: int
     acceleration: str | None = None
     only_when_slow: bool = False
+    plain_at_first: int = 0  # iterations, if acceleration is only for slow runs
 
     @classmethod
     def of(cls, steering: Steering, solver: str = "auto") -> "Rule":
         """`auto` accelerates the solvers `auto` and `aa-do-em` once they prove slow, and no others."""
-        automatic = {"auto": "squarem", "aa-do-em": "anderson"}.get(solver)
+        automatic = {"auto": "auto", "aa-do-em": "anderson"}.get(solver)
         method = {"auto": automatic, "none": None}.get(steering.acceleration, steering.acceleration)
         return cls(steering.tolerance, steering.max_iterations, method, steering.acceleration == "auto")
 
@@ -100,9 +105,8 @@ class Driver:
         run, rule = self.run, self.rule
         mapped = self.problem.maximize(self.statistics, run.parameters)
         if run.memory is None and rule.acceleration:
-            run.memory = (
-                {} if not rule.only_when_slow or stopping.is_slow(run.trace, rule.tolerance) else None
-            )
+            slow = run.iterations >= rule.plain_at_first and stopping.is_slow(run.trace, rule.tolerance)
+            run.memory = {} if slow or not rule.only_when_slow else None
         settled = run.memory is not None and stopping.accelerated_steps_settled(run.trace, rule.tolerance)
         checking = rule.tolerance > 0 and run.iterations >= run.next_check
         if run.memory is not None and not (settled and checking) and self._extrapolate(run.memory, mapped):
@@ -133,11 +137,18 @@ class Driver:
         run.trace.append(run.log_likelihood)
         return False
 
+    def _propose(self, memory: accelerate.Memory, current: Array, mapped: Array) -> Array | None:
+        if self.rule.acceleration in accelerate.METHODS:
+            return accelerate.METHODS[self.rule.acceleration](memory, current, mapped)
+        score = self.problem.score(self.statistics, self.run.parameters, current)
+        if score is None:
+            return accelerate.squarem(memory, current, mapped)
+        return accelerate.quasi_newton(memory, current, mapped, score)
+
     def _extrapolate(self, memory: accelerate.Memory, mapped: Any) -> bool:
         problem, run = self.problem, self.run
         try:
-            method = accelerate.METHODS[str(self.rule.acceleration)]
-            proposal = method(memory, problem.pack(run.parameters), problem.pack(mapped))
+            proposal = self._propose(memory, problem.pack(run.parameters), problem.pack(mapped))
             if proposal is None:
                 return False
             parameters, statistics, log_likelihood = self._evaluate(problem.unpack(proposal))

@@ -58,6 +58,9 @@ def _repeats(structure: Covariance, direction: Array, residuals: Array, weights:
 
 
 def _is_narrow(structure: Covariance, covariances: Array, k: int) -> bool:
+    if structure.diagonal:
+        variances = np.einsum("kii->ki", covariances)
+        return bool((variances[k] / variances).min() < _NARROW**2)
     whiteners = structure.whiten(covariances)[0]
     relative = whiteners @ covariances[k] @ whiteners.transpose(0, 2, 1)
     return bool(np.linalg.eigvalsh(relative).min() < _NARROW**2)

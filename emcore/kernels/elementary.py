@@ -1,4 +1,7 @@
-"""exp and log on vectors, to within a few units in the last place. Numba's own do not vectorise."""
+"""exp and log on vectors, to within a few units in the last place. Numba's own do not vectorise.
+
+Both pass NaN on, which work on a float's bits would otherwise turn into some number.
+"""
 
 import math
 
@@ -27,7 +30,7 @@ def exp(x: Vector, least: float) -> Vector:
     series = r * _EXP_TOP[0] + _EXP_TOP[1]
     for coefficient in _EXP_SERIES:
         series = series * r + coefficient
-    return if_less(x, least, 0.0, add_to_exponent(series, rounded))
+    return if_less(x, least, 0.0, series * add_to_exponent(1.0, rounded))
 
 
 @inline
@@ -40,4 +43,4 @@ def log(x: Vector) -> Vector:
     series = square * (2 / 21) + 2 / 19
     for coefficient in _ATANH_SERIES:
         series = series * square + coefficient
-    return series * s + n * math.log(2.0)
+    return series * s + (n * math.log(2.0) + 0.0 * x)

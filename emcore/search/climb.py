@@ -30,6 +30,9 @@ class ModelProblem(Problem):
     def unpack(self, vector: Array) -> Parameters:
         return self.model.space.unpack(vector)
 
+    def score(self, statistics: Statistics, parameters: Parameters, vector: Array) -> Array:
+        return self.model.space.score(vector, self.model.gradients(statistics, parameters))
+
     def slack(self, statistics: Statistics, parameters: Parameters) -> float:
         return self.model.emission.slack(statistics.emission, parameters)
 

@@ -7,6 +7,7 @@ from emcore.data.rows import Rows
 from emcore.kernels.kmeans import kmeans
 
 Random = np.random.Generator
+_MOST_AXES = 48
 
 
 def centred(features: Array, weights: Array) -> Array:
@@ -20,13 +21,18 @@ def winsorised(features: Array, weights: Array) -> Array:
     return clipped / np.sqrt(clipped**2 @ weights / weights.sum() + 1e-30)[:, None]
 
 
-def principal_axes(features: Array, weights: Array) -> tuple[Array, Array]:
-    """The features turned onto their axes and scaled to variance 1, the widest last; and the widths."""
+def principal_axes(features: Array, weights: Array) -> Array:
+    """The features turned onto their axes and scaled to variance 1, the widest last."""
     offsets = centred(features, weights)
+    if len(offsets) > _MOST_AXES:  # keep about the widest, by two steps of the power method
+        basis = np.random.default_rng(0).standard_normal((len(offsets), _MOST_AXES // 2))
+        for _ in range(2):
+            basis = np.linalg.qr(offsets @ (basis.T @ offsets * weights).T)[0]
+        offsets = basis.T @ offsets
     variances, axes = np.linalg.eigh((offsets * weights) @ offsets.T / weights.sum())
     kept = variances >= 1e-12 * variances[-1]
     widths = np.sqrt(np.maximum(variances[kept], 1e-200))
-    return (axes[:, kept] / widths).T @ offsets, widths
+    return (axes[:, kept] / widths).T @ offsets
 
 
 def clusters(features: Array, weights: Array, count: int, rng: Random, rounds: int = 10) -> Array:

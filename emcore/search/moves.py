@@ -3,6 +3,7 @@ where one does two (Ueda, Nakano, Ghahramani and Hinton 2000)."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from emcore.search.geometry import (
     smoothed_in_time,
 )
 
-_MOST_LINES = 64
 _FEW_ROWS = 5
 
 
@@ -27,7 +27,7 @@ class Moves:
 
     def __init__(self, model: Model, parameters: Parameters) -> None:
         self.model, self.parameters = model, parameters
-        self.responsibilities, self._row_terms = model.posterior(parameters)
+        self.responsibilities, self.row_terms = model.posterior(parameters)
         products = self.responsibilities @ self.responsibilities.T
         norms = np.sqrt(np.diag(products)) + 1e-100
         overlap = products / np.outer(norms, norms) + 0.1 / (1 + np.minimum.outer(norms, norms) ** 2)
@@ -48,7 +48,7 @@ class Moves:
             self._cuts.insert(2, self._in_time)
 
     def _axes(self, own: Array, k: int) -> Array:
-        return principal_axes(self.model.emission.deviations(self.parameters, k, own), own)[0][-_MOST_LINES:]
+        return principal_axes(self.model.emission.deviations(self.parameters, k, own), own)
 
     def _widest_axis(self, own: Array, k: int, rng: Random) -> Array:
         return own * (self._axes(own, k)[-1] > 0)
@@ -59,7 +59,8 @@ class Moves:
         weighted = axes * (own * (axes**2).sum(axis=0))
         directions = np.array([np.linalg.eigh(weighted @ axes.T)[1][:, 0], weighted.sum(axis=1)])
         lines = directions @ axes / (np.linalg.norm(directions, axis=1, keepdims=True) + 1e-100)
-        third, fourth = (lines**3 @ own / own.sum(), lines**4 @ own / own.sum())
+        squares = lines * lines
+        third, fourth = (squares * lines) @ own / own.sum(), (squares * squares) @ own / own.sum()
         return clusters(lines[(fourth - third**2).argmin()][None], own, 2, rng)[0]
 
     def _any_axis(self, own: Array, k: int, rng: Random) -> Array:
@@ -75,7 +76,7 @@ class Moves:
         return clusters(smoothed_in_time(lines, self.model.rows, int(rng.integers(1, 10))), own, 2, rng)[0]
 
     def _core(self, own: Array, k: int, rng: Random) -> Array:
-        return slices(-self._row_terms, own, rng.uniform(0.3, 0.8, 1))[0]
+        return slices(-self.row_terms, own, rng.uniform(0.3, 0.8, 1))[0]
 
     def _spot_size(self, own: Array, rng: Random) -> int:
         fewest = 6 + 2 * len(self.model.emission.features())
@@ -86,28 +87,51 @@ class Moves:
         features, size = self.model.emission.features(), self._spot_size(own, rng)
         spots = [neighbourhood(features, own, seed, size) for seed in draw_rows(own, 12, rng)]
         expected = [
-            len(features) / 2 * np.log(radius + 1e-100) + spot @ self._row_terms / spot.sum()
+            len(features) / 2 * np.log(radius + 1e-100) + spot @ self.row_terms / spot.sum()
             for spot, radius in spots
         ]
         return spots[int(np.argmin(expected))][0]
 
     def _worst_rows(self, own: Array, k: int, rng: Random) -> Array:
-        worst = slices(self._row_terms, own, np.array([0.05]))[0]
+        worst = slices(self.row_terms, own, np.array([0.05]))[0]
         seed = draw_rows(worst if worst.any() else own, 1, rng)[0]
         return neighbourhood(self.model.emission.features(), own, seed, self._spot_size(own, rng))[0]
 
+    def _piece(self, own: Array, parent: int, cut: int, rng: Random) -> Array:
+        """Part of a line of responsibilities, which comes from the component `parent`."""
+        return np.minimum(
+            self._cuts[cut % len(self._cuts)](own + 1e-12 * self.model.rows.weights, parent, rng), own
+        )
+
     def _split(self, lines: Array, k: int, parent: int, cut: int, rng: Random) -> Array:
-        """With a piece of line k, which comes from the component `parent`, as one more line."""
-        own = lines[k] + 1e-12 * self.model.rows.weights
-        lines = np.concatenate([lines, self._cuts[cut % len(self._cuts)](own, parent, rng)[None]])
-        lines[k] = own - lines[-1]
+        """With a piece of line k as one more line."""
+        lines = np.concatenate([lines, self._piece(lines[k], parent, cut, rng)[None]])
+        lines[k] -= lines[-1]
         return lines
 
-    def grown(self, k: int, cut: int, rng: Random) -> Parameters:
-        """For a model with one more component."""
-        larger = replace(self.model, components=self.model.components + 1)
-        near = self.model.emission_part(self.parameters, [*range(self.model.components), k])
-        return larger.start(self._split(self.responsibilities, k, k, cut, rng), near)
+    def _start(self, lines: Array, parents: list[int]) -> Parameters:
+        """For a model with a component for each line, each near its parent."""
+        model = replace(self.model, components=len(lines))
+        return model.start(lines, self.model.emission_part(self.parameters, parents))
+
+    def grown(self, k: int, rng: Random) -> Parameters:
+        """With component k split."""
+        lines = self._split(self.responsibilities, k, k, int(rng.integers(2)), rng)
+        return self._start(lines, [*range(self.model.components), k])
+
+    def halved(self, cut: int) -> Parameters:
+        """With every component split."""
+        rng = np.random.default_rng(0)
+        pieces = np.array([self._piece(own, k, cut, rng) for k, own in enumerate(self.responsibilities)])
+        return self._start(
+            np.concatenate([self.responsibilities - pieces, pieces]), 2 * [*range(len(pieces))]
+        )
+
+    def merged(self, pair: tuple[int, int]) -> Parameters:
+        lines = self.responsibilities.copy()
+        lines[pair[0]] += lines[pair[1]]
+        parents = [k for k in range(len(lines)) if k != pair[1]]
+        return self._start(lines[parents], parents)
 
     def moved(self, pair: tuple[int, int], k: int, cut: int, rng: Random) -> Parameters:
         """Merge the pair, and split component k, which may be the merged one. The new piece comes last."""
@@ -122,7 +146,27 @@ class Moves:
         lines = self._split(lines, parents.index(k), k, cut, rng)
         if outliers:
             lines[-1 if k == kept and rng.random() < 0.5 else parents.index(kept)] += strays
-        return self.model.start(lines, self.model.emission_part(self.parameters, [*parents, k]))
+        return self._start(lines, [*parents, k])
+
+    @cached_property
+    def _strays(self) -> Array:
+        """The weights of the rows that fit far worse than the bulk of the badly fitting ones."""
+        weights = self.model.rows.weights
+        plain = self.row_terms[weights >= min(weights.max(), 1.0)]
+        low, middle = np.quantile(plain, [0.02, 0.5])
+        return weights * (self.row_terms < low - 1.5 * (middle - low))
+
+    def has_strays(self) -> bool:
+        return np.count_nonzero(self._strays) >= 2 * _FEW_ROWS
+
+    def adopting(self, pair: tuple[int, int], rng: Random) -> Parameters:
+        """Merge the pair, and give the spare component to the largest cluster of strays."""
+        groups = clusters(self.model.emission.features(), self._strays, int(rng.integers(1, 4)), rng)
+        piece = groups[np.count_nonzero(groups, axis=1).argmax()]
+        lines = self.responsibilities * (piece == 0)
+        lines[pair[0]] += lines[pair[1]]
+        lines[pair[1]] = piece
+        return self._start(lines, [*range(len(lines))])
 
     def parted(self, pair: tuple[int, int], cut: int) -> Parameters:
         """With two twins merged and split anew, every component in its old place."""

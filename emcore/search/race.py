@@ -120,7 +120,7 @@ class Race:
 
     def heat(self, runners: list[Runner], count: int) -> list[Runner]:
         """Take the leading third further, and finish the best `count`. Returns all, as far as they got."""
-        leaders = self.leaders(runners, max(3, len(runners) // 3))
+        leaders = self.leaders(runners, max(3, len(runners) // 3) if self.budget > 0 else 1)
         runners = [self.advance(runner, 3 * SPRINT) if runner in leaders else runner for runner in runners]
         self.finish(runners, count)
         return runners
@@ -137,6 +137,16 @@ class Race:
             count -= not done.collapsed
             if leader.collapsed or (self.budget <= 0 and not self.best.collapsed) or self.budget < -1:
                 break
+
+    def contenders(self, count: int, gap: float) -> list[Runner]:
+        """The best finished run, and other optima within `gap` of it."""
+        best, *others = self.leaders(self.finished, count)
+        close = [runner for runner in others if runner.run.log_likelihood > best.run.log_likelihood - gap]
+        return [best, *(runner for runner in close if not self.agree(runner, best, 0.2))]
+
+    @property
+    def has_fit(self) -> bool:
+        return any(isfinite(runner.run.log_likelihood) for runner in self.finished)
 
     @property
     def best(self) -> Runner:

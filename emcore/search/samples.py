@@ -3,6 +3,7 @@
 import numpy as np
 
 from emcore.arrays import Array, Parameters
+from emcore.data.rows import Rows
 from emcore.model import Model
 from emcore.search.geometry import Random
 
@@ -10,36 +11,46 @@ _GROWTH = 6
 _STRETCH = 256
 
 
-def sample_sizes(model: Model) -> list[int]:
-    """Ascending, and empty where the data is small enough to search whole."""
-    first = max(4000, 500 * model.components, 10 * model.space.free)
-    return [size for size in (first, first * _GROWTH) if 2 * size < model.rows.effective]
-
-
-def _stretches(model: Model, size: int, rng: Random) -> Array:
-    """For a chain: stretches spread evenly over time, each from a row that counts."""
-    rows = model.rows
-    counted = np.flatnonzero(rows.weights[rows.slots])
-    number = -(-size // _STRETCH)
-    firsts = counted[((np.arange(number) + rng.random(number)) / number * len(counted)).astype(np.intp)]
-    return np.unique(np.minimum(firsts[:, None] + np.arange(_STRETCH), rows.count - 1))
+def sample_sizes(model: Model) -> tuple[int, int]:
+    """The first has ten rows for each parameter, but a covariance matrix needs no more than 25 a column."""
+    for_each = min(10 * model.space.free // model.components, 25 * model.rows.breadth + 500)
+    first = max(4000, model.components * max(200, for_each))
+    return first, first * _GROWTH
 
 
 def subsample(model: Model, size: int, rng: Random, fitted: Parameters | None) -> Model:
-    """Of independent rows, those that `fitted` explains worst are all taken, each with a small weight.
+    """The model on about `size` rows, or itself if it has not many more.
 
-    A rare group that an earlier sample missed is then there to be found, and still counts for what it is.
+    The rows that `fitted` explains worst are all taken, so that a rare group is there to be found.
     """
     rows = model.rows
-    if rows.opens is not None:
-        return model.on(rows.subset(_stretches(model, size, rng)))
-    drawn = rng.choice(rows.count, min(rows.count, size * rows.count // rows.effective), replace=False)
-    if fitted is None:
-        return model.on(rows.subset(np.sort(drawn)))
-    terms = model.row_terms(fitted)[: rows.count]
-    terms[rows.weights[: rows.count] == 0] = np.inf
-    worst = np.flatnonzero(terms < np.quantile(terms[drawn], 0.05 * size / rows.count, method="higher"))[
-        :size
-    ]
+    if 2 * size >= rows.effective:
+        return model
+    terms = None
+    if fitted is not None:
+        terms = model.row_terms(fitted)
+        terms[rows.weights == 0] = np.inf
+        terms = terms[rows.slots]
+    return model.on((_scattered if rows.opens is None else _stretches)(rows, size, rng, terms))
+
+
+def _scattered(rows: Rows, size: int, rng: Random, terms: Array | None) -> Rows:
+    """The worst rows get a small weight, so that they still count for what they are."""
+    drawn = rng.choice(rows.count, size * rows.count // rows.effective, replace=False)
+    if terms is None:
+        return rows.subset(np.sort(drawn))
+    worst = np.argpartition(terms, size // 20)[: size // 20]
     chosen = np.union1d(drawn, worst)
-    return model.on(rows.subset(chosen, np.where(np.isin(chosen, worst), len(drawn) / rows.count, 1.0)))
+    return rows.subset(chosen, np.where(np.isin(chosen, worst), len(drawn) / rows.count, 1.0))
+
+
+def _stretches(rows: Rows, size: int, rng: Random, terms: Array | None) -> Rows:
+    """For a chain: stretches spread evenly over time, each from a row that counts, and the worst two."""
+    counted = np.flatnonzero(rows.weights[rows.slots])
+    number = -(-size // _STRETCH)
+    firsts = counted[((np.arange(number) + rng.random(number)) / number * len(counted)).astype(np.intp)]
+    if terms is not None:
+        misfit = np.minimum(terms - np.median(terms[firsts]), 0)
+        worst = np.add.reduceat(misfit, np.arange(0, rows.count, _STRETCH)).argsort()[:2]
+        firsts = np.append(firsts, worst * _STRETCH)
+    return rows.subset(np.unique(np.minimum(firsts[:, None] + np.arange(_STRETCH), rows.count - 1)))

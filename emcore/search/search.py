@@ -13,6 +13,7 @@ from emcore.journal import Journal, Label
 from emcore.model import Model
 from emcore.search.climb import ModelProblem
 from emcore.search.geometry import Random
+from emcore.search.improve import Improver
 from emcore.search.moves import Moves
 from emcore.search.race import SPRINT, Race, Runner
 from emcore.search.samples import sample_sizes, subsample
@@ -20,9 +21,7 @@ from emcore.search.starts import Starts
 
 _SCOUTS = 4
 _WAVES = 3  # and as many again while every fit has collapsed
-_ROWS_FOR_EACH_PARAMETER = 40  # with fewer, chance makes local optima that several starts can share
-_MOVE_SPRINT = 8
-_LEAST_BUDGET = 1.0
+_LEAST_BUDGET = 1.0  # estimated seconds
 
 
 @dataclass(frozen=True)
@@ -37,34 +36,20 @@ class Search:
 
     def run(self) -> Runner:
         """The winner, after its last run on all the data."""
-        sizes = sample_sizes(self.model)
-        sizes = sizes[:1] if self.starts == 1 or self.model.components == 1 else sizes
         rng = np.random.default_rng([self.seed, self.model.components, 1])
-        race = self._race(subsample(self.model, sizes[0], rng, None) if sizes else self.model, 1.0)
-        patience = self._open(race)
-        if not race.leaders(race.finished, 1):
-            raise FitError(
-                "No start gave a finite likelihood. Check the data for extreme values, or give `init`."
-            )
-        self._improve(race, patience)
-        for size in sizes[1:]:
-            larger = self._race(subsample(self.model, size, rng, race.best.run.parameters), 0.5)
-            self._carry(race, larger)
-            race = larger
-            self._improve(race, 1)
-        if sizes:
-            whole = self._race(self.model, 1.0)
-            contenders = self._contenders(race, 2, gap=3.0)
-            if len(contenders) == 1:
-                return self.conclude(
-                    Runner(self.journal.new_run(), Run(contenders[0].run.parameters), self.model)
-                )
-            entered = [whole.enter(partial(_given, runner.run.parameters), 4) for runner in contenders]
-            return self.conclude(whole.leaders(entered, 1)[0])
-        contenders = self._contenders(race, 3, gap=0.5)
-        if len(contenders) > 1 and self.rule.tolerance > 0:
-            contenders = [race.advance(_reopened(runner), 1000, self.rule) for runner in contenders]
-        return self.conclude(race.leaders(contenders, 1)[0])
+        first, second = sample_sizes(self.model)
+        race = self._race(subsample(self.model, first, rng, None), 1.0)
+        self._explore(race)
+        if not race.has_fit:
+            raise FitError("No start gave a finite likelihood. Check the data for extreme values.")
+        if race.model is not self.model and self.starts != 1 and self.model.components > 1:
+            race = self._refine(race, subsample(self.model, second, rng, race.best.run.parameters))
+        winner = self.conclude(self._best_on_all_rows(race))
+        # A fit can still collapse on its last stretch. The runners-up then get their turn.
+        for runner in race.leaders(race.finished, 4)[1:] if winner.collapsed else []:
+            if not (other := self.conclude(self._on_all_rows(runner))).collapsed:
+                return other
+        return winner
 
     def conclude(self, runner: Runner) -> Runner:
         """Take the run on to the user's tolerance, and show all of it as the final one."""
@@ -74,19 +59,24 @@ class Search:
         )
         if not np.isfinite(run.log_likelihood):
             raise FitError(
-                "The likelihood is not finite at the start. Check `init`, and the data for extreme values."
+                "The likelihood is not finite at the start. Check `init`, and the data's extremes."
             )
         return Runner(runner.number, run, self.model)
 
     def _race(self, model: Model, share: float) -> Race:
+        """On a subsample, optima a few nats apart differ by chance alone, so they count as the same."""
         scale = self.model.rows.observations / model.rows.observations
-        tolerance = max(self.rule.tolerance, 0.05 if model is self.model else 0.5)
-        budget = share * max(_LEAST_BUDGET, 30 * self.model.iteration_seconds)
-        return Race(model, replace(self.rule, tolerance=tolerance), self.journal, self.seed, scale, budget)
+        chance = 0.0 if model is self.model else max(0.5, min(model.space.free / model.components / 8, 10.0))
+        # On few rows an extrapolation costs as much as several iterations, so it must wait longer.
+        plain = 3 * SPRINT if model.iteration_seconds < 1e-4 else SPRINT
+        rule = replace(self.rule, tolerance=max(self.rule.tolerance, 0.05, chance), plain_at_first=plain)
+        passes = 20 * self.model.iteration_seconds + model.components**2 * model.iteration_seconds
+        return Race(model, rule, self.journal, self.seed, scale, max(share * _LEAST_BUDGET, passes))
 
-    def _open(self, race: Race) -> int:
-        """Race the starts. Returns how many fruitless rounds of moves the problem then deserves."""
-        model, plain, tamed = race.model, Starts(race.model), Starts(race.model, tamed=True)
+    def _explore(self, race: Race) -> None:
+        """Ever more effort, until the best fit is conclusive or more starts and moves bring nothing."""
+        model, improver = race.model, Improver(race)
+        plain, tamed = Starts(model), Starts(model, tamed=True)
 
         def enter(index: int, starts: Starts = plain) -> Runner:
             def start(own: Model, rng: Random) -> Parameters:
@@ -94,35 +84,38 @@ class Search:
 
             return race.enter(start, SPRINT, pooled=index % 2 == 1 and starts is plain)
 
-        single = model.components == 1 and model.emission.spec.type != "nonlinear"
-        runners = [enter(index) for index in range(1 if single else self.starts or _SCOUTS)]
-        if len(runners) == 1:
+        runners = [enter(0)]
+        convex = model.emission.spec.type != "nonlinear"  # given the responsibilities
+        if self.starts == 1 or (model.components == 1 and convex):
             race.finished += runners
-            return 0
+            return
         if self.starts is not None:
-            race.heat(runners + self._from_relatives(race), 3)
-            return 2
-        plenty = model.rows.count >= _ROWS_FOR_EACH_PARAMETER * model.space.free
-        if _agreed(race, runners, clarity=0.9 if plenty else 0.98):
-            race.finish(runners + self._from_relatives(race), 1)
-            return 0 if model.components <= 2 and not model.emission.needs(model.emission.spec).inputs else 1
-        runners = [race.advance(runner, 3 * SPRINT) for runner in runners]
-        if plenty and _agreed(race, runners, clarity=0.7):
-            race.finish(runners + self._from_relatives(race), 1)
-            return 1
-        spare, drawn = 0.5 * race.budget, len(runners)
-        fresh = self._from_relatives(race)
+            race.heat([*runners, *map(enter, range(1, self.starts)), *self._from_relatives(race)], 3)
+            improver.improve(2)
+            return
+        if convex and runners[0].run.converged:
+            race.finished += runners
+            if improver.is_done():
+                return
+        while len(runners) < (_SCOUTS if race.budget > 0 else 2):
+            runners.append(enter(len(runners)))
+        drawn, runners = len(runners), runners + self._from_relatives(race)
+        race.finish(runners, 1)
+        improver.repair()
+        spare = 0.5 * race.budget
         for wave in range(1, 2 * _WAVES + 1):
+            if (convex or wave > 1) and improver.is_done():
+                return
+            fresh = []
             while drawn < _SCOUTS + wave * (8 + 2 * model.components) and race.budget > spare:
                 fresh.append(enter(drawn, tamed if wave not in (1, 3) or drawn % 4 == 0 else plain))
                 drawn += 1
             runners = race.heat(runners + fresh, 3) if wave == 1 else runners + race.heat(fresh, 2)
-            fresh, sound = [], [best for best in race.leaders(race.finished, 1) if not best.collapsed]
-            if sound and _hits(race, sound[0], runners) >= 3:
-                return 2
-            if sound and wave >= _WAVES:
+            sound = race.has_fit and not race.best.collapsed
+            agreed = sound and sum(race.agree(race.best, runner, 4) for runner in runners) >= 3
+            if agreed or (sound and wave >= _WAVES):
                 break
-        return 4
+        improver.improve(2 if agreed else 4)
 
     def _from_relatives(self, race: Race) -> list[Runner]:
         entered = []
@@ -132,74 +125,38 @@ class Search:
             if model.components == race.model.components:
                 near = model.emission_part(relative.run.parameters, np.arange(model.components))
                 entered.append(race.enter(partial(_restarted, moves, near), SPRINT))
-                continue
-            for k, cut in np.ndindex(model.components, 2):
-                entered.append(race.enter(partial(_grown, moves, k, cut), SPRINT))
+            else:
+                entered += [race.enter(partial(_grown, moves, k), SPRINT) for k in range(model.components)]
         return entered
 
-    def _improve(self, race: Race, patience: int) -> None:
-        """Rounds of moves, until `patience` of them in a row bring nothing."""
-        components, failures, hopeful = race.model.components, 0, patience > 1
-        while components > 1 and failures < patience and race.budget > 0:
-            best = race.best
-            if not best.run.converged and best.run.iterations >= self.rule.max_iterations:
-                return
-            moves, runners = Moves(race.model, best.run.parameters), []
-            for index in range(max(2 * components, 6) if hopeful or components == 2 else components):
-                if race.budget > 0:
-                    runners.append(race.enter(partial(_moved, moves, index, failures), _MOVE_SPRINT))
-            # Many moves lead straight back. They must not crowd out those that are on their way elsewhere.
-            leaders = race.leaders([runner for runner in runners if not race.agree(runner, best, 2)], 3)
-            if hopeful:
-                race.finish([race.advance(runner, 3 * _MOVE_SPRINT) for runner in leaders], 2)
-            else:
-                race.finish([runner for runner in leaders if runner.beats(best)], 1)
-            failures += 1
-            if race.best.beats(best, race.rule.tolerance):
-                failures, patience, hopeful = 0, max(patience, 2), True
+    def _refine(self, smaller: Race, model: Model) -> Race:
+        """Carry the leaders over to more rows, which may rank them anew and show what fewer hid."""
+        race = self._race(model, 0.15)
+        contenders = smaller.contenders(3, gap=smaller.model.space.free / 4 + 10)
+        race.finish([race.enter(partial(_given, runner.run.parameters), SPRINT) for runner in contenders], 1)
+        if not race.has_fit:
+            return smaller
+        improver = Improver(race)
+        if race.best.clarity < 0.9:
+            improver.improve(1)
+        improver.adopt_strays()
+        return race
 
-    def _contenders(self, race: Race, count: int, gap: float) -> list[Runner]:
-        leaders = race.leaders(race.finished, count)
-        close = [
-            runner
-            for runner in leaders[1:]
-            if runner.run.log_likelihood > leaders[0].run.log_likelihood - gap
+    def _on_all_rows(self, runner: Runner) -> Runner:
+        if runner.model is self.model:
+            return runner
+        return Runner(self.journal.new_run(), Run(runner.run.parameters), self.model)
+
+    def _best_on_all_rows(self, race: Race) -> Runner:
+        """Optima that the race could not tell apart are compared more closely."""
+        contenders = race.contenders(3, gap=0.5) if race.model is self.model else race.contenders(2, gap=3.0)
+        if len(contenders) == 1 or self.rule.tolerance == 0:
+            return self._on_all_rows(contenders[0])
+        whole, steps = self._race(self.model, 1.0), 1000 if race.model is self.model else 4
+        closer = [
+            whole.advance(_reopened(self._on_all_rows(runner)), steps, self.rule) for runner in contenders
         ]
-        return [leaders[0], *(runner for runner in close if not race.agree(runner, leaders[0], 0.2))]
-
-    def _carry(self, smaller: Race, larger: Race) -> None:
-        contenders = self._contenders(smaller, 3, gap=smaller.model.space.free / 4 + 10)
-        larger.finish(
-            [larger.enter(partial(_given, runner.run.parameters), SPRINT) for runner in contenders], 1
-        )
-
-
-def _hits(race: Race, best: Runner, runners: list[Runner]) -> int:
-    return sum(race.agree(best, runner, 4) for runner in runners)
-
-
-def _agreed(race: Race, scouts: list[Runner], clarity: float) -> bool:
-    """Whether unlike starts reach one optimum, in which rows clearly belong to their components."""
-    best = next(iter(race.leaders(scouts, 1)), None)
-    if best is None or not best.run.converged or best.collapsed or _hits(race, best, scouts) < 3:
-        return False
-    return best.clarity > clarity and not _too_few_components(best)
-
-
-def _too_few_components(fit: Runner) -> bool:
-    """Whether a split gains much at once. There are then many ways to group the clusters, and many optima."""
-    moves, larger = (
-        Moves(fit.model, fit.run.parameters),
-        replace(fit.model, components=fit.model.components + 1),
-    )
-    rng, each = np.random.default_rng(0), fit.model.space.free / fit.model.components
-    for k in range(fit.model.components):
-        parameters = moves.grown(k, 0, rng)
-        for _ in range(3):
-            parameters = larger.maximize(larger.expect(parameters)[0], parameters)
-        if larger.expect(parameters)[1] > fit.run.log_likelihood + 2 * each + 0.03 * fit.sizes[k]:
-            return True
-    return False
+        return (whole.leaders(closer, 1) or closer)[0]
 
 
 def _reopened(runner: Runner) -> Runner:
@@ -214,13 +171,5 @@ def _restarted(moves: Moves, near: Parameters, model: Model, rng: Random) -> Par
     return model.start(moves.responsibilities, near)
 
 
-def _grown(moves: Moves, k: int, cut: int, model: Model, rng: Random) -> Parameters:
-    return moves.grown(k, cut, rng)
-
-
-def _moved(moves: Moves, index: int, failures: int, model: Model, rng: Random) -> Parameters:
-    """First the likeliest merge with a split of each component in turn; then ever less likely ones."""
-    components = model.components
-    lap = index // components + failures * max(2, 6 // components)
-    pair = 0 if lap < 2 else min(int(rng.exponential(0.7 * lap)), len(moves.pairs) - 1)
-    return moves.moved(moves.pairs[pair], index % components, lap + (index if lap > 1 else 0), rng)
+def _grown(moves: Moves, k: int, model: Model, rng: Random) -> Parameters:
+    return moves.grown(k, rng)

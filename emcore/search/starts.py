@@ -46,7 +46,7 @@ class Starts:
         whole, emission = replace(self.model, components=1), self.model.emission
         single = emission.start(self.weights[None], whole.emission.blank(1, np.random.default_rng(0)))
         lines = emission.deviations(single, 0, self.weights)
-        return principal_axes(winsorised(lines, self.weights) if self.tamed else lines, self.weights)[0]
+        return principal_axes(winsorised(lines, self.weights) if self.tamed else lines, self.weights)
 
     @cached_property
     def _fewest(self) -> int:

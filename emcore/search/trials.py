@@ -1,0 +1,66 @@
+"""Quick trials of what splitting or merging a fit's components would do. They tell when to stop searching."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from emcore.arrays import Array, Parameters
+from emcore.model import Model
+from emcore.search.moves import Moves
+from emcore.search.race import Runner
+
+_STEPS = 3
+
+
+def _stepped(model: Model, parameters: Parameters) -> Parameters:
+    for _ in range(_STEPS):
+        parameters = model.maximize(model.expect(parameters)[0], parameters)
+    return parameters
+
+
+@dataclass(frozen=True)
+class Trials:
+    fit: Runner
+
+    @cached_property
+    def moves(self) -> Moves:
+        return Moves(self.fit.model, self.fit.run.parameters)
+
+    @property
+    def _each(self) -> float:
+        """A component's number of parameters: about what adding one gains by chance."""
+        return self.fit.model.space.free / self.fit.model.components
+
+    @cached_property
+    def split_gains(self) -> Array:
+        """What each component's rows gain when all are split at once, by the better of two cuts."""
+        model, moves = self.fit.model, self.moves
+        doubled, gains = replace(model, components=2 * model.components), []
+        for cut in range(min(2, len(model.emission.features()))):
+            row_terms = doubled.row_terms(_stepped(doubled, moves.halved(cut)))
+            gains.append(moves.responsibilities @ np.nan_to_num(row_terms - moves.row_terms))
+        return np.max(gains, axis=0)
+
+    @property
+    def wants_a_split(self) -> bool:
+        """Either the fit is a poor optimum, or there are too few components and so many optima."""
+        return bool((self.split_gains > 2 * self._each + 0.03 * self.fit.sizes).any())
+
+    def _merge_loss(self, pair: tuple[int, int]) -> float:
+        smaller = replace(self.fit.model, components=self.fit.model.components - 1)
+        return self.fit.run.log_likelihood - smaller.expect(_stepped(smaller, self.moves.merged(pair)))[1]
+
+    @cached_property
+    def is_conclusive(self) -> bool:
+        """Whether each component holds one group of rows and all of it, so that no move can gain."""
+        fit, rows_for_each_parameter = self.fit, self.fit.model.rows.effective / self.fit.model.space.free
+        if not fit.run.converged or fit.collapsed or fit.sizes.min() < 2 * min(self._each, 10):
+            return False
+        if fit.clarity > 0.97 and rows_for_each_parameter > 4:
+            return not self.wants_a_split
+        # With few rows, chance makes optima that differ by less than a split or a merge.
+        if fit.clarity < 0.65 or rows_for_each_parameter < 15 or self.wants_a_split:
+            return False
+        bar = 2 * max(self.split_gains.max(), 0) + 2 * self._each
+        return all(self._merge_loss(pair) > bar for pair in self.moves.pairs[:2])
