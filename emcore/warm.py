@@ -37,7 +37,8 @@ def warm_up() -> None:
     data["gappy"][::7] = np.nan
     data["count"] = rng.poisson(3, 450)
     for spec in _specs():
-        options = {"starts": 1, "max_iterations": 8} | spec | {"model": {"components": 2} | spec["model"]}
+        options: dict[str, Any] = {"starts": 1, "max_iterations": 8} | spec
+        options["model"] = {"components": 2} | spec["model"]
         fitted = fit(data, threads=1, **options)
         fitted.predict(data, threads=1).to_dict()
         fitted.forecast(2, data=data).to_dict()

@@ -32,7 +32,7 @@ class Curve:
     def fixed(self) -> list[int]:
         """The largest expressions without a parameter."""
         graph, outputs = self.formula.graph, [self.formula.mean, *self._slopes]
-        involved = graph.degrees(set(self.formula.parameters))
+        involved = graph.degrees(outputs, self.formula.parameters)
         operands = [
             own for node in graph.reached(outputs) if involved[node] for own in graph.nodes[node].operands
         ]
@@ -91,18 +91,17 @@ class Curve:
             depths |= dict.fromkeys(graph.nodes[node].operands, depths[node] + (not summand))
         chosen: set[int] = set()
         for parameter in sorted(parameters, key=lambda own: depths.get(own, 0)):
-            if graph.degrees({*chosen, parameter})[mean] <= 1:
+            if graph.degrees([mean], [*chosen, parameter])[mean] <= 1:
                 chosen.add(parameter)
         return np.array([parameter in chosen for parameter in parameters])
 
-    @cached_property
-    def restricted(self) -> bool:
-        """Whether the parameters decide if a row lies in the formula's domain."""
+    def inside(self, *operations: int) -> Array:
+        """Whether each parameter occurs in an argument of one of these operations."""
         graph = self.formula.graph
-        nodes = graph.reached([self.formula.mean], self.fixed)
-        return any(
-            graph.nodes[own].operation in (op.LOG, op.SQRT, op.POWER) for own in {*nodes} - {*self.fixed}
-        )
+        calls = [
+            own for own in graph.reached([self.formula.mean]) if graph.nodes[own].operation in operations
+        ]
+        return np.isin(self.formula.parameters, graph.reached(calls))
 
     def fitting(self, units: Array) -> Fitting:
         residual, slopes = self.program(self._residual), self.program(*self._slopes, self._residual)

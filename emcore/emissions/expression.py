@@ -47,7 +47,8 @@ class Graph:
         neutral = {op.ADD: self.zero, op.MULTIPLY: self.one, op.CHAIN: self.one}.get(operation)
         if neutral in operands:
             return operands[operands[0] == neutral]
-        if operation == op.POWER and (power := self.number(operands[1])) in range(-16, 17):
+        power = self.number(operands[1]) if operation == op.POWER else None
+        if power is not None and power.is_integer() and abs(power) <= 16:
             return self._whole_power(operands[0], int(power))
         return self._add(Node(operation, operands))
 
@@ -64,23 +65,25 @@ class Graph:
 
     def reached(self, outputs: Sequence[int], leaves: Collection[int] = ()) -> list[int]:
         """What the outputs are made of, operands first, without looking inside the `leaves`."""
-        found = set(outputs)
-        for position in range(max(outputs, default=0), -1, -1):
-            if position in found and position not in leaves:
-                found.update(self.nodes[position].operands)
+        found, waiting = set(outputs), list(outputs)
+        while waiting:
+            if (position := waiting.pop()) not in leaves:
+                waiting += (fresh := set(self.nodes[position].operands) - found)
+                found |= fresh
         return sorted(found)
 
-    def degrees(self, symbols: Collection[int]) -> list[int]:
-        """For each expression: 0 if it is free of the symbols, 1 if affine in them all, and 2 otherwise."""
-        degrees: list[int] = []
-        for position, (operation, operands, _) in enumerate(self.nodes):
+    def degrees(self, outputs: Sequence[int], symbols: Sequence[int]) -> dict[int, int]:
+        """For each part of the outputs: 0 if it is free of the symbols, 1 if affine in them all, else 2."""
+        degrees = dict.fromkeys(symbols, 1)
+        for position in self.reached(outputs):
+            operation, operands, _ = self.nodes[position]
             own = [degrees[operand] for operand in operands]
             if operation in (op.ADD, op.SUBTRACT):
-                degrees.append(max(own))
+                degrees[position] = max(own)
             elif operation in (op.MULTIPLY, op.CHAIN) or (operation == op.DIVIDE and not own[1]):
-                degrees.append(min(sum(own), 2))
+                degrees[position] = min(sum(own), 2)
             else:
-                degrees.append(2 if any(own) else int(position in symbols))
+                degrees.setdefault(position, 2 * any(own))
         return degrees
 
     def _partial(self, expression: int, side: int) -> int:
@@ -119,7 +122,7 @@ class Graph:
 
     def gradient(self, output: int, symbols: Sequence[int]) -> list[int]:
         """The output's derivative in each symbol, by the chain rule from the outside in."""
-        involved, pulls = self.degrees(set(symbols)), {output: self.one}
+        involved, pulls = self.degrees([output], symbols), {output: self.one}
         for position in reversed(self.reached([output])):
             for side, operand in enumerate(self.nodes[position].operands):
                 if involved[operand]:

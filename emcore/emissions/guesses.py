@@ -57,11 +57,11 @@ def natural_units(curve: Curve, sizes: Array) -> Array:
     return np.exp(np.clip(np.linalg.lstsq(system[:, :-1], -system[:, -1], rcond=None)[0], -600, 600))
 
 
-def extreme_rows(lines: Array, oblique: bool) -> Array:
+def extreme_rows(curve: Curve, lines: Array) -> Array:
     """Lines of the rows that are first to leave a domain, in whole strips."""
     finite = np.nan_to_num(lines[:-1], posinf=0, neginf=0)
     found = [0, *finite.argmin(axis=1), *finite.argmax(axis=1)]
-    if oblique and len(finite) > 1:
+    if len(finite) > 1 and curve.inside(op.LOG, op.SQRT, op.POWER).any():
         finite /= finite.std(axis=1, keepdims=True) + 1e-300
         found += [
             (line @ finite).argmax() for line in np.random.default_rng(0).normal(size=(64, len(finite)))
@@ -108,7 +108,7 @@ class Guesses:
     def _locations(self) -> tuple[list[int], Program]:
         """The parameters that are added to or taken from an expression, and the values that cancel it."""
         graph, parameters, found = self.curve.formula.graph, self.curve.formula.parameters, {}
-        varying = graph.degrees(set(self.curve.formula.inputs))
+        varying = graph.degrees([self.curve.formula.mean], self.curve.formula.inputs)
         for node in graph.reached([self.curve.formula.mean], self.curve.fixed):
             operation, operands, _ = graph.nodes[node]
             for own, other in (operands, operands[::-1]) if operation in (op.ADD, op.SUBTRACT) else ():
@@ -116,19 +116,23 @@ class Guesses:
                     found[parameters.index(own)] = graph.negated(other) if operation == op.ADD else other
         return list(found), self.curve.program(*found.values())
 
+    @cached_property
+    def _periodic(self) -> Array:
+        """A frequency may be far above its natural unit, and only a close guess finds it."""
+        return self.curve.inside(op.SIN, op.COS, op.TAN)
+
     def draw(self, count: int, rng: Random) -> Array:
         units, (located, program) = self.fitting.units, self._locations
         shape, local = (count, len(units)), rng.random((count, 1)) < 0.5
         drawn = np.exp(1.2 * rng.standard_normal(shape)) * np.where(rng.random(shape) < 0.7, 1.0, -1.0)
         drawn *= np.where(local, self._local_sizes, 1.0)
+        if self._periodic.any():
+            drawn[:, self._periodic] *= np.exp(3.5 * rng.random(shape)[:, self._periodic])
         if located:
             rows = self.typical[:, rng.integers(self.typical.shape[1], size=STRIP)]
-            each = (
-                np.arange(count)[:, None],
-                np.arange(len(located)),
-                rng.integers(STRIP, size=(count, len(located))),
-            )
-            cancelling = evaluated(program, rows, drawn * units)[each] / units[located]
+            one_row = rng.integers(STRIP, size=(count, len(located), 1))
+            values = np.take_along_axis(evaluated(program, rows, drawn * units), one_row, 2)
+            cancelling = values[:, :, 0] / units[located]
             taken = rng.random(cancelling.shape) < np.where(local, 0.9, 0.2)
             drawn[:, located] = np.where(taken, cancelling, drawn[:, located])
         if self.given is not None:
@@ -147,12 +151,15 @@ class Guesses:
         return drawn[np.argsort(polish(self.fitting, *self._sample(lines), drawn, 0), kind="stable")]
 
     def fitted(self, lines: Array, weights: Array, near: Array) -> Array:
-        """Local optima on a sample of the weighted rows: from the user's guess, from `near`, and from afar."""
+        """Local optima on a sample of the weighted rows: from the user's guess, `near`, and afar."""
         rng = np.random.default_rng([crc32(near.astype(np.float32).tobytes()), int(weights.argmax())])
         rows = max(_ROWS, len(near) // 2 * STRIP)
         sample = lines.take(stratified(weights, rows, rng.random(rows)), axis=1)
         firsts = [near] if self.given is None else [self.given / self.fitting.units, near]
-        afar = [] if self.curve.linear.all() else self.screened(sample, _SCREENED, rng)[:_POLISHED]
-        candidates = np.array([*firsts, *afar])
+        if not self.curve.linear.all():
+            firsts += list(
+                self.screened(sample, _SCREENED * (8 if self._periodic.any() else 1), rng)[:_POLISHED]
+            )
+        candidates = np.array(firsts)
         polish(self.fitting, *self._sample(sample), candidates, _ROUNDS)
         return candidates

@@ -12,20 +12,20 @@ from emcore.coordinates import Coordinates, Free
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
 from emcore.data.table import Table
-from emcore.data.terms import plain_terms
 from emcore.emissions.base import Needs, Pieces
-from emcore.emissions.columns import Place, Taken, require_free
+from emcore.emissions.columns import Place, Taken
 from emcore.emissions.covariance import CholeskyCoordinates, Covariance
 from emcore.emissions.curve import Curve
 from emcore.emissions.expression import evaluated
-from emcore.emissions.formula import Formula, formula_error, parse
+from emcore.emissions.formula import formula_error
 from emcore.emissions.gaussian import rows_for_noise
 from emcore.emissions.guesses import Guesses, extreme_rows, stratified
+from emcore.emissions.nonlinear_spec import formula_of, resolved, terms
 from emcore.emissions.normal import Noisy
 from emcore.emissions.regression import most_varied, pulls
-from emcore.errors import InputError, suggestion
+from emcore.errors import InputError
 from emcore.given import Given
-from emcore.kernels.formula import evaluate, moments, squares
+from emcore.kernels.formula import Program, evaluate, moments, squares
 from emcore.kernels.polish import Fitting, damped
 from emcore.options import Options, as_list
 from emcore.reading import lacking
@@ -38,18 +38,16 @@ _IMPOSSIBLE = -1e308
 _MOST_FEATURES = 40
 
 
+class _Prepared(NamedTuple):
+    raw: Array  # the parameters in the data's units
+    density: Program
+    arguments: Array  # the density's parameters
+
+
 class _Piece(NamedTuple):
     moments: Array  # of (the mean's slopes, the residual)
     weights: Array
     masses: Array
-
-
-def _formula(spec: Any) -> Formula:
-    return parse(spec.formula, list(spec.parameters))
-
-
-def _terms(spec: Any, formula: Formula) -> list[Any]:
-    return [(variable,) for variable in formula.variables] + plain_terms(spec.target)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,25 +62,11 @@ class Nonlinear(Noisy):
 
     @classmethod
     def resolve(cls, spec: Any, table: Table, taken: Taken, place: Place) -> Any:
-        (target,), formula = as_list(spec.target), _formula(spec)
-        require_free(table, target, taken, *place, "target")
-        for column, lag in formula.variables:
-            if column not in table:
-                hint = suggestion(column, [*table.names, *formula.names])
-                raise formula_error(f"{column!r:.60} is neither a column nor among the `parameters`. {hint}")
-            require_free(table, column, taken, *place, "formula")
-            if column == target and not lag:
-                raise formula_error(f"The target {target!r} cannot predict itself. Use a lag, as in y[-1].")
-        for name in formula.names:
-            if name in table:
-                raise InputError(
-                    f"{name!r} is both a parameter and a column. Rename one.", *place, "parameters"
-                )
-        return spec.model_copy(update={"target": [target]})
+        return resolved(spec, table, taken, place)
 
     @classmethod
     def needs(cls, spec: Any) -> Needs:
-        return Needs(numbers=as_list(spec.target), inputs=_formula(spec).variables)
+        return Needs(numbers=as_list(spec.target), inputs=formula_of(spec).variables)
 
     @classmethod
     def rows_needed(cls, spec: Any, components: int) -> int:
@@ -90,15 +74,15 @@ class Nonlinear(Noisy):
 
     @classmethod
     def for_fitting(cls, spec: Any, rows: Rows, options: Options) -> Self:
-        formula = _formula(spec)
-        matrix = Matrix.standardised(rows, _terms(spec, formula))
+        formula = formula_of(spec)
+        matrix = Matrix.standardised(rows, terms(spec, formula))
         if matrix.constant[-1]:
             raise InputError(f"The target {spec.target[0]!r} never varies.", "model", "target")
         curve = Curve(formula, float(matrix.centres[-1]), float(matrix.scales[-1]))
         lines = curve.lines(rows, matrix.values[-1], rows.weights > 0)
         typical = lines.take(stratified(rows.weights, 512, np.random.default_rng(0).random(512)), axis=1)
         given = np.array([*spec.parameters.values()]) if isinstance(spec.parameters, dict) else None
-        guesses = Guesses(curve, typical, extreme_rows(lines, curve.restricted), given)
+        guesses = Guesses(curve, typical, extreme_rows(curve, lines), given)
         covariance = Covariance.measured(matrix, 1).of_kind(as_list(spec.covariance)[0])
         method = Solver.named(options.solver, options.inner_steps)
         emission = cls(spec, rows, matrix, covariance, curve, lines, method, guesses)
@@ -108,8 +92,8 @@ class Nonlinear(Noisy):
 
     @classmethod
     def for_predicting(cls, spec: Any, rows: Rows, given: Given) -> Self:
-        curve = Curve(_formula(spec), 0.0, 1.0)
-        matrix, gaps = Matrix.raw(rows, _terms(spec, curve.formula)), lacking(rows, curve.formula.variables)
+        curve = Curve(formula_of(spec), 0.0, 1.0)
+        matrix, gaps = Matrix.raw(rows, terms(spec, curve.formula)), lacking(rows, curve.formula.variables)
         usable = rows.lay(1.0 if gaps is None else ~gaps) > 0
         lines = curve.lines(rows, matrix.values[-1], usable)
         emission = cls(
@@ -146,10 +130,8 @@ class Nonlinear(Noisy):
         guesses, units, counted = self._guesses, self._fitting.units, self.rows.weights > 0
         firsts = [] if guesses.given is None else [guesses.given / units]
         for count in (32, 2000):
-            for own in (
-                *firsts,
-                *guesses.screened(guesses.typical[:, ::16], count, np.random.default_rng(0))[:8],
-            ):
+            drawn = guesses.screened(guesses.typical[:, ::16], count, np.random.default_rng(0))
+            for own in (*firsts, *drawn[:8]):
                 if self._undefined_row((own * units)[None], counted) is None:
                     return own
         row = self._undefined_row(guesses.given[None] if guesses.given is not None else units[None], counted)
@@ -176,11 +158,12 @@ class Nonlinear(Noisy):
             + 0.02 * self.own_terms**2
         )
 
-    def prepare(self, parameters: Parameters) -> Any:
+    def prepare(self, parameters: Parameters) -> _Prepared:
         whiteners, offsets = self.covariance.whiten(parameters["covariances"])
         raw = parameters["coefficients"] * self._fitting.units
         offsets = offsets + self._beyond(raw)
-        return raw, np.concatenate([raw, offsets[:, None], -0.5 * whiteners[:, 0] ** 2], axis=1)
+        arguments = np.concatenate([raw, offsets[:, None], -0.5 * whiteners[:, 0] ** 2], axis=1)
+        return _Prepared(raw, self.curve.density, arguments)
 
     def _beyond(self, raw: Array) -> Array | float:
         """0, or NaN for a component that is defined in these rows but not in the extremes of the others."""
@@ -191,15 +174,15 @@ class Nonlinear(Noisy):
             self._fitting.residual, lines, 0, lines.shape[1], raw, np.zeros((len(raw), lines.shape[1]))
         )
 
-    def log_density(self, prepared: Any, chunk: Chunk, out: Array) -> None:
-        evaluate(self.curve.density, self.lines, chunk.start, chunk.stop, prepared[1], out)
+    def log_density(self, prepared: _Prepared, chunk: Chunk, out: Array) -> None:
+        evaluate(prepared.density, self.lines, chunk.start, chunk.stop, prepared.arguments, out)
         if not np.isfinite(out.sum()):
             out[:] = _IMPOSSIBLE
 
-    def collect(self, prepared: Any, chunk: Chunk, responsibilities: Array) -> _Piece:
+    def collect(self, prepared: _Prepared, chunk: Chunk, responsibilities: Array) -> _Piece:
         fitting, weights = self._fitting, responsibilities.copy()
         sums = moments(
-            fitting.slopes, self.lines, chunk.start, chunk.stop, prepared[0], fitting.factors, weights
+            fitting.slopes, self.lines, chunk.start, chunk.stop, prepared.raw, fitting.factors, weights
         )
         return _Piece(sums, weights, weights.sum(axis=1))
 
@@ -219,7 +202,7 @@ class Nonlinear(Noisy):
         ), scales
 
     def _improved(self, method: Solver, pieces: Pieces, parameters: Parameters) -> tuple[Array, Array]:
-        """The coefficients and their sums of squares. A step is damped until it gains a fair part of its promise."""
+        """The coefficients and their sums of squares. A step is damped until it gains near its promise."""
         sums, weights = summed([piece.moments for piece in pieces]), [piece.weights for piece in pieces]
         old, before = parameters["coefficients"], sums[:, -1, -1]
         best, losses, pending = old.copy(), before.copy(), np.ones(len(old), bool)

@@ -38,12 +38,11 @@ class Forecast:
         return getattr(self, key)
 
     def to_dict(self) -> dict[str, Any]:
-        def plain(value: Any) -> Any:
-            return (
-                {key: plain(own) for key, own in value.items()} if isinstance(value, dict) else as_json(value)
-            )
+        return {key: _plain(value) for key, value in vars(self).items() if key != "levels" or value}
 
-        return {key: plain(value) for key, value in vars(self).items() if key != "levels" or value}
+
+def _plain(value: Any) -> Any:
+    return {key: _plain(own) for key, own in value.items()} if isinstance(value, dict) else as_json(value)
 
 
 @dataclass(frozen=True)
@@ -55,25 +54,29 @@ class _Answers:
     bounds: Array  # 2 × steps × outcomes
 
 
+def _path_count(process: Process, steps: int, tail: float) -> int:
+    """Enough to put 50 paths into each tail, if the time and memory allow."""
+    work = len(process.outcomes) + len(process.program.steps) // 16
+    if steps > (most := _MOST_DRAWS * 20 // (_FEWEST_PATHS * work)):
+        raise InputError(f"A simulated forecast of this model may have at most {most} steps.", "steps")
+    return max(min(max(_PATHS, int(50 / tail)), _MOST_DRAWS // (work * max(steps, 100))), _FEWEST_PATHS)
+
+
 def _simulated(origin: Origin, tail: float, seed: int, out: _Answers) -> None:
     """A path is lost once it overflows or leaves the formula's domain. A few do not move the quantiles."""
-    process, steps = origin.process, len(out.shifts)
-    wanted, affordable = max(_PATHS, int(50 / tail)), _MOST_DRAWS // (len(process.outcomes) * max(steps, 100))
-    paths = max(min(wanted, affordable), _FEWEST_PATHS)
+    steps, count = out.probabilities.shape
+    paths = _path_count(origin.process, steps, tail)
     for span, components, shifts, values in simulate(origin, steps, paths, seed):
-        alive = np.isfinite(values).all(axis=0)
-        counts = alive.sum(axis=1)
-        enough = np.where(paths - counts <= 0.1 * tail * paths, 1.0, np.nan)[:, None]
-        shares = [
-            np.bincount(own[kept], minlength=process.components)
-            for own, kept in zip(components, alive, strict=True)
-        ]
-        out.probabilities[span] = np.array(shares) / counts[:, None] * enough
         out.shifts[span] = shifts.mean(axis=2).T
-        ranked, ranks = np.sort(np.where(alive, values, np.inf), axis=2), (tail * counts).astype(np.intp)
-        out.bounds[:, span] = (
-            ranked[:, np.arange(len(ranks)), [ranks, counts - 1 - ranks]].transpose(1, 2, 0) * enough
-        )
+        for step, chosen, drawn in zip(range(steps)[span], components, values.swapaxes(0, 1), strict=True):
+            if not (alive := np.isfinite(drawn).all(axis=0)).all():
+                chosen, drawn = chosen[alive], drawn[:, alive]
+            if paths - len(chosen) > 0.1 * tail * paths:
+                out.probabilities[step] = out.bounds[:, step] = np.nan
+                continue
+            out.probabilities[step] = np.bincount(chosen, minlength=count) / len(chosen)
+            rank = int(tail * len(chosen))
+            out.bounds[:, step] = np.sort(drawn)[:, [rank, -1 - rank]].T
 
 
 def _exact_probabilities(origin: Origin, steps: int, out: _Answers) -> None:
@@ -93,10 +96,8 @@ def _exact_mixtures(origin: Origin, steps: int, levels: Array, out: _Answers) ->
         shifts = np.moveaxis(evaluated(process.program, origin.known(span), process.shift.coefficients), 2, 0)
         out.shifts[span] = (weights[:, None] @ shifts)[:, 0]
         # Once a chain has forgotten its start, one step is like the next.
-        changes = (np.abs(np.diff(weights, axis=0)) > 1e-15).any(axis=1) | np.diff(shifts, axis=0).any(
-            axis=(1, 2)
-        )
-        fresh = np.append(True, changes)
+        moved = np.diff(shifts, axis=0).any(axis=(1, 2))
+        fresh = np.append(True, moved | (np.abs(np.diff(weights, axis=0)) > 1e-15).any(axis=1))
         for law, columns in process.spans():
             if isinstance(law, Numeric):
                 quantiles = law.quantiles(weights[fresh], shifts[fresh][:, :, columns], levels)

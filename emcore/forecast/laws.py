@@ -11,7 +11,8 @@ from emcore.arrays import Array
 from emcore.data.table import reads_as_number
 from emcore.forecast.quantiles import mixture_quantiles
 from emcore.given import Given
-from emcore.kernels.simulate import colour, pick
+from emcore.kernels.simd import STRIP
+from emcore.kernels.simulate import colour, pick, to_normal
 
 Random = np.random.Generator
 
@@ -55,7 +56,10 @@ class Normal(Numeric):
         return np.linalg.norm(self.roots, axis=2)
 
     def _white(self, components: Array, rng: Random) -> Array:
-        return rng.standard_normal((len(components), len(self.columns)))
+        count = len(components) * len(self.columns)
+        numbers = rng.random((2, -(-count // (2 * STRIP)) * STRIP))
+        to_normal(numbers)
+        return numbers.ravel()[:count].reshape(len(components), -1)
 
     def draw(self, components: Array, rng: Random) -> Array:
         out = np.empty((len(self.columns), len(components)))

@@ -32,7 +32,7 @@ def is_linear(process: Process) -> bool:
     fed, shift = process.fed[:, 0], process.shift
     if not len(fed) or np.isin(process.predictors, fed).any():
         return False
-    degrees = shift.graph.degrees({process.inputs[j] for j in fed})
+    degrees = shift.graph.degrees(shift.outputs, [process.inputs[j] for j in fed])
     return all(degrees[output] <= 1 for output in shift.outputs)
 
 
@@ -75,7 +75,7 @@ def _stepped(old: Branches, transition: Array, intercepts: Array, slopes: Array,
 
 
 def linear_forecast(origin: Origin, steps: int, levels: Array) -> tuple[Array, Array]:
-    """The means (steps × outcomes), and the quantiles (levels × steps × outcomes) as far as they are exact."""
+    """The means (steps × outcomes), and the quantiles (levels × steps × outcomes) while they are exact."""
     process, (law,) = origin.process, origin.process.laws
     assert isinstance(law, Normal)
     outcomes, noise = len(process.outcomes), law.roots @ law.roots.swapaxes(1, 2)

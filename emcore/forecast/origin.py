@@ -59,7 +59,7 @@ def chosen_series(state: State, series: Any, place: str = "series") -> SeriesSta
     if state.series and label(series) not in known:
         hint = suggestion(label(series), known) if known else "Its one series has no name."
         raise InputError(f"The state has no series {label(series)!r:.60}. {hint}", "series")
-    return known.get(label(series))
+    return known.get(label(series)) or SeriesState(name=label(series), rows=0)
 
 
 def _lags(process: Process) -> dict[str, list[int]]:
@@ -101,7 +101,7 @@ def _future(
     if data is None:
         wanted = ", ".join(f"{count} of {name!r}" for name, count in list(needed.items())[:12])
         raise InputError(f"The model needs future values of its inputs in `data`: {wanted}.", "data")
-    table, future = as_table(data), {}
+    table, future = as_table(data).spelled({*needed, sequence or ""}), {}
     rows = _rows_of_series(table, sequence, series)
     for name, count in needed.items():
         table.require(name, "data")
@@ -125,5 +125,6 @@ def origin_of(predictor: Predictor, start: str, own: SeriesState | None, data: A
     past = {name: _past(name, lags[name], remembered.get(name, []), steps) for name in lags}
     needed = {name: steps - min(lags[name]) for name in lags if name not in process.outcomes}
     needed = {name: count for name, count in needed.items() if count > 0}
-    future = _future(needed, data, predictor.options.sequence, own.name if own else None)
+    sequence = predictor.options.sequence if reading.ordered else None
+    future = _future(needed, data, sequence, own.name if own else None)
     return Origin(process, sources / sources.sum(), past, future)

@@ -11,7 +11,7 @@ from emcore.arrays import Array
 from emcore.data.terms import INTERCEPT, Variable, term_name
 from emcore.emissions import regression_spec
 from emcore.emissions.expression import Graph
-from emcore.emissions.formula import parse
+from emcore.emissions.nonlinear_spec import formula_of
 from emcore.forecast.laws import Law, laws_of
 from emcore.given import Given
 from emcore.kernels.formula import ADD, MULTIPLY, Program
@@ -52,7 +52,7 @@ def _shift(spec: Any, given: Given, outcomes: int) -> Shift:
     lines = given["coefficients"].items(spec.components)
     if spec.type == "regression":
         return _polynomial(spec, lines)
-    formula = parse(spec.formula, list(spec.parameters))
+    formula = formula_of(spec)
     coefficients = np.array([own[spec.target[0]].named(formula.names) for own in lines])
     return Shift(formula.graph, [formula.mean], formula.parameters, coefficients)
 

@@ -14,9 +14,10 @@ from emcore.state import SeriesState
 
 def _fresh_series(predictor: Predictor) -> SeriesState:
     """Its lags start at the latest values of the fitted data, which unlike 0 are typical of the process."""
-    ends, lagged = predictor.state("end").series, {}
+    lagged: dict[str, Any] = {}
     for name in predictor.reading.lagged:
-        seen = [value for own in ends for value in own.lagged[name] if value is not None] or [0.0]
+        ends = predictor.result["state"]["series"]
+        seen = [value for own in ends for value in own["lagged"][name] if value is not None] or [0.0]
         lagged[name] = ([seen[0]] * predictor.reading.presample + seen)[-predictor.reading.presample :]
     return SeriesState.model_construct(rows=0, lagged=lagged)
 

@@ -11,7 +11,7 @@ from emcore.forecast.origin import Origin, blocks
 from emcore.forecast.process import Process
 from emcore.kernels.simulate import advance, walk
 
-_ROWS_A_TASK = 2**15
+_ROWS_A_TASK = 2**16
 
 
 class Stretch(NamedTuple):
@@ -52,7 +52,8 @@ def simulate(origin: Origin, steps: int, paths: int, seed: int) -> Iterator[Stre
             components = np.empty(uniforms.shape, np.int64)
             options = np.arange(count).repeat(uniforms.size).reshape(count, *uniforms.shape)
         else:
-            components = walk(process.transitions(known)[0].cumsum(axis=1), uniforms, last)
+            lines = process.transitions(known)[0].cumsum(axis=1)
+            components = walk(lines[:1] if (lines == lines[0]).all() else lines, uniforms, last)
             options = components[None]
         noise = _noise(process, options, seed, 1 + span.start)
         if not (gated or process.shift.parameters):

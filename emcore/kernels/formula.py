@@ -128,14 +128,14 @@ def _run(steps: Array, values: Array, at: int, count: int, registers: Array) -> 
 @inline
 def _broadcast(numbers: Array, registers: Array, first: int) -> None:
     for j in range(len(numbers)):
-        for r in range(0, BLOCK, STRIP):
+        for r in range(0, registers.shape[1] - STRIP, STRIP):
             store(registers, (first + j, r), spread_strip(numbers[j]))
 
 
 @kernel
-def _registers(program: Program, inputs: int, parameters: int) -> Array:
+def _registers(program: Program, inputs: int, parameters: int, rows: int) -> Array:
     size = inputs + parameters + len(program.constants) + len(program.steps)
-    registers = aligned(size, BLOCK + STRIP)
+    registers = aligned(size, min(rows, BLOCK) + STRIP)
     _broadcast(program.constants, registers, inputs + parameters)
     return registers
 
@@ -143,7 +143,7 @@ def _registers(program: Program, inputs: int, parameters: int) -> Array:
 @kernel
 def evaluate(program: Program, values: Array, start: int, stop: int, parameters: Array, out: Array) -> None:
     """out[k·outputs + o, row - start] = output o under parameters[k]."""
-    registers, outputs = _registers(program, len(values), parameters.shape[1]), program.outputs
+    registers, outputs = _registers(program, len(values), parameters.shape[1], stop - start), program.outputs
     for k in range(len(parameters)):
         _broadcast(parameters[k], registers, len(values))
         for at in range(start, stop, BLOCK):
@@ -160,7 +160,10 @@ def squares(
     program: Program, values: Array, start: int, stop: int, parameters: Array, weights: Array
 ) -> Array:
     """For each parameters[k], Σ weights[k]·output². It is not finite if any row is not, even of weight 0."""
-    registers, out = _registers(program, len(values), parameters.shape[1]), np.empty(len(parameters))
+    registers, out = (
+        _registers(program, len(values), parameters.shape[1], stop - start),
+        np.empty(len(parameters)),
+    )
     for k in range(len(parameters)):
         _broadcast(parameters[k], registers, len(values))
         sums = spread_strip(0.0)
@@ -179,7 +182,10 @@ def moments(
     program: Program, values: Array, start: int, stop: int, parameters: Array, factors: Array, weights: Array
 ) -> Array:
     """For each parameters[k], Σ weights[k]·z·zᵀ with z = factors·outputs. An infinite z counts as 0."""
-    registers, size = _registers(program, len(values), parameters.shape[1]), len(program.outputs)
+    registers, size = (
+        _registers(program, len(values), parameters.shape[1], stop - start),
+        len(program.outputs),
+    )
     lines, out = aligned(size, BLOCK + STRIP), np.zeros((len(parameters), size, size))
     for k in range(len(parameters)):
         _broadcast(parameters[k], registers, len(values))

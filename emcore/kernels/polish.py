@@ -28,7 +28,7 @@ class Fitting(NamedTuple):
 
 @kernel
 def damped(sums: Array, coefficients: Array, damping: float) -> tuple[Array, Array, Array]:
-    """From the moments of (slopes, residual): the damped normal equations with a unit diagonal, and its scales.
+    """From the moments of (slopes, residual): damped normal equations with a unit diagonal, and the scales.
 
     Damping holds back each coefficient by its own curvature and, where that has vanished, by its size.
     """

@@ -1,24 +1,57 @@
 """Drawing rows. Arrays by steps × paths hold many futures side by side, or one long one."""
 
+import math
+
 import numpy as np
 
 from emcore.arrays import Array
 from emcore.kernels.compile import inline, kernel, summing_kernel
+from emcore.kernels.elementary import log
 from emcore.kernels.formula import Program, operate
+from emcore.kernels.simd import STRIP, load_strip, spread_strip, store
+
+_SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(10, -1, -1))
+_COSINE_SERIES = tuple((-1) ** n / math.factorial(2 * n) for n in range(10, -1, -1))
+
+
+@kernel
+def to_normal(numbers: Array) -> None:
+    """Turn 2 × whole strips of uniforms on [0, 1) into standard normals in place, by Box and Muller."""
+    for r in range(0, numbers.shape[1], STRIP):
+        store(numbers, (0, r), -2.0 * log(1.0 - load_strip(numbers, (0, r))))
+    for r in range(np.uint64(numbers.shape[1])):
+        numbers[0, r] = np.sqrt(numbers[0, r])
+    for r in range(0, numbers.shape[1], STRIP):
+        radius, half_angle = load_strip(numbers, (0, r)), (load_strip(numbers, (1, r)) - 0.5) * math.pi
+        square, sine, cosine = half_angle * half_angle, spread_strip(0.0), spread_strip(0.0)
+        for n in range(len(_SINE_SERIES)):
+            sine, cosine = sine * square + _SINE_SERIES[n], cosine * square + _COSINE_SERIES[n]
+        sine = sine * half_angle
+        store(numbers, (0, r), radius * (cosine * cosine - sine * sine))
+        store(numbers, (1, r), radius * (2.0 * sine * cosine))
 
 
 @inline
 def _drawn(cumulative: Array, line: int, uniform: float) -> int:
     chosen = 0
-    for k in range(cumulative.shape[1] - 1):
-        chosen += cumulative[line, k] <= uniform
+    for k in range(np.uint64(cumulative.shape[1] - 1)):
+        chosen += cumulative[np.uint64(line), k] <= uniform
     return chosen
 
 
 @kernel
 def walk(cumulative: Array, uniforms: Array, last: Array) -> Array:
-    """Components under constant switching, whose rows are summed in `cumulative`. Moves `last` on."""
-    components = np.empty(uniforms.shape, np.int64)
+    """Components under constant switching, whose rows are summed in `cumulative`. Moves `last` on.
+
+    With one row for all sources no draw waits for the one before it, and `last` does not matter.
+    """
+    components = np.zeros(uniforms.shape, np.int64)
+    if len(cumulative) == 1:
+        chosen, flat = components.reshape(-1), uniforms.reshape(-1)
+        for edge in cumulative[0, :-1]:
+            for row in range(np.uint64(len(flat))):
+                chosen[row] += edge <= flat[row]
+        return components
     for path in range(len(last)):
         current = last[path]
         for step in range(len(uniforms)):
@@ -85,8 +118,8 @@ def advance(
 ) -> None:
     """Take each path through the steps from `first` on, writing each outcome's mean to `shifts`.
 
-    `known` is variables × steps. Each line of `fed` is (variable, outcome, lag) for a variable that is in time
-    read from `memory`: outcomes × a ring of steps × paths. With `predictors`, `gating` chooses the
+    `known` is variables × steps. Each line of `fed` is (variable, outcome, lag) for an earlier outcome. Once
+    simulated it is in `memory`: outcomes × a ring of steps × paths. With `predictors`, `gating` chooses the
     `components` and `noise` has a draw for each; without, they are given and it has that one.
     """
     variables, size, ring = len(known), coefficients.shape[1], memory.shape[1] - 1
