@@ -27,14 +27,13 @@ def diagnose(
     But a value that repeats far more often than its neighbours deserves its component.
     """
     health = np.zeros(len(covariances), np.int64)
-    values, vectors = structure.in_floors(covariances)
+    on_floor = structure.floor_directions(covariances)
     for k, small in enumerate((spare_rows < _FEW_ROWS).tolist()):
-        directions = vectors[k].T[values[k] < 1.05]
-        if len(directions):
+        if len(directions := on_floor[k]):
             own = residuals(k)
             real = not small and all(_repeats(structure, direction, own, weights) for direction in directions)
             health[k] = Health.REPEATED_VALUE if real else Health.COLLAPSED
-        elif small and _is_narrow(structure, covariances, k):
+        elif small and structure.narrowest(covariances, k) < _NARROW**2:
             health[k] = Health.COLLAPSED
     return health
 
@@ -55,12 +54,3 @@ def _repeats(structure: Covariance, direction: Array, residuals: Array, weights:
         else np.abs(np.arange(len(values)) - own) <= 2
     )
     return bool(counts[values == 0].sum() > _FAR_MORE_OFTEN * counts[near & (values != 0)].max(initial=1))
-
-
-def _is_narrow(structure: Covariance, covariances: Array, k: int) -> bool:
-    if structure.diagonal:
-        variances = np.einsum("kii->ki", covariances)
-        return bool((variances[k] / variances).min() < _NARROW**2)
-    whiteners = structure.whiten(covariances)[0]
-    relative = whiteners @ covariances[k] @ whiteners.transpose(0, 2, 1)
-    return bool(np.linalg.eigvalsh(relative).min() < _NARROW**2)

@@ -1,7 +1,8 @@
 """Covariance structures, and the floors that bound them from below."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,12 +12,8 @@ from emcore.data.matrix import Matrix
 from emcore.given import Given
 from emcore.kernels.matrices import cholesky_entries, covariances_from, whiten
 
-_STRUCTURES = {  # pooled, diagonal, isotropic
-    "full": (False, False, False),
-    "tied": (True, False, False),
-    "diag": (False, True, False),
-    "spherical": (False, True, True),
-}
+AT_FLOOR = 1.05
+"""A variance below this multiple of its floor rests on it."""
 _LOG_2PI = float(np.log(2 * np.pi))
 
 
@@ -36,8 +33,9 @@ class Covariance:
     rounding: Array  # each outcome's variance of rounding, step² / 12
     bulk: Array
     pooled: bool = False
-    diagonal: bool = False
-    isotropic: bool = False
+    diagonal: ClassVar[bool] = False
+    LEAST_VARIANCE: ClassVar[float] = 1e-20
+    """Without rounding, floors are as low as float64 allows: lower for a variance than for a matrix."""
 
     @classmethod
     def measured(cls, matrix: Matrix, outcomes: int) -> "Covariance":
@@ -51,20 +49,17 @@ class Covariance:
         return cls(np.ones(outcomes), np.zeros(outcomes), np.zeros(outcomes))
 
     def of_kind(self, kind: str) -> "Covariance":
-        pooled, diagonal, isotropic = _STRUCTURES[kind]
-        return replace(self, pooled=pooled, diagonal=diagonal, isotropic=isotropic)
+        from emcore.emissions.diagonal import DiagonalCovariance
 
-    @cached_property
-    def shape(self) -> Array:
-        """What a sphere in the data's units is in standardised ones; empty for other structures."""
-        return (self.scales.min() / self.scales) ** 2 if self.isotropic else np.empty(0)
+        if kind in ("full", "tied") or len(self.scales) == 1:
+            return Covariance(self.scales, self.rounding, self.bulk, pooled=kind == "tied")
+        return DiagonalCovariance(self.scales, self.rounding, self.bulk, spherical=kind == "spherical")
 
     @cached_property
     def floors(self) -> Array:
-        """Without rounding, as low as float64 allows, which is lower for a variance than for a matrix."""
-        tiny = 1e-20 if self.diagonal or len(self.scales) == 1 else 1e-13
-        floors = np.maximum(self.rounding, tiny * self.bulk)
-        return self.shape * (floors / self.shape).min() if self.isotropic else floors
+        return np.maximum(
+            self.rounding, (self.LEAST_VARIANCE if len(self.scales) == 1 else 1e-13) * self.bulk
+        )
 
     @cached_property
     def column_offsets(self) -> Array:
@@ -72,40 +67,60 @@ class Covariance:
         return -0.5 * _LOG_2PI - np.log(self.scales)
 
     @cached_property
-    def _offset(self) -> float:
+    def offset(self) -> float:
         return float(self.column_offsets.sum())
 
+    def whole(self, stored: Array) -> Array:
+        """As K×T×T, from the form in which this structure stores them."""
+        return stored
+
+    def stored(self, matrices: Array) -> Array:
+        return matrices
+
     def whiten(self, covariances: Array) -> tuple[Array, Array]:
-        """Each L⁻¹, and each normal log-density's value at its mean."""
-        return whiten(covariances, self.diagonal, self._offset)
+        """Each L⁻¹, in the stored form, and each normal log-density's value at its mean."""
+        return whiten(covariances, self.offset)
+
+    def solve(self, covariances: Array, right: Array) -> Array:
+        return self.precisions(covariances) @ right
 
     def estimate(self, scatter: Array, masses: Array, old: Array) -> Array:
         """The maximum-likelihood covariances within the structure and above the floors."""
-        covariances, above = covariances_from(
-            scatter, masses, old, self.floors, self.pooled, self.diagonal, self.shape
-        )
+        covariances, above = covariances_from(scatter, masses, old, self.floors, self.pooled)
         return covariances if above else self._clipped(covariances)
 
     def conform(self, covariances: Array) -> Array:
         return self.estimate(covariances, np.ones(len(covariances)), covariances)
 
-    def in_floors(self, covariances: Array) -> tuple[Array, Array]:
+    def _in_floors(self, covariances: Array) -> tuple[Array, Array]:
         """Eigenvalues and eigenvectors, with each outcome in units of its floor."""
         scaled = covariances / np.sqrt(np.outer(self.floors, self.floors))
-        if self.diagonal or len(self.scales) == 1:
-            return np.einsum("kii->ki", scaled), np.broadcast_to(np.eye(len(self.scales)), scaled.shape)
+        if len(self.scales) == 1:
+            return scaled[:, 0], np.ones(scaled.shape)
         # By way of the inverse, whose largest eigenvalues are exact however much the floors differ.
         values, vectors = np.linalg.eigh(np.linalg.inv(scaled + np.eye(len(self.scales))))
         return 1 / np.maximum(values, 1e-300) - 1, vectors
 
-    def at_floor(self, covariances: Array) -> Array:
-        return self.in_floors(covariances)[0].min(axis=1) < 1.05
+    def floor_directions(self, covariances: Array) -> list[Array]:
+        """For each component, as lines in units of the floors, the directions in which it rests on them."""
+        masses = np.ones(len(covariances))
+        if covariances_from(covariances, masses, covariances, AT_FLOOR * self.floors, False)[1]:
+            return [np.empty((0, len(self.scales)))] * len(covariances)
+        return [
+            vectors.T[values < AT_FLOOR]
+            for values, vectors in zip(*self._in_floors(covariances), strict=True)
+        ]
+
+    def narrowest(self, covariances: Array, k: int) -> float:
+        """The least ratio of component k's variance to another's, in any direction."""
+        whiteners = self.whiten(covariances)[0]
+        return float(np.linalg.eigvalsh(whiteners @ covariances[k] @ whiteners.transpose(0, 2, 1)).min())
 
     def _clipped(self, covariances: Array) -> Array:
         if not np.isfinite(covariances).all():
             return covariances
         try:
-            values, vectors = self.in_floors(covariances)
+            values, vectors = self._in_floors(covariances)
         except np.linalg.LinAlgError:
             return np.full_like(covariances, np.nan)
         lifts = vectors * np.sqrt(self.floors)[:, None] * np.sqrt(np.maximum(1 - values, 0))[:, None, :]
@@ -117,7 +132,7 @@ class Covariance:
         return 0.5 * precisions @ (scatter - masses[:, None, None] * covariances) @ precisions
 
     def precisions(self, covariances: Array) -> Array:
-        whiteners = self.whiten(covariances)[0]
+        whiteners = self.whole(self.whiten(covariances)[0])
         return whiteners.transpose(0, 2, 1) @ whiteners
 
     def blank(self, components: int) -> Array:
@@ -132,9 +147,12 @@ class Covariance:
         lopsided = (
             np.abs(covariances - covariances.transpose(0, 2, 1)).max() > 1e-6 * np.abs(covariances).max()
         )
-        if lopsided or np.isnan(whiten(covariances, False, 0.0)[1]).any():
+        if lopsided or np.isnan(whiten(covariances, 0.0)[1]).any():
             raise given.error("each matrix must be symmetric and positive definite.")
-        return self.conform(covariances)
+        return self.conform(self.stored(covariances))
+
+    def coordinates(self, components: int) -> Coordinates:
+        return CholeskyCoordinates(self, components)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,12 +164,8 @@ class CholeskyCoordinates(Coordinates):
 
     @cached_property
     def _entries(self) -> tuple[Array, Array]:
-        size = len(self.structure.scales)
-        if not self.structure.diagonal:
-            i, j = np.nonzero(np.tri(size, dtype=bool))
-            return i.copy(), j.copy()
-        diagonal = np.arange(1 if self.structure.isotropic else size)
-        return diagonal, diagonal
+        i, j = np.nonzero(np.tri(len(self.structure.scales), dtype=bool))
+        return i.copy(), j.copy()
 
     @property
     def _matrices(self) -> int:
@@ -162,31 +176,25 @@ class CholeskyCoordinates(Coordinates):
         return self._matrices * len(self._entries[0])
 
     def pack(self, value: Array) -> Array:
-        return cholesky_entries(value[: self._matrices], *self._entries, self.structure.diagonal)
+        return cholesky_entries(value[: self._matrices], *self._entries)
 
     def _roots(self, vector: Array) -> Array:
-        (i, j), shape = self._entries, self.structure.shape
-        entries = vector.reshape(self._matrices, -1)
-        entries = np.where(i == j, np.exp(np.minimum(entries, 50.0)), entries)
-        if self.structure.isotropic:
-            return entries[:, :, None] * np.diag(np.sqrt(shape / shape[0]))
+        (i, j), entries = self._entries, vector.reshape(self._matrices, -1)
         roots = np.zeros((self._matrices, *2 * [len(self.structure.scales)]))
-        roots[:, i, j] = entries
+        roots[:, i, j] = np.where(i == j, np.exp(np.minimum(entries, 50.0)), entries)
         return roots
 
     def unpack(self, vector: Array) -> Array:
         roots = self._roots(vector)
-        matrices = roots**2 if self.structure.diagonal else roots @ roots.transpose(0, 2, 1)
-        return self.structure.conform(matrices).repeat(self.components // self._matrices, axis=0)
+        matrices = self.structure.conform(roots @ roots.transpose(0, 2, 1))
+        return matrices.repeat(self.components // self._matrices, axis=0)
 
     def score(self, vector: Array, gradient: Array) -> Array:
         (i, j), roots = self._entries, self._roots(vector)
         in_roots = 2 * (gradient.sum(axis=0, keepdims=True) if self.structure.pooled else gradient) @ roots
-        if self.structure.isotropic:
-            return (in_roots * roots).sum(axis=(1, 2))
         return (in_roots[:, i, j] * np.where(i == j, roots[:, i, j], 1.0)).ravel()
 
     def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
-        held = self.structure.at_floor(value)
+        held = np.array([len(directions) > 0 for directions in self.structure.floor_directions(value)])
         entries = np.broadcast_to(held[:, None, None], value.shape)
         return held[: self._matrices].repeat(len(self._entries[0])), entries

@@ -14,7 +14,7 @@ from emcore.data.table import Table
 from emcore.data.terms import plain_terms
 from emcore.emissions.base import Needs, Pieces
 from emcore.emissions.columns import Place, Taken, with_columns
-from emcore.emissions.covariance import CholeskyCoordinates, Covariance
+from emcore.emissions.covariance import Covariance
 from emcore.emissions.normal import Linear
 from emcore.errors import InputError
 from emcore.given import Given
@@ -67,15 +67,22 @@ class Gaussian(Linear):
     def own_terms(self) -> int:
         return 1
 
+    def _moved_means(self, moments: Array, means: Array) -> tuple[Array, Array, Array]:
+        """The weighted means, the scatter about them, and the masses, from moments about `means`."""
+        if not self._diagonal_moments:
+            return move_means(moments, means)
+        steps = moments[:, 1:, :1] / np.maximum(moments[:, :1, :1], 1e-50)
+        return means + steps, moments[:, 1:, 1:] - steps * moments[:, 1:, :1], moments[:, 0, 0]
+
     def maximize(self, pieces: Pieces, parameters: Parameters) -> Parameters:
-        means, scatter, masses = move_means(summed(pieces), parameters["coefficients"])
+        means, scatter, masses = self._moved_means(summed(pieces), parameters["coefficients"])
         covariances = self.covariance.estimate(scatter, masses, parameters["covariances"])
         return {"coefficients": means, "covariances": covariances}
 
     def coordinates(self, components: int) -> dict[str, Coordinates]:
         return {
             "coefficients": Free.where(np.ones((components, self.outcomes, 1), bool)),
-            "covariances": CholeskyCoordinates(self.covariance, components),
+            "covariances": self.covariance.coordinates(components),
         }
 
     def gradients(self, pieces: Pieces, parameters: Parameters) -> Parameters:
@@ -84,7 +91,7 @@ class Gaussian(Linear):
 
     def _gradients(self, moments: Array, masses: Array, covariances: Array) -> Parameters:
         return {
-            "coefficients": self.covariance.precisions(covariances) @ moments[:, 1:, :1],
+            "coefficients": self.covariance.solve(covariances, moments[:, 1:, :1]),
             "covariances": self.covariance.gradient(moments[:, 1:, 1:], masses, covariances),
         }
 

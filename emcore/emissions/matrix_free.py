@@ -43,7 +43,7 @@ class MatrixFreeRegression(Regression):
         return known[chunk.number]
 
     def log_density(self, prepared: Any, chunk: Chunk, out: Array) -> None:
-        whitened = prepared[0].whiteners @ self._residuals(prepared, chunk)
+        whitened = self.covariance.whole(prepared[0].whiteners) @ self._residuals(prepared, chunk)
         out[:] = prepared[0].offsets[:, None] - 0.5 * (whitened**2).sum(axis=1)
 
     def collect(self, prepared: Any, chunk: Chunk, responsibilities: Array) -> tuple[Array, Array]:

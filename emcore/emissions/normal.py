@@ -113,29 +113,29 @@ class Linear(Noisy):
 
     @cached_property
     def _diagonal_moments(self) -> bool:
-        return self.covariance.diagonal and len(self.matrix.terms) == self.outcomes
+        """Whether the statistics are only each outcome's first and second moments."""
+        return self.covariance.diagonal and len(self.matrix.terms) == self.outcomes and self._missing is None
 
     @property
     def cost(self) -> float:
         lines = 1 + len(self.matrix.terms)
-        products = (
-            0.15 * lines if self._diagonal_moments else 0.15 * lines + 0.012 * (lines**2 + self.outcomes**2)
-        )
+        if self._diagonal_moments:
+            return 0.15 * lines
+        products = 0.15 * lines + 0.012 * (lines**2 + self.outcomes**2) + 0.1 * lines**3 / self.rows.count
         return products * (1 if self._missing is None else 3)
 
     def prepare(self, parameters: Parameters) -> Any:
-        whiteners, offsets = self.covariance.whiten(parameters["covariances"])
-        precisions = None if self._gaps is None else whiteners.transpose(0, 2, 1) @ whiteners
-        return Factors(parameters["coefficients"], whiteners, offsets, precisions)
+        covariances = parameters["covariances"]
+        precisions = None if self._gaps is None else self.covariance.precisions(covariances)
+        return Factors(parameters["coefficients"], *self.covariance.whiten(covariances), precisions)
 
     def _quadratic(self, factors: Factors, chunk: Chunk, constants: float, slope: float, out: Array) -> None:
         """out = constants·(the normal log-density at the mean) + slope·(the squared distance)"""
         coefficients, whiteners, offsets, precisions = factors
         offsets = offsets if constants == 1 else offsets * constants
         if self._gaps is None:
-            values, diagonal = self.matrix.values, self.covariance.diagonal
             normal.distances(
-                values, chunk.start, chunk.stop, coefficients, whiteners, diagonal, offsets, slope, out
+                self.matrix.values, chunk.start, chunk.stop, coefficients, whiteners, offsets, slope, out
             )
         else:
             columns, own = self.covariance.column_offsets * constants, self._gaps[chunk.number]
@@ -145,8 +145,8 @@ class Linear(Noisy):
 
     def _moments(self, factors: Factors, chunk: Chunk, weights: Array, responsibilities: Array) -> Array:
         if self._gaps is None:
-            values, diagonal = self.matrix.values, self._diagonal_moments
-            return normal.moments(values, chunk.start, chunk.stop, factors.coefficients, diagonal, weights)
+            kernel = normal.diagonal_moments if self._diagonal_moments else normal.moments
+            return kernel(self.matrix.values, chunk.start, chunk.stop, factors.coefficients, weights)
         own = self._gaps[chunk.number]
         return gaps.moments(own, factors.coefficients, factors.precisions, weights, responsibilities)
 

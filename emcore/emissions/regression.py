@@ -17,7 +17,7 @@ from emcore.data.terms import INTERCEPT, plain_terms, term_name
 from emcore.emissions import regression_spec
 from emcore.emissions.base import Needs, Pieces
 from emcore.emissions.columns import Place, Taken
-from emcore.emissions.covariance import CholeskyCoordinates, Covariance
+from emcore.emissions.covariance import Covariance
 from emcore.emissions.gaussian import rows_for_noise
 from emcore.emissions.missing import missing_outcomes
 from emcore.emissions.normal import Linear
@@ -150,7 +150,7 @@ class Regression(Linear):
         index = Free.where(mask).index
         return {
             "coefficients": Free(np.where(self.roles == SHARED, index[0], index)),
-            "covariances": CholeskyCoordinates(self.covariance, components),
+            "covariances": self.covariance.coordinates(components),
         }
 
     def _sums(self, pieces: Pieces) -> tuple[Array, Array, Array]:

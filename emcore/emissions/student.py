@@ -15,7 +15,6 @@ from emcore.emissions.base import Pieces
 from emcore.emissions.gaussian import Gaussian
 from emcore.emissions.normal import Factors
 from emcore.given import Given
-from emcore.kernels.matrices import move_means
 from emcore.kernels.simd import aligned
 from emcore.kernels.student import add_tails, robust_weights, tail_sums
 
@@ -137,7 +136,9 @@ class Student(Gaussian):
 
     def _moved(self, pieces: Pieces, parameters: Parameters, freedom: Array) -> Parameters:
         masses = summed([piece.masses for piece in pieces]).sum(axis=1)
-        means, scatter, _ = move_means(self._robust_moments(pieces, freedom), parameters["coefficients"])
+        means, scatter, _ = self._moved_means(
+            self._robust_moments(pieces, freedom), parameters["coefficients"]
+        )
         scales = self.covariance.estimate(scatter, masses, parameters["covariances"])
         return {"coefficients": means, "covariances": scales, "freedom": freedom}
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.kernels.compile import inline, kernel
-from emcore.kernels.normal import add_moments, copy_terms, new_lines, write_norms, write_residuals
-from emcore.kernels.products import mirror
+from emcore.kernels.normal import copy_terms, new_lines, write_norms, write_residuals
+from emcore.kernels.products import add_gram, mirror
 from emcore.kernels.simd import BLOCK, LANES, aligned, if_less, load, spread, store
 
 _LANE = np.arange(float(LANES))
@@ -103,7 +103,7 @@ def distances(
                     shift -= column_offsets[gaps.run_columns[run, a]]
                 for r in range(np.uint64(gaps.run_starts[run] - at), np.uint64(gaps.run_stops[run] - at)):
                     shifts[r] = shift
-            write_norms(lines, count, whiteners[k], False, offsets[k], slope, norms, 0)
+            write_norms(lines, count, whiteners[k], offsets[k], slope, norms, 0)
             for r in range(np.uint64(count)):
                 out[k, gaps.origin[np.uint64(at) + r]] = norms[r] + shifts[r]
 
@@ -130,7 +130,7 @@ def moments(gaps: Gaps, coefficients: Array, precisions: Array, weights: Array, 
                         out[k, first + columns[a], first + columns[b]] += mass * work[a, b]
             for r in range(np.uint64(count)):
                 sorted_weights[r] = weights[k, gaps.origin[np.uint64(at) + r]]
-            add_moments(lines, count, sorted_weights, 0, False, out[k])
+            add_gram(lines, count, sorted_weights, 0, out[k])
     mirror(out)
     return out
 

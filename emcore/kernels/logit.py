@@ -5,7 +5,8 @@ import numpy as np
 from emcore.arrays import Array
 from emcore.kernels.compile import inline, kernel
 from emcore.kernels.elementary import exp, log, maximum
-from emcore.kernels.normal import add_moments, copy_terms, new_lines
+from emcore.kernels.normal import copy_terms, new_lines
+from emcore.kernels.products import add_gram
 from emcore.kernels.simd import BLOCK, STRIP, aligned, load_strip, spread_strip, store, total
 
 
@@ -85,7 +86,7 @@ def logit_terms(
                     for r in range(0, count, STRIP):
                         own = load_strip(masses, (r,)) * load_strip(shares, (a, r))
                         store(weights, (r,), own * ((1.0 if a == b else 0.0) - load_strip(shares, (b, r))))
-                    add_moments(lines, count, weights, 0, False, blocks[source, a - 1, b - 1])
+                    add_gram(lines, count, weights, 0, blocks[source, a - 1, b - 1])
     information = np.empty((sources, free * terms, free * terms))
     for source in range(sources):
         for row in range(free * terms):

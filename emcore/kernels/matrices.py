@@ -8,12 +8,12 @@ from emcore.kernels.products import mirror
 
 
 @summing_kernel
-def _cholesky(matrix: Array, less: Array, diagonal: bool, root: Array) -> bool:
+def _cholesky(matrix: Array, less: Array, root: Array) -> bool:
     """root·rootᵀ = matrix - diag(less). False if that is not positive definite."""
     for i in range(len(matrix)):
-        for j in range(i if diagonal else 0, i + 1):
+        for j in range(i + 1):
             rest = matrix[i, j]
-            for m in range(np.uint64(0 if diagonal else j)):
+            for m in range(np.uint64(j)):
                 rest -= root[i, m] * root[j, m]
             if j < i:
                 root[i, j] = rest / root[j, j]
@@ -25,17 +25,17 @@ def _cholesky(matrix: Array, less: Array, diagonal: bool, root: Array) -> bool:
 
 
 @summing_kernel
-def whiten(covariances: Array, diagonal: bool, constant: float) -> tuple[Array, Array]:
+def whiten(covariances: Array, constant: float) -> tuple[Array, Array]:
     """L⁻¹ for each Σ = L·Lᵀ, and constant - ½·ln |Σ|, which is NaN if Σ is not positive definite."""
     components, size, _ = covariances.shape
     whiteners, offsets = np.zeros(covariances.shape), np.empty(components)
     root, nothing = np.zeros((size, size)), np.zeros(size)
     for k in range(components):
-        offsets[k] = constant if _cholesky(covariances[k], nothing, diagonal, root) else np.nan
+        offsets[k] = constant if _cholesky(covariances[k], nothing, root) else np.nan
         for i in range(size):
             offsets[k] -= np.log(root[i, i])
             whiteners[k, i, i] = 1.0 / root[i, i]
-            for j in range(0 if diagonal else i):
+            for j in range(i):
                 factor = root[i, j] / root[i, i]
                 for m in range(np.uint64(j + 1)):
                     whiteners[k, i, m] -= factor * whiteners[k, j, m]
@@ -65,34 +65,23 @@ def residual_scatter(moments: Array, step: Array) -> Array:
 
 @summing_kernel
 def covariances_from(
-    scatter: Array, masses: Array, old: Array, floors: Array, pooled: bool, diagonal: bool, shape: Array
+    scatter: Array, masses: Array, old: Array, floors: Array, pooled: bool
 ) -> tuple[Array, bool]:
-    """The best covariances of a structure, and whether all of them lie above the floors.
-
-    A `shape` that is not empty makes each diagonal a multiple of it. An empty component keeps its old one.
-    """
+    """scatter / mass, and whether all lie above the floors. An empty component keeps its old covariance."""
     components, size, _ = scatter.shape
     out, root, above = np.zeros(scatter.shape), np.empty((size, size)), True
-    for k in range(1 if pooled else components):
-        mass = 0.0
-        for member in range(k, components if pooled else k + 1):
+    for k in range(components):
+        mass, first = 0.0, 0 if pooled else k
+        for member in range(k, k if k != first else components if pooled else k + 1):
             mass += masses[member]
             for i in range(size):
-                for j in range(np.uint64(i if diagonal else 0), np.uint64(i + 1)):
+                for j in range(np.uint64(i + 1)):
                     out[k, i, j] += scatter[member, i, j]
-        multiple = 0.0
-        for i in range(size):
-            for j in range(np.uint64(i if diagonal else 0), np.uint64(i + 1)):
-                out[k, i, j] = out[k, i, j] / mass if mass > 1e-50 else old[k, i, j]
-            if len(shape):
-                multiple += out[k, i, i] / shape[i] / size
-        for i in range(len(shape)):
-            out[k, i, i] = multiple * shape[i]
-        above &= _cholesky(out[k], floors, diagonal, root)
-    for k in range(1, components if pooled else 1):
         for i in range(size):
             for j in range(np.uint64(i + 1)):
-                out[k, i, j] = out[0, i, j]
+                own = out[k, i, j] / mass if mass > 1e-50 else old[k, i, j]
+                out[k, i, j] = own if k == first else out[first, i, j]
+        above &= k != first or _cholesky(out[k], floors, root)
     mirror(out)
     return out, above
 
@@ -110,12 +99,12 @@ def move_means(moments: Array, means: Array) -> tuple[Array, Array, Array]:
 
 
 @summing_kernel
-def cholesky_entries(covariances: Array, rows: Array, columns: Array, diagonal: bool) -> Array:
+def cholesky_entries(covariances: Array, rows: Array, columns: Array) -> Array:
     """These entries of each Cholesky factor, end to end, with logs on the diagonal. NaN if there is none."""
     size = covariances.shape[1]
     entries, root, nothing = np.empty((len(covariances), len(rows))), np.zeros((size, size)), np.zeros(size)
     for k in range(len(covariances)):
-        exists = _cholesky(covariances[k], nothing, diagonal, root)
+        exists = _cholesky(covariances[k], nothing, root)
         for e in range(len(rows)):
             entry = root[rows[e], columns[e]] if exists else np.nan
             entries[k, e] = np.log(entry) if rows[e] == columns[e] else entry

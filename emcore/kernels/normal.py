@@ -45,20 +45,19 @@ def write_norms(
     lines: Array,
     count: int,
     whitener: Array,
-    diagonal: bool,
     offset: float,
     slope: float,
     out: Array,
     at: int,
 ) -> None:
-    """out[at + r] = offset + slope·‖whitener @ residuals[:, r]‖², for a lower triangular whitener."""
-    size = whitener.shape[0]
+    """out[at + r] = offset + slope·‖whitener @ residuals[:, r]‖², for a lower triangular or T×1 whitener."""
+    size, diagonal = whitener.shape[0], whitener.shape[1] == 1
     first = lines.shape[0] - size
     head = size if diagonal else size % 4
     for r in range(0, count, STRIP):
         norm = spread_strip(0.0)
         for i in range(head):
-            z = whitener[i, i] * load_strip(lines, (first + i, r))
+            z = whitener[i, 0 if diagonal else i] * load_strip(lines, (first + i, r))
             if not diagonal:
                 for j in range(i):
                     z += whitener[i, j] * load_strip(lines, (first + j, r))
@@ -75,24 +74,6 @@ def write_norms(
         store(out, (at + r,), norm * slope + offset)
 
 
-@inline
-def add_moments(lines: Array, count: int, weights: Array, at: int, diagonal: bool, out: Array) -> None:
-    """The lower triangle of the lines' weighted moments; if `diagonal`, its first column and diagonal."""
-    if not diagonal:
-        add_gram(lines, count, weights, at, out)
-        return
-    for i in range(lines.shape[0]):
-        first = second = spread_strip(0.0)
-        for r in range(0, count, STRIP):
-            x = load_strip(lines, (i, r))
-            weighted = x * load_strip(weights, (at + r,))
-            first += weighted
-            second += weighted * x
-        out[i, 0] += total(first)
-        if i:
-            out[i, i] += total(second)
-
-
 @kernel
 def distances(
     values: Array,
@@ -100,7 +81,6 @@ def distances(
     stop: int,
     coefficients: Array,
     whiteners: Array,
-    diagonal: bool,
     offsets: Array,
     slope: float,
     out: Array,
@@ -111,7 +91,7 @@ def distances(
         count = min(BLOCK, stop - at)
         for k in range(len(coefficients)):
             write_residuals(values, at, count, coefficients[k], lines)
-            write_norms(lines, count, whiteners[k], diagonal, offsets[k], slope, out[k], at - start)
+            write_norms(lines, count, whiteners[k], offsets[k], slope, out[k], at - start)
 
 
 @kernel
@@ -142,18 +122,16 @@ def _add_moments_of(
             for r in range(len(chosen), count):
                 line[r] = 0.0
         write_residuals(packed, 0, count, coefficients, lines)
-        add_moments(lines, count, own, 0, False, out)
+        add_gram(lines, count, own, 0, out)
 
 
 @kernel
-def moments(
-    values: Array, start: int, stop: int, coefficients: Array, diagonal: bool, weights: Array
-) -> Array:
+def moments(values: Array, start: int, stop: int, coefficients: Array, weights: Array) -> Array:
     """For each component, Σ weight·z·zᵀ with z = (1, terms, residuals)."""
     lines, size = new_lines(values), len(values)
     out, done = np.zeros((len(coefficients), size + 1, size + 1)), np.zeros(len(coefficients), np.bool_)
     # A row's products cost about size / 25 times as much as packing it, so wide rows are worth sifting.
-    for k in range(len(coefficients) if size >= 20 and not diagonal else 0):
+    for k in range(len(coefficients) if size >= 20 else 0):
         rows = _weighty_rows(weights[k], stop - start)
         if len(rows) * (size + 25) < (stop - start) * size:
             _add_moments_of(values, start, rows, coefficients[k], weights[k], lines, out[k])
@@ -167,6 +145,24 @@ def moments(
                 copy_terms(values, at, count, coefficients.shape[2] - 1, lines)
                 copied = True
             write_residuals(values, at, count, coefficients[k], lines)
-            add_moments(lines, count, weights[k], at - start, diagonal, out[k])
+            add_gram(lines, count, weights[k], at - start, out[k])
     mirror(out)
+    return out
+
+
+@kernel
+def diagonal_moments(values: Array, start: int, stop: int, means: Array, weights: Array) -> Array:
+    """K×(1+T)×2: for each component, Σ weight·z and Σ weight·z² with z = (1, outcomes - means)."""
+    out = np.zeros((len(means), 1 + len(values), 2))
+    for at in range(start, stop, 2 * BLOCK):
+        for t in range(-1, len(values)):
+            for k in range(len(means)):
+                first = second = spread_strip(0.0)
+                for r in range(at, min(at + 2 * BLOCK, stop), STRIP):
+                    z = load_strip(values, (t, r)) - means[k, t, 0] if t >= 0 else spread_strip(1.0)
+                    weighted = z * load_strip(weights, (k, r - start))
+                    first += weighted
+                    second += weighted * z
+                out[k, 1 + t, 0] += total(first)
+                out[k, 1 + t, 1] += total(second)
     return out

@@ -113,7 +113,7 @@ class Search:
             runners = race.heat(runners + fresh, 3) if wave == 1 else runners + race.heat(fresh, 2)
             sound = race.has_fit and not race.best.collapsed
             agreed = sound and sum(race.agree(race.best, runner, 4) for runner in runners) >= 3
-            if agreed or (sound and wave >= _WAVES):
+            if (agreed and (wave > 1 or not improver.trials.wants_a_split)) or (sound and wave >= _WAVES):
                 break
         improver.improve(2 if agreed else 4)
 
@@ -168,6 +168,9 @@ def _given(parameters: Parameters, model: Model, rng: Random) -> Parameters:
 
 
 def _restarted(moves: Moves, near: Parameters, model: Model, rng: Random) -> Parameters:
+    """Near the other fit, but for covariances that its structure stores in another form."""
+    blank = model.emission.blank(model.components, rng)
+    near = {name: near[name] if near[name].shape == own.shape else own for name, own in blank.items()}
     return model.start(moves.responsibilities, near)
 
 
