@@ -10,17 +10,18 @@ import numpy as np
 from emcore.arrays import Array, Parameters
 from emcore.continuation import Continuation, continue_series
 from emcore.data.matrix import Matrix
-from emcore.data.rows import Chunk, Rows
+from emcore.data.rows import Rows
 from emcore.data.series import Series, check_time, refuse_backwards_dates
 from emcore.data.table import Table
+from emcore.decoding import decode_chain, decode_mixture
 from emcore.emissions.families import family
 from emcore.emissions.normal import Noisy
 from emcore.errors import InputError
 from emcore.given import Given
-from emcore.kernels.kmeans import likeliest
 from emcore.model import Model
 from emcore.notes import Note
-from emcore.options import Options, validated
+from emcore.options import Options, as_list, validated
+from emcore.placing import Placing
 from emcore.predictions import Predictions
 from emcore.reading import Reading, lacking
 from emcore.regimes.markov import Chain
@@ -52,6 +53,10 @@ class Predictor:
     def _wanted(self) -> set[str]:
         return {*named_columns(self.options), *self.reading.columns}
 
+    @cached_property
+    def _targets(self) -> list[str]:
+        return as_list(getattr(self.reading.spec, "target", []))
+
     def state(self, given: Any) -> State:
         return read_state(given, self.result.get("state"), self.reading)
 
@@ -71,9 +76,7 @@ class Predictor:
         """With an empty column for each target that the data leaves out."""
         absent = [name for name in self.reading.columns if name not in table]
         for name in absent:
-            if name not in getattr(self.reading.spec, "target", ()) and name != getattr(
-                self.reading.spec, "target", 0
-            ):
+            if name not in self._targets:
                 table.require(name, "data")
             if name in self.reading.lagged:
                 message = (
@@ -113,42 +116,35 @@ class Predictor:
         joined, notes = self._continuation(table, state)
         rows = joined.rows(reading)
         model, parameters = self.bind(rows)
-        place, chain = Placing(rows, table.rows), model.regime if isinstance(model.regime, Chain) else None
-        unknown = lacking(rows, reading.needs.inputs)
-        if chain is None:
-            smoothed, row_terms = model.posterior(parameters)
-            blind, filtered = lacking(rows, reading.gating), None
-            component = place(likeliest(smoothed), blind, -1).astype(np.int64)
+        place, blind = Placing(rows, table.rows), None
+        if isinstance(model.regime, Chain):
+            entries = self._entries(model.regime, parameters, joined, state)
+            decoded = decode_chain(model, model.regime, parameters, entries)
         else:
-            blind, entries = None, self._entries(chain, parameters, joined, state)
-            smoothed, row_terms, path = _decode(model, chain, parameters, entries)
-            component = place.in_order(path, None, -1)
-            filtered = place.in_order(chain.filtered(np.asarray(rows.slots))).T
-        expected = {}
-        if hasattr(reading.spec, "target") and isinstance(model.emission, Noisy):
-            priors = model.regime.priors(parameters)
-            if chain is not None:
-                priors[:, _opening_slots(rows)] = entries
-            means = np.einsum("kn,ktn->tn", priors, model.emission.means(parameters))
-            expected = dict(zip(reading.outcomes, place(means, lacking(rows, reading.inputs)), strict=True))
+            decoded, blind = decode_mixture(model, parameters), lacking(rows, reading.gating)
+        expected, unknown = {}, lacking(rows, reading.inputs)
+        if self._targets and isinstance(model.emission, Noisy):
+            means = np.einsum("kn,ktn->tn", decoded.priors(), model.emission.means(parameters))
+            expected = dict(zip(self._targets, place(means, unknown), strict=True))
         imputed = {
-            name: _filled(table, name, place(values, unknown if blind is None else blind, None))
-            for name, values in model.emission.imputed(parameters, smoothed).items()
+            name: _filled(table, name, place(values, unknown))
+            for name, values in model.emission.imputed(parameters, decoded.posterior).items()
             if name in given and _gaps(table, name, values).any()
         }
         ends = None
         if reading.ordered:
-            others = [own.model_dump() for own in state.series if own.name not in set(joined.series.names)]
+            present = set(joined.series.names)
+            others = [own.model_dump() for own in state.series if own.name not in present]
             ends = {
                 "start": state.start,
-                "series": others + series_ends(reading, rows, chain, joined.unlisted),
+                "series": others + series_ends(reading, rows, decoded.filtered, joined.unlisted),
             }
         names = [*self.options.keep, self.options.time, self.options.sequence]
         return Predictions(
-            component=component,
-            probabilities=place(smoothed, blind).T,
-            filtered=filtered,
-            log_likelihood=place(row_terms, rows.skipped),
+            component=place.in_order(decoded.path, blind),
+            probabilities=place(decoded.posterior, blind).T,
+            filtered=None if decoded.filtered is None else place(decoded.filtered).T,
+            log_likelihood=place(decoded.row_terms, rows.skipped),
             expected=expected,
             imputed=imputed,
             kept_sources={name: given.source(name) for name in names if name is not None and name in given},
@@ -165,65 +161,6 @@ class Predictor:
             if own and own.rows > self.reading.presample:
                 line[:] = own.probabilities
         return (entries / entries.sum(axis=1, keepdims=True))[begun].T
-
-
-def _opening_slots(rows: Rows) -> Array:
-    return np.asarray(rows.slots)[rows.opens]
-
-
-def _decode(model: Model, chain: Chain, parameters: Parameters, entries: Array) -> tuple[Array, Array, Array]:
-    """Smoothed probabilities and row terms by slot, and the Viterbi path by row.
-
-    Each series has its own start. That goes into the density of its first row, under a uniform `initial`.
-    """
-    rows, components, fill = (
-        model.rows,
-        model.components,
-        model.log_density(model.emission.prepare(parameters)),
-    )
-    densities, smoothed, row_terms = (
-        np.empty((components, rows.width)),
-        np.empty((components, rows.width)),
-        np.empty(rows.width),
-    )
-    firsts, offsets = _opening_slots(rows), np.log(entries * components)
-
-    def density(chunk: Chunk, out: Array) -> None:
-        fill(chunk, out)
-        inside = (firsts >= chunk.start) & (firsts < chunk.stop)
-        out[:, firsts[inside] - chunk.start] += offsets[:, inside]
-        densities[:, chunk.span] = out
-
-    def keep(chunk: Chunk, posterior: Array, terms: Array) -> None:
-        smoothed[:, chunk.span], row_terms[chunk.span] = posterior, terms
-
-    uniform = np.full(components, 1 / components)
-    chain.infer_from(uniform, parameters, density, keep)
-    return smoothed, row_terms, chain.likeliest_path(uniform, parameters, densities)
-
-
-@dataclass(frozen=True)
-class Placing:
-    """Puts values back in the order of the table's first `count` rows."""
-
-    rows: Rows
-    count: int
-
-    def __call__(self, by_slot: Array, unanswered: Array | None = None, blank: Any = np.nan) -> Array:
-        slots = self.rows.slots
-        return self.in_order(
-            by_slot[..., slots] if isinstance(slots, slice) else by_slot.take(slots, -1), unanswered, blank
-        )
-
-    def in_order(self, by_row: Array, unanswered: Array | None = None, blank: Any = np.nan) -> Array:
-        rows, blank = self.rows, np.nan if blank is None and by_row.dtype != object else blank
-        if unanswered is not None:
-            by_row = np.where(unanswered, blank, by_row)
-        if rows.positions is None and rows.series.order is None:
-            return by_row
-        whole = np.full((*by_row.shape[:-1], rows.table.rows), blank, by_row.dtype)
-        whole[..., rows.pick(np.arange(rows.table.rows))] = by_row
-        return whole[..., : self.count]
 
 
 def _gaps(table: Table, name: str, like: Array) -> Array:

@@ -55,18 +55,21 @@ def read_state(given: Any, end: Mapping[str, Any] | None, reading: Reading) -> S
 
 
 def series_ends(
-    reading: Reading, rows: Rows, chain: Chain | None, unlisted: Sequence[int] | None = None
+    reading: Reading, rows: Rows, filtered: Array | None, unlisted: Sequence[int] | None = None
 ) -> list[dict[str, Any]]:
-    """Each series' state, after the chain has filtered the rows. It had `unlisted` rows before them."""
+    """Each series' state, given a chain's filtered probabilities by slot.
+
+    `unlisted` counts each series' earlier rows that are not among these.
+    """
     series, presample = rows.series, reading.presample
     stops, lengths = series.bounds[1:], np.diff(series.bounds)
     begun = lengths > presample
-    filtered: list[Any] = [None] * len(lengths)
-    if chain is not None and begun.any():
+    latest: list[Any] = [None] * len(lengths)
+    if filtered is not None and begun.any():
         last_rows = np.maximum(lengths - presample, 0).cumsum()[begun] - 1
-        last = chain.filtered(np.asarray(rows.slots)[last_rows])
+        last = filtered[:, np.asarray(rows.slots)[last_rows]]
         for index, line in zip(np.flatnonzero(begun).tolist(), last.T.tolist(), strict=True):
-            filtered[index] = line
+            latest[index] = line
     positions = np.maximum(stops[:, None] - np.arange(presample, 0, -1), 0)
     tails = {
         name: _with_nulls(rows.table.numbers(name)[series.table_rows(positions)]) for name in reading.lagged
@@ -75,7 +78,7 @@ def series_ends(
         {
             "name": series.names[index],
             "rows": length + (unlisted[index] if unlisted else 0),
-            "probabilities": filtered[index],
+            "probabilities": latest[index],
             "lagged": {name: values[index][max(presample - length, 0) :] for name, values in tails.items()},
         }
         for index, length in enumerate(lengths.tolist())
@@ -89,7 +92,8 @@ def _with_nulls(values: Array) -> list[Any]:
 def state_after(reading: Reading, model: Model, parameters: Parameters) -> dict[str, Any] | None:
     if not reading.ordered:
         return None
-    chain = model.regime if isinstance(model.regime, Chain) else None
-    if chain is not None:
+    filtered = None
+    if isinstance(model.regime, Chain):
         model.row_terms(parameters)
-    return {"start": "new", "series": series_ends(reading, model.rows, chain)}
+        filtered = model.regime.filtered()
+    return {"start": "new", "series": series_ends(reading, model.rows, filtered)}

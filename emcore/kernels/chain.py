@@ -1,4 +1,4 @@
-"""Scaled forward-backward, on LANES stretches of a chunk side by side; and Viterbi.
+"""Scaled forward-backward, on LANES stretches of a chunk side by side.
 
 Slot `step·LANES + lane` holds row `step` of stretch `lane`. A stretch starts from a guess, and is then run
 again from its neighbour's true end until it agrees with its former self. A chain forgets its start, so that
@@ -184,35 +184,3 @@ def smooth(
     for slot in range(0, slots, LANES):
         log_likelihood += load(log_terms, (slot,)) * load(weights, (slot,))
     return total(log_likelihood), first
-
-
-@kernel
-def viterbi(densities: Array, log_transition: Array, log_initial: Array, slots: Array, opens: Array) -> Array:
-    """The most likely path through the rows at `slots`. `log_transition` is (1 or all slots)×K×K."""
-    components, count = len(densities), len(slots)
-    best, following = np.zeros(components), np.empty(components)
-    sources, path = np.empty((count, components), np.int32), np.empty(count, np.int64)
-    leader = 0
-    for row in range(count):
-        slot = slots[row]
-        step = slot if len(log_transition) > 1 else 0
-        if opens[row]:
-            for k in range(components):
-                following[k], sources[row, k] = log_initial[k], leader
-        else:
-            for k in range(components):
-                most, origin = -np.inf, 0
-                for source in range(components):
-                    value = best[source] + log_transition[step, source, k]
-                    origin = source if value > most else origin
-                    most = value if value > most else most
-                following[k], sources[row, k] = most, origin
-        most = -np.inf
-        for k in range(components):
-            best[k] = following[k] + densities[k, slot]
-            leader = k if best[k] > most else leader
-            most = best[k] if best[k] > most else most
-    for row in range(count - 1, -1, -1):
-        path[row] = leader
-        leader = sources[row, leader]
-    return path

@@ -10,10 +10,10 @@ from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Simplex
 from emcore.data.rows import Chunk, Rows
 from emcore.given import Given
-from emcore.kernels.chain import viterbi
 from emcore.kernels.mixture import proportions
 from emcore.kernels.products import cross
 from emcore.kernels.simd import LANES
+from emcore.kernels.viterbi import viterbi
 from emcore.regimes.base import Inference, LogDensity, Regime, Visit, lifted
 from emcore.regimes.forward_backward import Lattice, forward_backward
 
@@ -84,18 +84,13 @@ class Chain(Regime):
         assert self.rows.opens is not None
         steps = [self.transition(parameters, chunk) for chunk in self.rows.chunks]
         by_slot = steps[0][None] if steps[0].ndim == 2 else np.concatenate(steps, axis=2).transpose(2, 0, 1)
-        return viterbi(
-            densities, np.log(by_slot, order="C"), np.log(initial), self.rows.slots, self.rows.opens
-        )
+        padded = np.zeros((*by_slot.shape[:2], -(-len(initial) // LANES) * LANES))
+        padded[:, :, : len(initial)] = np.log(by_slot)
+        return viterbi(densities, padded, np.log(initial), self.rows.slots, self.rows.opens)
 
-    def filtered(self, slots: Array) -> Array:
-        """From the last `infer`, components × these slots."""
-        if len(slots) == 1:
-            lattice = next(lattice for lattice in self.lattices if slots[0] < lattice.chunk.stop)
-            return lattice.filtered[:, LANES + slots - lattice.chunk.start]
-        return np.concatenate([lattice.filtered[:, LANES:] for lattice in self.lattices], axis=1).take(
-            slots, axis=1
-        )
+    def filtered(self) -> Array:
+        """From the last `infer`, components × slots."""
+        return np.concatenate([lattice.filtered[:, LANES:] for lattice in self.lattices], axis=1)
 
     def _first_transition(self, responsibilities: Array) -> Array:
         """How often labels follow each other, drawn towards staying and away from 0."""

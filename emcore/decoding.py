@@ -1,0 +1,53 @@
+"""Which component each row came from, in a mixture or along a chain."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from emcore.arrays import Array, Parameters
+from emcore.data.rows import Chunk
+from emcore.kernels.kmeans import likeliest
+from emcore.model import Model
+from emcore.regimes.markov import Chain
+
+
+class Decoding(NamedTuple):
+    path: Array  # by row; the rest are by slot
+    posterior: Array
+    row_terms: Array
+    filtered: Array | None
+    priors: Callable[[], Array]
+
+
+def decode_mixture(model: Model, parameters: Parameters) -> Decoding:
+    posterior, row_terms = model.posterior(parameters)
+    path = likeliest(posterior)[model.rows.slots].astype(np.int64)
+    return Decoding(path, posterior, row_terms, None, lambda: model.regime.priors(parameters))
+
+
+def decode_chain(model: Model, chain: Chain, parameters: Parameters, entries: Array) -> Decoding:
+    """`entries` (components × series) go into the density of each first row, under a uniform `initial`."""
+    rows, components = model.rows, model.components
+    fill = model.log_density(model.emission.prepare(parameters))
+    densities, posterior = np.empty((components, rows.width)), np.empty((components, rows.width))
+    row_terms, uniform = np.empty(rows.width), np.full(components, 1 / components)
+    firsts, offsets = np.asarray(rows.slots)[rows.opens], np.log(entries * components)
+
+    def density(chunk: Chunk, out: Array) -> None:
+        fill(chunk, out)
+        inside = (firsts >= chunk.start) & (firsts < chunk.stop)
+        out[:, firsts[inside] - chunk.start] += offsets[:, inside]
+        densities[:, chunk.span] = out
+
+    def keep(chunk: Chunk, smoothed: Array, terms: Array) -> None:
+        posterior[:, chunk.span], row_terms[chunk.span] = smoothed, terms
+
+    def priors() -> Array:
+        predicted = chain.priors(parameters)
+        predicted[:, firsts] = entries
+        return predicted
+
+    chain.infer_from(uniform, parameters, density, keep)
+    path = chain.likeliest_path(uniform, parameters, densities)
+    return Decoding(path, posterior, row_terms, chain.filtered(), priors)
