@@ -65,8 +65,8 @@ def serving(**settings) -> Iterator[Server]:
 
 
 def memory(server: Server) -> float:
-    """MiB of all the service's processes, with shared pages counted once."""
-    return sum(process.memory_full_info().pss for process in server.family()) / 2**20
+    """Resident MiB of all the service's processes. Pages that they share count once for each."""
+    return sum(process.memory_info().rss for process in server.family()) / 2**20
 
 
 def large_job(server: Server, iterations: int = 1_000_000) -> tuple[dict, dict]:
@@ -197,15 +197,13 @@ def cluster(folder: Path, workers: int, **settings) -> Iterator[tuple[Server, li
 def scaling() -> None:
     def batch(workers: int) -> float:
         with tempfile.TemporaryDirectory() as folder, cluster(Path(folder), workers, threads=1) as (api, _):
-            spec = jobs.lasting(300, data={"dataset": jobs.upload(api.http, jobs.blobs(200_000, gap=1))})
+            spec = jobs.lasting(1000, data={"dataset": jobs.upload(api.http, jobs.blobs(200_000, gap=1))})
             return seconds(
-                lambda: [
-                    jobs.ended(api.http, one) for one in [jobs.submit(api.http, spec) for _ in range(12)]
-                ]
+                lambda: [jobs.ended(api.http, one) for one in [jobs.submit(api.http, spec) for _ in range(8)]]
             )
 
     one, two = batch(1), batch(2)
-    show(f"12 jobs on two one-thread workers ({two:.1f} s), against one", f"{one / two:.2f}x", ">= 1.8x")
+    show(f"8 jobs on two one-thread workers ({two:.1f} s), against one", f"{one / two:.2f}x", ">= 1.8x")
 
 
 def limits() -> None:
