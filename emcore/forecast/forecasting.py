@@ -14,6 +14,7 @@ from emcore.forecast.origin import Origin, blocks, chosen_series, origin_of
 from emcore.forecast.process import Process
 from emcore.forecast.requests import ForecastRequest, checked
 from emcore.forecast.simulation import simulate
+from emcore.kernels.simd import STRIP
 from emcore.predict import Predictor
 from emcore.predictions import as_json
 
@@ -59,16 +60,19 @@ def _path_count(process: Process, steps: int, tail: float) -> int:
     work = len(process.outcomes) + len(process.program.steps) // 16
     if steps > (most := _MOST_DRAWS * 20 // (_FEWEST_PATHS * work)):
         raise InputError(f"A simulated forecast of this model may have at most {most} steps.", "steps")
-    return max(min(max(_PATHS, int(50 / tail)), _MOST_DRAWS // (work * max(steps, 100))), _FEWEST_PATHS)
+    wanted, affordable = max(_PATHS, int(50 / tail)), _MOST_DRAWS // (work * max(steps, 100))
+    return -(-max(min(wanted, affordable), _FEWEST_PATHS) // STRIP) * STRIP
 
 
-def _simulated(origin: Origin, tail: float, seed: int, out: _Answers) -> None:
+def _simulated(origin: Origin, first: int, tail: float, seed: int, out: _Answers) -> None:
     """A path is lost once it overflows or leaves the formula's domain. A few do not move the quantiles."""
     steps, count = out.probabilities.shape
     paths = _path_count(origin.process, steps, tail)
     for span, components, shifts, values in simulate(origin, steps, paths, seed):
         out.shifts[span] = shifts.mean(axis=2).T
         for step, chosen, drawn in zip(range(steps)[span], components, values.swapaxes(0, 1), strict=True):
+            if step < first:
+                continue
             if not (alive := np.isfinite(drawn).all(axis=0)).all():
                 chosen, drawn = chosen[alive], drawn[:, alive]
             if paths - len(chosen) > 0.1 * tail * paths:
@@ -111,8 +115,8 @@ def _answers(origin: Origin, steps: int, tail: float, seed: int) -> _Answers:
     settled = process.settled(process.fed[:, 0], steps)
     linear = linear_forecast(origin, steps, levels) if settled < steps and is_linear(process) else None
     branching = linear[1].shape[1] if linear else 0
-    if max(settled, branching) < steps:
-        _simulated(origin, tail, seed, out)
+    if (exact := max(settled, branching)) < steps:
+        _simulated(origin, exact, tail, seed, out)
     _exact_probabilities(origin, process.settled(process.predictors, steps), out)
     if linear:
         out.shifts[:], out.bounds[:, :branching] = linear

@@ -7,6 +7,7 @@ import numpy as np
 
 from emcore import threads
 from emcore.arrays import Array
+from emcore.forecast.laws import Random
 from emcore.forecast.origin import Origin, blocks
 from emcore.forecast.process import Process
 from emcore.kernels.simulate import advance, walk
@@ -21,17 +22,17 @@ class Stretch(NamedTuple):
     values: Array
 
 
-def _generator(*key: int) -> np.random.Generator:
+def _generator(*key: int) -> Random:
     return np.random.Generator(np.random.SFC64(list(key)))
 
 
-def _noise(process: Process, components: Array, *key: int) -> Array:
+def _noise(process: Process, components: Array, main: Random, *key: int) -> Array:
     """outcomes × the shape of `components`. Each task has its own stream, whichever thread takes it."""
     flat, out = components.ravel(), np.empty((len(process.outcomes), components.size))
     size = max(256, _ROWS_A_TASK // len(out))
 
     def fill(first: int) -> None:
-        rng, rows = _generator(*key, first), slice(first, first + size)
+        rng, rows = _generator(*key, first) if first else main, slice(first, first + size)
         for law, span in process.spans():
             out[span, rows] = law.draw(flat[rows], rng)
 
@@ -43,7 +44,7 @@ def simulate(origin: Origin, steps: int, paths: int, seed: int) -> Iterator[Stre
     """A gated row's component depends on the rows before it, so noise is then drawn for each in advance."""
     process, rng = origin.process, _generator(seed)
     count, gated = process.components, len(process.predictors) > 0
-    last = rng.choice(count + 1, paths, p=origin.sources)
+    last = origin.sources.cumsum()[:-1].searchsorted(rng.random(paths), "right")
     memory = np.empty((len(process.outcomes), 1 << min(process.depth, steps).bit_length(), paths))
     cells = paths * len(process.outcomes) * (count if gated else 1) + len(process.variables)
     for span in blocks(steps, cells):
@@ -55,16 +56,17 @@ def simulate(origin: Origin, steps: int, paths: int, seed: int) -> Iterator[Stre
             lines = process.transitions(known)[0].cumsum(axis=1)
             components = walk(lines[:1] if (lines == lines[0]).all() else lines, uniforms, last)
             options = components[None]
-        noise = _noise(process, options, seed, 1 + span.start)
+        noise = _noise(process, options, rng, seed, 1 + span.start)
         if not (gated or process.shift.parameters):
             yield Stretch(span, components, np.zeros((1, 1, 1)), noise[:, 0])
             continue
-        numbers = np.concatenate([law.numbers(noise[own]) for law, own in process.spans()])
+        parts = [law.numbers(noise[own]) for law, own in process.spans()]
+        numbers = np.concatenate(parts) if len(parts) > 1 else parts[0]
         shifts = np.empty((len(noise), *uniforms.shape))
         advance(
             *(process.program, process.shift.coefficients, process.gating, process.predictors),
             *(known, process.fed, memory, span.start),
-            *(uniforms, np.ascontiguousarray(numbers.swapaxes(0, 1)), last, components, shifts),
+            *(uniforms, numbers, last, components, shifts),
         )
         chosen = np.take_along_axis(noise, components[None, None], 1) if gated else noise
         yield Stretch(span, components, shifts, shifts + chosen[:, 0])

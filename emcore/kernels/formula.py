@@ -37,7 +37,7 @@ class Program(NamedTuple):
 
 
 @inline
-def operate(operation: int, a: float, b: float) -> float:
+def _operate(operation: int, a: float, b: float) -> float:
     if operation == MULTIPLY:
         return a * b
     if operation == ADD:
@@ -104,17 +104,17 @@ def _operate_on_strip(operation: int, registers: Array, a: int, b: int, out: int
         store(registers, (out, r), _tanh(x))
     else:
         for i in range(r, r + STRIP):
-            registers[out, i] = operate(operation, registers[a, i], registers[b, i])
+            registers[out, i] = _operate(operation, registers[a, i], registers[b, i])
 
 
-@kernel
-def _run(steps: Array, values: Array, at: int, count: int, registers: Array) -> None:
-    for j in range(len(values)):
-        for r in range(0, count, STRIP):
-            store(registers, (j, r), load_strip(values, (j, at + r)))
+@inline
+def run_steps(steps: Array, count: int, registers: Array) -> None:
+    """On the first `count` columns of the registers: whole strips, or a single column."""
     for i in range(len(steps)):
         operation, a, b, out = steps[i, 0], steps[i, 1], steps[i, 2], len(registers) - len(steps) + i
-        if operation == MULTIPLY:
+        if count == 1:
+            registers[out, 0] = _operate(operation, registers[a, 0], registers[b, 0])
+        elif operation == MULTIPLY:
             for r in range(0, count, STRIP):
                 store(registers, (out, r), load_strip(registers, (a, r)) * load_strip(registers, (b, r)))
         elif operation == ADD:
@@ -125,6 +125,14 @@ def _run(steps: Array, values: Array, at: int, count: int, registers: Array) -> 
                 _operate_on_strip(operation, registers, a, b, out, r)
 
 
+@kernel
+def _run(steps: Array, values: Array, at: int, count: int, registers: Array) -> None:
+    for j in range(len(values)):
+        for r in range(0, count, STRIP):
+            store(registers, (j, r), load_strip(values, (j, at + r)))
+    run_steps(steps, count, registers)
+
+
 @inline
 def _broadcast(numbers: Array, registers: Array, first: int) -> None:
     for j in range(len(numbers)):
@@ -133,7 +141,7 @@ def _broadcast(numbers: Array, registers: Array, first: int) -> None:
 
 
 @kernel
-def _registers(program: Program, inputs: int, parameters: int, rows: int) -> Array:
+def new_registers(program: Program, inputs: int, parameters: int, rows: int) -> Array:
     size = inputs + parameters + len(program.constants) + len(program.steps)
     registers = aligned(size, min(rows, BLOCK) + STRIP)
     _broadcast(program.constants, registers, inputs + parameters)
@@ -143,7 +151,10 @@ def _registers(program: Program, inputs: int, parameters: int, rows: int) -> Arr
 @kernel
 def evaluate(program: Program, values: Array, start: int, stop: int, parameters: Array, out: Array) -> None:
     """out[k·outputs + o, row - start] = output o under parameters[k]."""
-    registers, outputs = _registers(program, len(values), parameters.shape[1], stop - start), program.outputs
+    registers, outputs = (
+        new_registers(program, len(values), parameters.shape[1], stop - start),
+        program.outputs,
+    )
     for k in range(len(parameters)):
         _broadcast(parameters[k], registers, len(values))
         for at in range(start, stop, BLOCK):
@@ -161,7 +172,7 @@ def squares(
 ) -> Array:
     """For each parameters[k], Σ weights[k]·output². It is not finite if any row is not, even of weight 0."""
     registers, out = (
-        _registers(program, len(values), parameters.shape[1], stop - start),
+        new_registers(program, len(values), parameters.shape[1], stop - start),
         np.empty(len(parameters)),
     )
     for k in range(len(parameters)):
@@ -183,7 +194,7 @@ def moments(
 ) -> Array:
     """For each parameters[k], Σ weights[k]·z·zᵀ with z = factors·outputs. An infinite z counts as 0."""
     registers, size = (
-        _registers(program, len(values), parameters.shape[1], stop - start),
+        new_registers(program, len(values), parameters.shape[1], stop - start),
         len(program.outputs),
     )
     lines, out = aligned(size, BLOCK + STRIP), np.zeros((len(parameters), size, size))

@@ -7,8 +7,8 @@ import numpy as np
 from emcore.arrays import Array
 from emcore.kernels.compile import inline, kernel, summing_kernel
 from emcore.kernels.elementary import log
-from emcore.kernels.formula import Program, operate
-from emcore.kernels.simd import STRIP, load_strip, spread_strip, store
+from emcore.kernels.formula import Program, new_registers, run_steps
+from emcore.kernels.simd import BLOCK, STRIP, load_strip, spread_strip, store
 
 _SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(10, -1, -1))
 _COSINE_SERIES = tuple((-1) ** n / math.factorial(2 * n) for n in range(10, -1, -1))
@@ -52,11 +52,9 @@ def walk(cumulative: Array, uniforms: Array, last: Array) -> Array:
             for row in range(np.uint64(len(flat))):
                 chosen[row] += edge <= flat[row]
         return components
-    for path in range(len(last)):
-        current = last[path]
-        for step in range(len(uniforms)):
-            current = components[step, path] = _drawn(cumulative, current, uniforms[step, path])
-        last[path] = current
+    for step in range(np.uint64(len(uniforms))):
+        for path in range(np.uint64(len(last))):
+            last[path] = components[step, path] = _drawn(cumulative, last[path], uniforms[step, path])
     return components
 
 
@@ -86,13 +84,13 @@ def colour(centres: Array, roots: Array, components: Array, white: Array, out: A
 
 @inline
 def _gated(
-    gating: Array, source: int, predictors: Array, registers: Array, uniform: float, work: Array
+    gating: Array, source: int, predictors: Array, registers: Array, lane: int, uniform: float, work: Array
 ) -> int:
     top, mass = -np.inf, 0.0
     for k in range(gating.shape[1]):
         score = gating[source, k, 0]
         for j in range(len(predictors)):
-            score += gating[source, k, 1 + j] * registers[predictors[j]]
+            score += gating[source, k, 1 + j] * registers[predictors[j], lane]
         work[0, k], top = score, max(top, score)
     for k in range(gating.shape[1]):
         mass += np.exp(work[0, k] - top)
@@ -121,31 +119,34 @@ def advance(
     `known` is variables × steps. Each line of `fed` is (variable, outcome, lag) for an earlier outcome. Once
     simulated it is in `memory`: outcomes × a ring of steps × paths. With `predictors`, `gating` chooses the
     `components` and `noise` has a draw for each; without, they are given and it has that one.
+    The paths are one, or whole strips.
     """
-    variables, size, ring = len(known), coefficients.shape[1], memory.shape[1] - 1
-    steps, outputs = program.steps, program.outputs
-    results = variables + size + len(program.constants)
-    registers, work = np.empty(results + len(steps)), np.empty((1, gating.shape[1]))
-    for j in range(len(program.constants)):
-        registers[variables + size + j] = program.constants[j]
+    variables, size, ring, paths = len(known), coefficients.shape[1], memory.shape[1] - 1, len(last)
+    registers = new_registers(program, variables, size, max(paths, STRIP))
+    outputs, work = program.outputs, np.empty((1, gating.shape[1]))
     for step in range(len(components)):
-        for j in range(variables):
-            registers[j] = known[j, step]
-        for path in range(len(last)):
+        for at in range(0, paths, BLOCK):
+            count, now = min(BLOCK, paths - at), first + step
+            lanes, offset = range(np.uint64(count)), np.uint64(at)
+            for j in range(variables):
+                for r in range(0, count, STRIP):
+                    store(registers, (j, r), spread_strip(known[j, step]))
             for j in range(len(fed)):
-                if first + step >= fed[j, 2]:
-                    registers[fed[j, 0]] = memory[fed[j, 1], (first + step - fed[j, 2]) & ring, path]
-            if len(predictors):
-                last[path] = _gated(gating, last[path], predictors, registers, uniforms[step, path], work)
-                components[step, path] = last[path]
-            k = components[step, path]
-            for j in range(size):
-                registers[variables + j] = coefficients[k, j]
-            for i in range(len(steps)):
-                a, b = registers[np.uint64(steps[i, 1])], registers[np.uint64(steps[i, 2])]
-                registers[np.uint64(results + i)] = operate(steps[i, 0], a, b)
-            for d in range(len(outputs)):
-                shift = shifts[d, step, path] = registers[outputs[d]]
-                memory[d, (first + step) & ring, path] = (
-                    shift + noise[k if len(noise) > 1 else 0, d, step, path]
+                if now >= fed[j, 2]:
+                    variable, outcome, then = fed[j, 0], fed[j, 1], (now - fed[j, 2]) & ring
+                    for r in lanes:
+                        registers[variable, r] = memory[outcome, then, offset + r]
+            for path in range(at, at + count if len(predictors) else at):
+                chosen = _gated(
+                    gating, last[path], predictors, registers, path - at, uniforms[step, path], work
                 )
+                last[path] = components[step, path] = chosen
+            for j in range(size):
+                for r in lanes:
+                    registers[variables + j, r] = coefficients[np.uint64(components[step, offset + r]), j]
+            run_steps(program.steps, count, registers)
+            for d in range(len(outputs)):
+                for r in lanes:
+                    k = np.uint64(components[step, offset + r] if noise.shape[1] > 1 else 0)
+                    shift = shifts[d, step, offset + r] = registers[outputs[d], r]
+                    memory[d, now & ring, offset + r] = shift + noise[d, k, step, offset + r]

@@ -9,6 +9,7 @@ from scipy import optimize, stats
 
 import emcore
 from emcore import InputError
+from emcore.kernels.simulate import to_normal
 
 TRANSITION = np.array([[0.9, 0.1], [0.25, 0.75]])
 FILTERED = [0.3, 0.7]
@@ -320,15 +321,32 @@ def test_sampled_levels_have_their_frequencies():
         assert (rows["c"][rows["component"] == 1] == level).mean() == pytest.approx(probability, abs=0.01)
 
 
-@pytest.mark.parametrize("more", [{}, {"switching": GATED, "gating": GATING}])
-def test_a_sampled_arx_obeys_its_equations(more):
+def sampled_noise(lines, **more):
+    """What the equations leave over in a sample, in standard deviations."""
     u = np.random.default_rng(0).normal(size=200_000)
-    rows = arx(**more).sample(len(u), data={"u": u})
+    rows = arx(lines, **more).sample(len(u), data={"u": u})
     y, path = rows["y"], rows["component"][2:]
     terms = np.column_stack([np.ones(len(u) - 2), y[1:-1], y[:-2], u[1:-1]])
-    lines = np.array([list(own.values()) for own in ARX])
-    noise = (y[2:] - (terms * lines[path]).sum(axis=1)) / np.array(NOISE)[path]
-    assert stats.kstest(noise, "norm").pvalue > 0.001 and np.abs(noise).max() < 5.5
+    coefficients = np.array([list(own.values()) for own in lines])
+    return (y[2:] - (terms * coefficients[path]).sum(axis=1)) / np.array(NOISE)[path]
+
+
+def test_a_sampled_arx_obeys_its_equations_in_every_row():
+    noise = sampled_noise(ARX)
+    np.testing.assert_allclose(noise, sampled_noise([dict.fromkeys(ARX[0], 0.0)] * 2), atol=1e-12)
+    assert stats.kstest(noise, "norm").pvalue > 0.001
+
+
+def test_a_gated_sample_takes_the_noise_of_the_component_that_it_chose():
+    assert stats.kstest(sampled_noise(ARX, switching=GATED, gating=GATING), "norm").pvalue > 0.001
+
+
+def test_normal_draws_are_the_box_muller_transform():
+    numbers = np.random.default_rng(0).random((2, 4096))
+    numbers[:, :2] = 0.0, 1 - 2.0**-53
+    radius, angle = np.sqrt(-2 * np.log(1 - numbers[0])), 2 * np.pi * (numbers[1] - 0.5)
+    to_normal(numbers)
+    np.testing.assert_allclose(numbers, radius * [np.cos(angle), np.sin(angle)], atol=1e-13)
 
 
 def test_a_sample_does_not_depend_on_the_threads(monkeypatch):
