@@ -13,7 +13,7 @@ from emcore.arrays import Array
 Memory = dict[str, Any]
 Method = Callable[[Memory, Array, Array], Array | None]
 _ANDERSON_DEPTH = 10
-_BFGS_DEPTH = 60
+_BFGS_NUMBERS = 300_000  # that it may remember before it starts afresh
 _DAMPING = 0.2
 
 
@@ -63,12 +63,9 @@ def anderson(memory: Memory, current: Array, mapped: Array) -> Array | None:
     return mapped - mixing @ np.diff(images, axis=0)
 
 
-def _correction(terms: list[Array], vector: Array) -> Array:
-    """S·vector, where S = Σ u·vᵀ + v·uᵀ over the pairs (u, v)."""
-    if not terms:
-        return np.zeros(len(vector))
-    pairs = np.array(terms)
-    return np.einsum("mp,mpn->n", (pairs @ vector)[:, ::-1], pairs)
+def _correction(terms: Array, vector: Array) -> Array:
+    """S·vector, where S = Σ u·vᵀ + v·uᵀ over the pairs (u, v) in `terms`."""
+    return (terms @ vector)[:, ::-1].ravel() @ terms.reshape(-1, len(vector))
 
 
 def quasi_newton(memory: Memory, current: Array, mapped: Array, score: Array) -> Array | None:
@@ -77,7 +74,7 @@ def quasi_newton(memory: Memory, current: Array, mapped: Array, score: Array) ->
     EM's step is about A·score, with A the inverse of the complete data's information. Newton's is
     (A + S)·score, and BFGS learns S: the few directions in which EM crawls.
     """
-    step, terms = mapped - current, memory.get("terms", [])
+    step, terms = mapped - current, memory.get("terms", np.empty((0, 2, len(current))))
     if "last" in memory:
         before, old_step, old_score, old_direction = memory["last"]
         s, y = current - before, old_score - score
@@ -88,15 +85,17 @@ def quasi_newton(memory: Memory, current: Array, mapped: Array, score: Array) ->
             lift = max(_DAMPING * slope**2 / rise - float(s @ y), 0.0) / slope
             y, hy = y + lift * old_score, hy + lift * old_direction
             curvature = float(s @ y)
-            terms = [*terms, np.array([s / curvature, (1 + float(y @ hy) / curvature) / 2 * s - hy])]
+            pair = [s / curvature, (1 + float(y @ hy) / curvature) / 2 * s - hy]
+            terms = np.concatenate([terms, [pair]])
     direction = step + _correction(terms, score)
-    if len(terms) > _BFGS_DEPTH or not direction @ score >= 0.1 * (step @ score):
-        terms, direction = [], step
+    full = len(terms) > min(max(_BFGS_NUMBERS // (2 * len(score)), 20), 500)
+    if full or not direction @ score >= 0.1 * (step @ score):
+        terms, direction = terms[:0], step
     memory["terms"], memory["last"] = terms, [current, step, score, direction]
     trust = memory.get("trust", 1.0)
     memory["trust"] = min(2 * trust, 1.0)
     trust *= min(1.0, max(1.0, float(np.abs(current).max()) / 2) / (float(np.abs(direction).max()) + 1e-300))
-    return mapped + trust * (direction - step) if terms else None
+    return mapped + trust * (direction - step) if len(terms) else None
 
 
 def rejected(memory: Memory) -> None:

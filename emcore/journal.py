@@ -114,6 +114,7 @@ class Journal:
         report()
         if not run.trace or not (run.converged or run.iterations >= rule.max_iterations):
             Driver(problem, rule, run).climb(report)
+        run.memory = run.memory and {}  # hundreds of paused runs must not each hold an accelerator's history
         return run
 
     def _reporter(self, entry: dict[str, Any], run: Run, label: Label) -> Callable[[], None]:

@@ -104,7 +104,9 @@ class Model:
 
     def row_terms(self, parameters: Parameters) -> Array:
         """Each slot's own log-likelihood."""
-        return np.concatenate(self._infer(parameters, lambda _, __, row_terms: row_terms.copy()).visits)
+        whole = np.empty(self.rows.width)
+        self._infer(parameters, lambda chunk, _, row_terms: np.copyto(whole[chunk.span], row_terms))
+        return whole
 
     def posterior_sums(self, parameters: Parameters) -> Array:
         """3×K: over the weighted rows, the sums of p, -p·ln p and p², where p is the posterior."""
@@ -112,11 +114,6 @@ class Model:
         return summed(
             self._infer(parameters, lambda chunk, own, _: posterior_sums(own, weights, chunk.start)).visits
         )
-
-    def unweighted_sizes(self, parameters: Parameters) -> Array:
-        """In a subsample, how many of its rows each component has, whatever their odds of being drawn."""
-        assert self.rows.emphasis is not None
-        return self.posterior(parameters).responsibilities @ self.rows.lay(1 / self.rows.emphasis)
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
         return self.regime.start(responsibilities) | self.emission.start(responsibilities, near)

@@ -22,6 +22,7 @@ def _specs() -> list[dict[str, Any]]:
                 "switching": {"type": "markov", "initial": "stationary"},
             }
         },
+        {"model": {"type": "gaussian", "columns": ["y", "u"], "covariance": "diag"}},
         {"model": {"type": "categorical", "columns": ["count"]}},
         {"model": lagged | {"switching": "markov"}, "solver": "gd-em"},
         {"model": lagged | {"switching": "iid"}, "solver": "do-em"},

@@ -21,7 +21,7 @@ class Workload:
 
 def _variables(spec: Any, spare_columns: int) -> int:
     if spec.type == "nonlinear":
-        return len(spec.parameters)
+        return len(spec.parameters) + spec.formula.count("[")  # its lags, at most
     lags = sum(asked if isinstance(asked, int) else len(asked) for asked in spec.lags.values())
     if spec.predictors is not None:
         return lags + len(spec.predictors)

@@ -41,6 +41,7 @@ class Rows:
     opens: Array | None = None  # for a chain: whether the row starts a series
     row_weights: Array | None = None
     skipped: Array | None = None  # rows that add nothing to the likelihood
+    sampled: bool = False
     emphasis: Array | None = (
         None  # in a subsample: the factor in `row_weights` that undoes a row's better odds
     )
@@ -113,6 +114,7 @@ class Rows:
             positions=chosen if self.positions is None else self.positions[chosen],
             opens=None if self.opens is None else self.opens[chosen] | (np.diff(chosen, prepend=-2) != 1),
             row_weights=own if emphasis is None else emphasis * (1.0 if own is None else own),
+            sampled=True,
             emphasis=emphasis,
             skipped=None if self.skipped is None else self.skipped[chosen],
         )

@@ -42,5 +42,6 @@ def viterbi(densities: Array, log_transition: Array, log_initial: Array, slots: 
             )
             if score > most:
                 most, leader = score, k
-        path[row] = state = leader
+        state = leader
+        path[row] = leader
     return path

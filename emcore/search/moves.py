@@ -157,7 +157,7 @@ class Moves:
         return weights * (self.row_terms < low - 1.5 * (middle - low))
 
     def has_strays(self) -> bool:
-        return np.count_nonzero(self._strays) >= 2 * _FEW_ROWS
+        return bool(np.count_nonzero(self._strays) >= 2 * _FEW_ROWS)
 
     def adopting(self, pair: tuple[int, int], rng: Random) -> Parameters:
         """Merge the pair, and give the spare component to the largest cluster of strays."""

@@ -44,18 +44,41 @@ class Runner:
         """The lowest, over components, of the posterior that a component's own rows give it."""
         return float((self._sums[2] / self.sizes).min())
 
+    def _posterior(self) -> tuple[Array, Array]:
+        """Posteriors, and the weights that a subsample's rows have in all the data."""
+        rows = self.model.rows
+        posterior = self.model.posterior(self.run.parameters).responsibilities / np.maximum(
+            rows.weights, 1e-300
+        )
+        return posterior, rows.weights if rows.emphasis is None else rows.weights * rows.lay(
+            1 / rows.emphasis
+        )
+
+    @cached_property
+    def _rows(self) -> Array:
+        return self.sizes if self.model.rows.emphasis is None else np.matmul(*self._posterior())
+
     @cached_property
     def health(self) -> Array:
-        rows = (
-            self.sizes
-            if self.model.rows.emphasis is None
-            else self.model.unweighted_sizes(self.run.parameters)
-        )
-        return self.model.emission.health(self.run.parameters, rows)
+        return self.model.emission.health(self.run.parameters, self._rows)
 
-    @property
+    def _fits_chance(self) -> bool:
+        """Whether a small component gains no more than its parameters would by chance.
+
+        On a subsample that can beat a true split which only all the rows make plain.
+        """
+        each = self.model.space.free / self.model.components
+        if not (small := self._rows < 3 * each).any():
+            return False
+        posterior, weights = self._posterior()
+        losses = -np.log(np.maximum(1 - posterior[small], 1e-16)) @ weights - self._rows[small]  # without it
+        return bool(losses.min() < 4 * each)
+
+    @cached_property
     def collapsed(self) -> bool:
-        return bool(self.health.max() == Health.COLLAPSED)
+        return bool(self.health.max() == Health.COLLAPSED) or (
+            self.model.rows.sampled and self._fits_chance()
+        )
 
     def beats(self, other: "Runner", margin: float = 0.0) -> bool:
         """A sound fit beats a collapsed one whatever their likelihoods."""

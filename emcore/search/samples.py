@@ -36,10 +36,11 @@ def subsample(model: Model, size: int, rng: Random, fitted: Parameters | None) -
 
 def _scattered(rows: Rows, size: int, rng: Random, terms: Array | None) -> Rows:
     """The worst rows get a small weight, so that they still count for what they are."""
-    drawn = rng.choice(rows.count, size * rows.count // rows.effective, replace=False)
+    drawn = rng.choice(rows.count, size * rows.count // rows.effective, replace=False, shuffle=False)
     if terms is None:
         return rows.subset(np.sort(drawn))
-    worst = np.argpartition(terms, size // 20)[: size // 20]
+    suspects = np.flatnonzero(terms <= np.quantile(terms[drawn], 0.05, method="lower"))
+    worst = suspects[np.argsort(terms[suspects])[: size // 20]]
     chosen = np.union1d(drawn, worst)
     return rows.subset(chosen, np.where(np.isin(chosen, worst), len(drawn) / rows.count, 1.0))
 
