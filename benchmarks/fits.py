@@ -74,7 +74,8 @@ def default_fit(shape, names, targets=None, restarts=True):
 
         yield from beside_peers(seconds, {name: partial(rival, name, 1) for name in names}, targets)
         if restarts:
-            yield from beside_peers(seconds, {f"{names[0]}, 10 restarts,": partial(rival, names[0], 10)})
+            effort = "search_reps=10" if names[0] == "statsmodels" else "10 restarts"
+            yield from beside_peers(seconds, {f"{names[0]}, {effort},": partial(rival, names[0], 10)})
 
     return Row(f"fit: {shape}", measure)
 

@@ -65,7 +65,7 @@ def faster(seconds, rival, target=USUAL_TARGET, remarks=()):
     return Line(
         duration(seconds),
         f"{rival.name} {duration(rival.seconds)}",
-        f"{ratio:.1f}×",
+        f"{ratio:.{2 if ratio < 3 else 1}f}×",
         f"≥ {target}×",
         bool(rival.sound and ratio >= target),
         "; ".join(filter(None, (rival.notes, *remarks))),
