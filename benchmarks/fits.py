@@ -10,7 +10,7 @@ from benchmarks import r_peers
 from benchmarks.peers import statsmodels_at
 from benchmarks.problems import Shape
 from benchmarks.table import Group, Row, Unavailable, beside_peers
-from benchmarks.timing import best_of, best_of_each
+from benchmarks.timing import at_its_best, best_of, best_of_each
 
 KINDS = ["full", "tied", "diag", "spherical"]
 
@@ -20,7 +20,7 @@ def scikit_learn(problem, restarts):
 
     peer = GaussianMixture(problem.model["components"], n_init=restarts, random_state=0)
     values = problem.values
-    return best_of(lambda: peer.fit(values))[0], peer.score(values) * len(values)
+    return at_its_best(lambda: peer.fit(values))[0], peer.score(values) * len(values)
 
 
 def hmmlearn(problem, restarts):
@@ -33,7 +33,7 @@ def hmmlearn(problem, restarts):
         except ValueError:  # a singular covariance, or an underflow
             return -np.inf, None
 
-    seconds, (_, best) = best_of(lambda: max(map(fitted, range(restarts)), key=lambda pair: pair[0]))
+    seconds, (_, best) = at_its_best(lambda: max(map(fitted, range(restarts)), key=lambda pair: pair[0]))
     if best is None:
         raise Unavailable("failed")
     return seconds, best.score(problem.values)
@@ -94,7 +94,7 @@ def selection(shape):
 
             models, values = itertools.product(counts, KINDS), problem.values
             peers = [GaussianMixture(count, covariance_type=kind, random_state=0) for count, kind in models]
-            return rival(*best_of(lambda: min(peer.fit(values).bic(values) for peer in peers)))
+            return rival(*at_its_best(lambda: min(peer.fit(values).bic(values) for peer in peers)))
 
         peers = {
             "scikit-learn": grid,

@@ -4,6 +4,8 @@ import time
 import tracemalloc
 from typing import NamedTuple
 
+from threadpoolctl import threadpool_limits
+
 import emcore
 
 
@@ -22,6 +24,13 @@ def best_of_each(calls, least=1, budget=0.3):
 
 def best_of(call, least=1):
     return best_of_each([call], least)[0]
+
+
+def at_its_best(call):
+    """`best_of` a peer, on all cores or on one: its threads can cost far more than they save."""
+    threaded = best_of(call)
+    with threadpool_limits(1):
+        return min(threaded, best_of(call), key=lambda timed: timed[0])
 
 
 def per_iteration(run, iterations, least=1):
