@@ -73,11 +73,12 @@ def lines(rng, labels, components, size):
     return {"y": y, **dict(zip(names[1:], terms.T[1:], strict=True))}, truth
 
 
-def problem(seed):
+def problem(seed, times=1):
+    """`times` multiplies the rows."""
     rng, family = np.random.default_rng([17, seed]), FAMILIES[seed % len(FAMILIES)]
     components = int(rng.integers(2, 11 if family in ("gaussian", "student_t", "mixed") else 7))
     markov, size = bool(rng.random() < 0.35), int(rng.choice([1, 2, 2, 3, 5, 8]))
-    rows = int(components * rng.choice([150, 300, 600]))
+    rows = int(times * components * rng.choice([150, 300, 600]))
     labels, truth = draw_labels(rng, rows, components, markov)
     model = {"type": family, "components": components, "switching": "markov" if markov else "iid"}
     if family in ("gaussian", "student_t"):

@@ -17,6 +17,7 @@ from emcore.model import Model
 from emcore.notes import Note, note
 from emcore.options import Options, as_list
 from emcore.reading import Reading
+from emcore.regimes.base import Regime
 from emcore.resolve import ignored_columns, named_columns, resolve
 
 _SIMPLER = {"full": ["tied", "diag"], "tied": ["diag"]}
@@ -113,31 +114,44 @@ def _candidates(spec: Any, rows: Rows) -> list[Candidate]:
     return candidates
 
 
-def bind(table: Table, options: Options) -> Binding:
-    table = table.spelled(named_columns(options))
-    reading = resolve(table, options)
-    rows, notes = _rows(table, options, reading)
-    notes = ignored_columns(table, options, reading) + notes
-    spec, candidates = reading.spec, _candidates(reading.spec, rows)
+def _regime(reading: Reading, rows: Rows) -> tuple[Regime, list[str]]:
+    """With the names of its redundant predictors, which it leaves out."""
     dropped: list[str] = []
 
     def gating_matrix(rows: Rows, terms: list[Term]) -> Matrix:
         matrix = Matrix.standardised(rows, terms)
         lines = redundancy.dependents(matrix, range(len(terms)), intercept=True)
-        if len(lines) == len(terms):
-            raise InputError("No predictor of the switching varies.", "model", "switching", "predictors")
         dropped.extend(matrix.names[j] for j in lines)
         return matrix.without(lines)
 
-    regime = reading.regime(rows, gating_matrix)
+    return reading.regime(rows, gating_matrix), dropped
+
+
+def _bound(table: Table, options: Options, reading: Reading, notes: list[Note]) -> Binding:
+    rows, row_notes = _rows(table, options, reading)
+    spec, candidates = reading.spec, _candidates(reading.spec, rows)
+    regime, dropped = _regime(reading, rows)
     kept = [name for name in spec.switching.predictors if name not in dropped]
     spec = spec.model_copy(update={"switching": spec.switching.model_copy(update={"predictors": kept})})
     emission = family(spec.type).for_fitting(spec, rows, options)
-    notes += [*emission.notes, *redundancy.redundancy_notes(dropped)]
+    notes, narrowed = (
+        [*notes, *emission.notes, *redundancy.redundancy_notes(dropped)],
+        Reading.of(emission.spec, table),
+    )
+    gappy = any(table.missing(name) is not None for name in {*reading.needs.numbers, *dict(reading.inputs)})
+    changed = (narrowed.outcomes, narrowed.inputs) != (reading.outcomes, reading.inputs)
+    if dropped or (changed and (gappy or narrowed.presample != reading.presample)):
+        return _bound(table, options, narrowed, notes)  # what was left out must not decide which rows count
     base = Model(regime, emission, candidates[0].components)
-    binding = Binding(Reading.of(emission.spec, table), base, candidates, None, notes)
+    return Binding(narrowed, base, candidates, None, notes + row_notes)
+
+
+def bind(table: Table, options: Options) -> Binding:
+    table = table.spelled(named_columns(options))
+    reading = resolve(table, options)
+    binding = _bound(table, options, reading, ignored_columns(table, options, reading))
     if options.init is None:
         return binding
-    if len(candidates) > 1:
+    if len(binding.candidates) > 1:
         raise InputError("`init` starts one model, so `components` and `covariance` cannot be lists.", "init")
-    return replace(binding, init=binding.model(candidates[0]).parse(Given(options.init)))
+    return replace(binding, init=binding.model(binding.candidates[0]).parse(Given(options.init)))

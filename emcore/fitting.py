@@ -104,6 +104,7 @@ def _result(binding: Binding, options: Options, outcomes: list[Outcome], journal
         "shares": shares[order].tolist(),
         "durations": [1 / (1 - stay) if stay < 1 else None for stay in stays] or None,
         "state": state,
+        "stand_ins": model.regime.stand_ins(),
         "parameters": described,
         "standard_errors": errors,
         "candidates": [outcome.row(outcome is chosen) for outcome in outcomes],

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -64,9 +64,8 @@ class Predictor:
         """The regime sees every row with weight 1, so that rows without an outcome get posteriors too."""
         spec, given = self.reading.spec, Given(self.result["parameters"], ("parameters",))
         emission = family(spec.type).for_predicting(spec, rows, given)
-        regime = self.reading.regime(
-            rows if rows.skipped is None else replace(rows, skipped=None), Matrix.raw
-        )
+        matrix = partial(Matrix.raw, centres=self.result.get("stand_ins"))
+        regime = self.reading.regime(rows if rows.skipped is None else replace(rows, skipped=None), matrix)
         model = Model(regime, emission, spec.components)
         if not self._parsed:
             self._parsed.update(model.parse(given))

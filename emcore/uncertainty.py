@@ -66,12 +66,17 @@ def _information(score: Score, point: Array, free: Array) -> Array:
     return np.nan_to_num(information + information.T, posinf=0, neginf=0) / 2
 
 
+def _eigh(matrix: Array) -> tuple[Array, Array]:
+    """A curvature that overflowed counts as none, which leaves its parameters without a standard error."""
+    return np.linalg.eigh(np.where(np.abs(matrix) < 1e100, matrix, 0.0))
+
+
 def _axes(score: Score, point: Array, free: Array) -> tuple[Array, Array]:
     """Directions (as lines) scaled to one standard error each, and the directions that have none."""
     information = _information(score, point, free)
     diagonal = np.abs(np.diag(information))
     scales = 1 / np.sqrt(np.maximum(diagonal, 1e-6))
-    values, vectors = np.linalg.eigh(
+    values, vectors = _eigh(
         information * np.outer(scales, scales) * np.outer(diagonal > 1e-6, diagonal > 1e-6)
     )
     directions = np.zeros((len(free), len(point)))
@@ -88,7 +93,7 @@ def _axes(score: Score, point: Array, free: Array) -> tuple[Array, Array]:
     suspects = directions[doubtful]
     bends = np.nan_to_num([_precise_bend(score, point, line) for line in suspects])
     coupling = bends @ sure.T
-    values, vectors = np.linalg.eigh((bends @ suspects.T + suspects @ bends.T) / 2 - coupling @ coupling.T)
+    values, vectors = _eigh((bends @ suspects.T + suspects @ bends.T) / 2 - coupling @ coupling.T)
     suspects, flat = vectors.T @ (suspects - coupling @ sure), values < _FLAT
     return np.concatenate([sure, suspects[~flat] / np.sqrt(values[~flat])[:, None]]), suspects[flat]
 

@@ -1,6 +1,6 @@
 """Terms evaluated on rows, standardised, and laid out for the kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -39,8 +39,14 @@ class Matrix:
         return cls._load(rows, terms, np.where(centred, unknown, 0.0), unknown)
 
     @classmethod
-    def raw(cls, rows: Rows, terms: Sequence[Term]) -> "Matrix":
-        return cls._load(rows, terms, np.zeros(len(terms)), np.ones(len(terms)))
+    def raw(cls, rows: Rows, terms: Sequence[Term], centres: Mapping[str, float] | None = None) -> "Matrix":
+        """In the data's units, less any `centres` by name."""
+        given = (
+            np.array([centres.get(term_name(term), 0.0) for term in terms])
+            if centres
+            else np.zeros(len(terms))
+        )
+        return cls._load(rows, terms, given, np.ones(len(terms)))
 
     def on(self, rows: Rows) -> "Matrix":
         """The same terms in the same units, on other rows."""

@@ -62,6 +62,10 @@ class Regime(ABC):
     @abstractmethod
     def reordered(self, parameters: Parameters, order: Array) -> Parameters: ...
 
+    def stand_ins(self) -> dict[str, float] | None:
+        """What takes the place of each predictor in a row that lacks it, if such rows need an answer."""
+        return None
+
     def completed(self, parameters: Parameters) -> Parameters:
         """With whatever else `describe` reports that follows from the parameters."""
         return parameters

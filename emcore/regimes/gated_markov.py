@@ -62,6 +62,9 @@ class GatedMarkov(Chain):
             "gating": rebased(parameters["gating"][order[:, None], order]),
         }
 
+    def stand_ins(self) -> dict[str, float]:
+        return dict(zip(self.logit.matrix.names, self.logit.matrix.centres.tolist(), strict=True))
+
     def describe(self, parameters: Parameters) -> dict[str, Any]:
         return {
             "initial": parameters["initial"].tolist(),
