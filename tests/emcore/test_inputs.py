@@ -151,6 +151,20 @@ def test_a_redundant_predictor_of_the_switching_is_left_out():
     assert set(fit.parameters["gating"][1]) == {"intercept", "g"}
 
 
+def test_a_column_that_is_left_out_does_not_decide_which_rows_count():
+    data = {"a": np.where(np.arange(200) % 10 == 0, np.nan, A), "flat": np.ones(200)}
+    assert emcore.fit(data, model=NORMALS).observations == 180
+
+
+def test_a_lag_that_is_left_out_leaves_a_state_that_predictions_can_use():
+    data = {"a": A, "g": NOISE, "flat": np.ones(200), "unit": np.arange(200) % 4}
+    model = NORMALS | {"columns": ["a"], "switching": {"type": "markov", "predictors": ["g", "flat[-1]"]}}
+    fit = emcore.fit(data, model=model, sequence="unit", starts=1)
+    assert "flat[-1]" in message(fit, "redundant_column")
+    assert np.nansum(fit.predict(data, "initial").log_likelihood) == pytest.approx(fit.log_likelihood)
+    assert np.isfinite(fit.predict(data, "end").filtered).all()
+
+
 @pytest.mark.parametrize("column", ["x", "y", "g"])
 def test_rows_without_an_outcome_or_a_predictor_are_counted_and_add_nothing(column):
     own, gone = case("regression", "gated"), np.arange(600) % 50 == 0

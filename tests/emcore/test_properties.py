@@ -37,6 +37,9 @@ FAMILIES = st.one_of(
     ),
     st.fixed_dictionaries({"type": st.sampled_from(["poisson", "categorical"]), "columns": NAMES}),
     st.just(
+        {"type": "nonlinear", "target": "a", "formula": "p*tanh(q*c) + r", "parameters": ["p", "q", "r"]}
+    ),
+    st.just(
         {
             "type": "mixed",
             "parts": [{"type": "student_t", "columns": ["a"]}, {"type": "categorical", "columns": ["b"]}],
@@ -86,7 +89,7 @@ def specs(draw):
     }
     spec = {"model": model, "max_iterations": 25, "starts": draw(st.sampled_from([1, 2, 2, "auto"]))}
     spec |= {"acceleration": draw(st.sampled_from(["auto", "squarem", "anderson", "aitken"]))}
-    if model["type"] == "regression":
+    if "target" in model:
         spec["solver"] = draw(st.sampled_from(["auto", "gd-em", "do-em", "aa-do-em"]))
     extras = [
         {},
