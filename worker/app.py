@@ -16,7 +16,7 @@ import numpy as np
 import redis
 from billiard.process import current_process
 from celery import signals
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 
@@ -97,6 +97,7 @@ class EagerConsumer(Consumer):
 
 def _run_lane(store: Store, board: Board, lane: Lane) -> None:
     warnings.simplefilter("ignore", SecurityWarning)  # it advises a --uid flag that this command lacks
+    warnings.simplefilter("ignore", CPendingDeprecationWarning)  # on late acks, at each reconnection
     if lane == "long":
         os.nice(LONG_LANE_NICENESS)  # the API, Redis and short jobs go first when cores are scarce
 

@@ -1,6 +1,7 @@
 """An accepted job ends in exactly one final state, with the result of an undisturbed run."""
 
 import signal
+import time
 
 import pytest
 
@@ -20,13 +21,14 @@ def test_a_short_fault_run(tmp_path):
 
 def test_serve_can_be_stopped_and_killed_and_its_jobs_go_on(start_server):
     server = start_server(lease_seconds=1, checkpoint_seconds=0.05, max_progress_items=10 * ITERATIONS)
-    http, spec = server.http, jobs.lasting(ITERATIONS)
+    http = server.http
+    spec = jobs.lasting(ITERATIONS, data=jobs.inline(jobs.blobs(150_000, gap=1)))  # outlasts two restarts
     dataset = jobs.upload(http, jobs.blobs())
     done = jobs.fitted(http, jobs.small(data={"dataset": dataset}))
     job_id = jobs.submit(http, spec)
     for number, code in [(signal.SIGTERM, 0), (signal.SIGKILL, -9)]:
         reached = jobs.under_way(http, job_id)["progress"]["iteration"]
-        jobs.under_way(http, job_id, reached + 500)  # a graceful stop costs no attempt
+        jobs.under_way(http, job_id, reached + 100)  # a graceful stop costs no attempt
         family = server.family()
         assert server.stop(number) == code
         wait_for(lambda family=family: not any(map(alive, family)), 5)
@@ -61,7 +63,7 @@ def test_a_job_resumes_from_its_checkpoints_and_fails_when_three_attempts_die(la
 
 def test_an_outage_of_redis_is_a_503_and_a_full_redis_lets_jobs_finish(launch):
     redis = launch(Redis)
-    launch(Worker, redis_url=redis.url)
+    worker = launch(Worker, redis_url=redis.url)
     http = launch(Server, role="api", redis_url=redis.url).ready().http
     job_id = jobs.submit(http, jobs.lasting(ITERATIONS))
     jobs.under_way(http, job_id)
@@ -79,12 +81,15 @@ def test_an_outage_of_redis_is_a_503_and_a_full_redis_lets_jobs_finish(launch):
     job = jobs.ended(http, job_id)
     assert (job["status"], job["attempts"]) == ("succeeded", 1)
 
-    jobs.under_way(http, running := jobs.submit(http, jobs.lasting(ITERATIONS)))
-    waiting = jobs.submit(http, jobs.lasting(ITERATIONS // 3))
+    worker.kill()  # the next one must start, claim and finish on a Redis that is full
+    time.sleep(0.1)  # for Redis to see the connections close, and send no message down one
+    queued = [jobs.submit(http, spec) for spec in (jobs.lasting(ITERATIONS), jobs.small())]
     redis.client.config_set("maxmemory", 1)
     assert "full" in refusal(http.post("/v1/jobs", json=jobs.small()), 503)["detail"]
     assert "full" in refusal(http.post("/v1/datasets", content=b"y\n1\n2\n"), 503)["detail"]
-    assert jobs.ended(http, running)["result"] == job["result"]
-    assert jobs.ended(http, waiting)["status"] == "succeeded"
-    assert http.get("/v1/jobs?limit=1").json()["items"][0]["id"] == waiting
-    assert http.delete(f"/v1/jobs/{running}").status_code == 204
+    worker.start()
+    assert jobs.ended(http, queued[0])["result"] == job["result"]
+    assert jobs.ended(http, queued[1])["status"] == "succeeded"
+    assert http.get("/v1/jobs?limit=1").json()["items"][0]["id"] == queued[1]
+    assert http.get("/readyz").status_code == 200
+    assert http.delete(f"/v1/jobs/{job_id}").status_code == 204

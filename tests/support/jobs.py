@@ -32,7 +32,7 @@ def small(seed: int = 0, **fields) -> dict:
 
 
 def lasting(iterations: int = 1_000_000, seed: int = 0, **fields) -> dict:
-    """A job of exactly this many iterations. With the default it runs for minutes."""
+    """A job of this many iterations. With the default it outlasts any test."""
     return {
         "data": inline(blobs(5000, seed, gap=1)),
         "model": {"type": "gaussian", "components": 5},

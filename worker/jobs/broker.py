@@ -7,10 +7,11 @@ from urllib.parse import quote
 
 import redis
 from celery import Celery
+from kombu import Queue
 from kombu.exceptions import OperationalError
 
 from worker.jobs.connection import Connection, redis_url
-from worker.jobs.records import Ticket
+from worker.jobs.records import LANES, Ticket
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,8 @@ def celery_app(connection: Connection) -> Celery:
             "max_retries": 0,
         },
         broker_channel_error_retry=True,
+        # Declaring a queue is a write, which a full Redis would refuse to a worker that is connecting.
+        task_queues=[Queue(lane, no_declare=True) for lane in LANES],
         task_publish_retry=False,
         task_ignore_result=True,
         accept_content=["json"],
