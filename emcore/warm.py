@@ -44,3 +44,6 @@ def warm_up() -> None:
         fitted.predict(data, threads=1).to_dict()
         fitted.forecast(2, data=data).to_dict()
         fitted.sample(2, data=data)
+    one_way = {"initial": [1, 0], "transition": [[0.9, 0.1], [0, 1]], "rates": [[2], [4]]}
+    chain = {"type": "poisson", "columns": ["count"], "components": 2, "switching": "markov"}
+    fit(data, chain, init=one_way, max_iterations=1, threads=1)

@@ -11,6 +11,7 @@ from emcore.arrays import Array
 from emcore.data.rows import Chunk, Rows
 from emcore.kernels import chain
 from emcore.kernels.simd import LANES, aligned
+from emcore.kernels.sparse_chain import forward_backward_in_logs
 from emcore.regimes.base import LogDensity
 
 
@@ -82,3 +83,20 @@ def forward_backward(
     for i in reversed(range(len(lattices) - 1)):
         lattices[i].backward(transitions[i], lattices[i + 1].exits[:, 0].copy(), again=True)
     return threads.each(lambda i: finish(lattices[i], transitions[i]), range(len(lattices)))
+
+
+def forward_backward_exactly(
+    rows: Rows, lattices: Sequence[Lattice], log_density: LogDensity, transition: Array, initial: Array
+) -> tuple[Array, Array]:
+    """For a chain with impossible steps. Fills the lattices; returns the expected first states and steps."""
+    threads.each(lambda lattice: log_density(lattice.chunk, lattice.posterior), lattices)
+    densities = np.concatenate([lattice.posterior for lattice in lattices], axis=1)
+    smoothed, filtered, row_terms, first, steps = forward_backward_in_logs(
+        densities, np.log(transition), np.log(initial), rows.slots, rows.opens
+    )
+    for lattice in lattices:
+        start, stop = lattice.chunk.start, lattice.chunk.stop
+        lattice.posterior[:] = smoothed[:, start:stop] * rows.weights[start:stop]
+        lattice.filtered[:] = filtered[:, np.r_[start - 1, stop - LANES : stop - 1, start:stop]]
+        lattice.row_terms[:] = row_terms[start:stop]
+    return first, steps

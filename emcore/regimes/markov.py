@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from emcore import threads
 from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Simplex
 from emcore.data.rows import Chunk, Rows
@@ -15,7 +16,7 @@ from emcore.kernels.products import cross
 from emcore.kernels.simd import LANES
 from emcore.kernels.viterbi import viterbi
 from emcore.regimes.base import Inference, LogDensity, Regime, Visit, lifted
-from emcore.regimes.forward_backward import Lattice, forward_backward
+from emcore.regimes.forward_backward import Lattice, forward_backward, forward_backward_exactly
 
 
 class Counts(NamedTuple):
@@ -54,6 +55,11 @@ class Chain(Regime):
     ) -> Inference:
         if not self.lattices or len(self.lattices[0].posterior) != len(initial):
             self.lattices[:] = Lattice.for_rows(self.rows, len(initial))
+        return self._infer(initial, parameters, log_density, visit)
+
+    def _infer(
+        self, initial: Array, parameters: Parameters, log_density: LogDensity, visit: Visit
+    ) -> Inference:
         weights = self.rows.weights
 
         def finish(lattice: Lattice, transition: Array) -> tuple[float, Array, Array, Any]:
@@ -112,6 +118,21 @@ class Markov(Chain):
 
     def _steps(self, lattice: Lattice, transition: Array) -> Array:
         return transition * cross(lattice.filtered, lattice.evidence, 0, lattice.chunk.size)
+
+    def _infer(
+        self, initial: Array, parameters: Parameters, log_density: LogDensity, visit: Visit
+    ) -> Inference:
+        """Only a user's `init` can make a step impossible, and EM then keeps it so."""
+        if parameters["transition"].all():
+            return super()._infer(initial, parameters, log_density, visit)
+        first, steps = forward_backward_exactly(
+            self.rows, self.lattices, log_density, parameters["transition"], initial
+        )
+        visits = threads.each(lambda own: visit(own.chunk, own.posterior, own.row_terms), self.lattices)
+        log_likelihood = sum(
+            float(own.row_terms @ self.rows.weights[own.chunk.span]) for own in self.lattices
+        )
+        return Inference(log_likelihood, Counts(first, [steps]), visits)
 
     def _counted(self, statistics: Counts) -> Array:
         return summed(statistics.steps)
