@@ -45,5 +45,6 @@ def test_a_redundant_lag_of_the_switching_costs_no_rows():
 def test_a_switching_left_with_no_predictor_has_constant_weights():
     switching = {"type": "iid", "predictors": ["flat"]}
     fit = assert_adds_up(series(), {"type": "gaussian", "columns": ["y"], "switching": switching})
-    assert fit.parameters.weights == pytest.approx([0.5, 0.5], abs=0.05)
+    plain = emcore.fit(series(), {"type": "gaussian", "columns": ["y"], "components": 2})
+    assert fit.parameters == plain.parameters
     assert [warning["code"] for warning in fit.warnings] == ["redundant_column"]
