@@ -22,7 +22,7 @@ def test_a_short_fault_run(tmp_path):
 def test_serve_can_be_stopped_and_killed_and_its_jobs_go_on(start_server):
     server = start_server(lease_seconds=1, checkpoint_seconds=0.05, max_progress_items=10 * ITERATIONS)
     http = server.http
-    spec = jobs.lasting(ITERATIONS, data=jobs.inline(jobs.blobs(150_000, gap=1)))  # outlasts two restarts
+    spec = jobs.lasting(ITERATIONS, data=jobs.inline(jobs.blobs(70_000, gap=1)))  # outlasts two restarts
     dataset = jobs.upload(http, jobs.blobs())
     done = jobs.fitted(http, jobs.small(data={"dataset": dataset}))
     job_id = jobs.submit(http, spec)
