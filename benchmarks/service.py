@@ -89,7 +89,7 @@ def latency() -> None:
 
 def overhead() -> None:
     with serving() as server:
-        spec, columns = large_job(server, iterations=40)
+        spec, columns = large_job(server, iterations=60)
         options = {name: value for name, value in spec.items() if name != "data"}
         emcore.warm_up()
         ratios, local = [], []
