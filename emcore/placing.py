@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from emcore import threads
 from emcore.arrays import Array
-from emcore.data.rows import Rows
+from emcore.data.rows import Chunk, Rows
+from emcore.kernels.simd import LANES
 
 
 @dataclass(frozen=True)
@@ -18,8 +20,16 @@ class Placing:
 
     def __call__(self, by_slot: Array, unanswered: Array | None = None) -> Array:
         slots = self.rows.slots
-        by_row = by_slot[..., slots] if isinstance(slots, slice) else by_slot.take(slots, -1, mode="clip")
-        return self.in_order(by_row, unanswered)
+        if isinstance(slots, slice):
+            return self.in_order(by_slot[..., slots], unanswered)
+        by_row = np.empty(by_slot.shape, by_slot.dtype)
+
+        def unweave(chunk: Chunk) -> None:
+            stretches = by_slot[..., chunk.span].reshape(*by_slot.shape[:-1], -1, LANES).swapaxes(-1, -2)
+            by_row[..., chunk.span].reshape(stretches.shape, copy=False)[:] = stretches
+
+        threads.each(unweave, self.rows.chunks)
+        return self.in_order(by_row[..., : self.rows.count], unanswered)
 
     def in_order(self, by_row: Array, unanswered: Array | None = None) -> Array:
         """For values that are in the order of time already."""

@@ -1,5 +1,6 @@
 """Fitting each candidate, and choosing among them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import log
@@ -48,43 +49,60 @@ class Outcome:
         }
 
 
-def _relatives(candidate: Candidate, outcomes: list[Outcome]) -> list[Runner]:
-    """The fit with one component fewer, and the best with as many but another covariance."""
-    fitted = [(outcome.candidate, outcome.winner) for outcome in outcomes if outcome.winner]
-    smaller = [
-        winner
-        for other, winner in fitted
-        if other == Candidate(candidate.components - 1, candidate.covariance)
-    ]
-    alike = [winner for other, winner in fitted if other.components == candidate.components]
-    return smaller + sorted(alike, key=lambda winner: -winner.run.log_likelihood)[:1]
+def _relatives(candidate: Candidate, outcomes: Iterable[Outcome]) -> list[Runner]:
+    """The fit with one component fewer, the best with as many, and this candidate's own earlier one."""
+    fitted = {outcome.candidate: outcome.winner for outcome in outcomes if outcome.winner}
+    alike = [other for other in fitted if other.components == candidate.components]
+    best = sorted(alike, key=lambda other: -fitted[other].run.log_likelihood)[:1]
+    kin = dict.fromkeys([Candidate(candidate.components - 1, candidate.covariance), *best, candidate])
+    return [fitted[other] for other in kin if other in fitted]
+
+
+def _could_win(outcome: Outcome, leader: Outcome, criterion: str) -> bool:
+    """Whether a full search might change the choice: the candidate is close, or next in line."""
+    candidate = outcome.candidate
+    next_in_line = candidate.components <= leader.candidate.components + 1
+    if outcome.winner is None or outcome.winner.collapsed:
+        return next_in_line
+    gap = outcome.criteria[criterion] - leader.criteria[criterion]
+    flexible = candidate.covariance in (leader.candidate.covariance, "full")
+    close = gap < max(20, 2 * outcome.criteria["free_parameters"] / candidate.components)
+    return close or (next_in_line and flexible and candidate.components >= leader.candidate.components)
 
 
 def fit_candidates(binding: Binding, options: Options, journal: Journal) -> list[Outcome]:
-    outcomes: list[Outcome] = []
-    starts = None if options.starts == "auto" else options.starts
-    for candidate in binding.candidates:
-        if candidate.obstacle:
-            outcomes.append(Outcome(candidate, None, candidate.obstacle))
-            continue
-        model = binding.model(candidate)
+    """Of many candidates, each gets a brief search, and those that could win then get a full one."""
+    outcomes = {candidate: Outcome(candidate, None, candidate.obstacle) for candidate in binding.candidates}
+    starts, rule = None if options.starts == "auto" else options.starts, Rule.of(options, options.solver)
+
+    def fit(candidate: Candidate, brief: bool) -> None:
+        model, earlier = binding.model(candidate), outcomes[candidate].winner
         search = Search(
-            model,
-            Rule.of(options, options.solver),
-            journal,
-            options.seed,
-            starts,
-            _relatives(candidate, outcomes),
+            model, rule, journal, options.seed, starts, _relatives(candidate, outcomes.values()), brief
         )
         try:
             if binding.init is None:
                 winner = search.run()
             else:
                 winner = search.conclude(Runner(journal.new_run(), Run(binding.init), model))
-            outcomes.append(Outcome(candidate, winner))
+            if earlier is None or winner.beats(earlier):
+                outcomes[candidate] = Outcome(candidate, winner)
         except FitError as error:
-            outcomes.append(Outcome(candidate, None, str(error)))
-    return outcomes
+            outcomes[candidate] = Outcome(candidate, earlier, None if earlier else str(error))
+
+    feasible = [candidate for candidate in binding.candidates if not candidate.obstacle]
+    brief = len(feasible) > 2 and starts is None
+    for candidate in feasible:
+        fit(candidate, brief)
+    waiting = [candidate for candidate in feasible if brief and candidate.components > 1]
+    while waiting:
+        leader = choose(list(outcomes.values()), options.criterion)
+        hopeful = next((own for own in waiting if _could_win(outcomes[own], leader, options.criterion)), None)
+        if hopeful is None:
+            break
+        waiting.remove(hopeful)
+        fit(hopeful, brief=False)
+    return list(outcomes.values())
 
 
 def choose(outcomes: list[Outcome], criterion: str) -> Outcome:

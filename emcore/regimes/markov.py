@@ -19,6 +19,13 @@ from emcore.regimes.base import Inference, LogDensity, Regime, Visit, lifted
 from emcore.regimes.forward_backward import Lattice, forward_backward, forward_backward_exactly
 
 
+def _padded_logs(probabilities: Array) -> Array:
+    *leading, components = probabilities.shape
+    padded = np.zeros((*leading, -(-components // LANES) * LANES))
+    padded[..., :components] = np.log(probabilities)
+    return padded
+
+
 class Counts(NamedTuple):
     first: Array  # the expected number of series that start in each state
     steps: Any  # for each chunk, the expected transitions
@@ -90,9 +97,9 @@ class Chain(Regime):
         assert self.rows.opens is not None
         steps = [self.transition(parameters, chunk) for chunk in self.rows.chunks]
         by_slot = steps[0][None] if steps[0].ndim == 2 else np.concatenate(steps, axis=2).transpose(2, 0, 1)
-        padded = np.zeros((*by_slot.shape[:2], -(-len(initial) // LANES) * LANES))
-        padded[:, :, : len(initial)] = np.log(by_slot)
-        return viterbi(densities, padded, np.log(initial), self.rows.slots, self.rows.opens)
+        return viterbi(
+            densities, _padded_logs(by_slot), _padded_logs(initial), self.rows.slots, self.rows.opens
+        )
 
     def filtered(self) -> Array:
         """From the last `infer`, components × slots."""

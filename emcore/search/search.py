@@ -33,6 +33,7 @@ class Search:
     starts: int | None  # None: as many as the problem needs
     relatives: Sequence[Runner] = ()
     """Finished fits of other candidates, with as many components or one fewer."""
+    brief: bool = False  # one start besides those, and only the obvious moves
 
     def run(self) -> Runner:
         """The winner, after its last run on all the data."""
@@ -42,7 +43,7 @@ class Search:
         self._explore(race)
         if not race.has_fit:
             raise FitError("No start gave a finite likelihood. Check the data for extreme values.")
-        if race.model is not self.model and self.starts != 1 and self.model.components > 1:
+        if race.model is not self.model and self.starts != 1 and self.model.components > 1 and not self.brief:
             race = self._refine(race, subsample(self.model, second, rng, race.best.run.parameters))
         winner = self.conclude(self._best_on_all_rows(race))
         # A fit can still collapse on its last stretch. The runners-up then get their turn.
@@ -97,11 +98,13 @@ class Search:
             race.finished += runners
             if improver.is_done():
                 return
-        while len(runners) < (_SCOUTS if race.budget > 0 else 2):
+        while not self.brief and len(runners) < (_SCOUTS if race.budget > 0 else 2):
             runners.append(enter(len(runners)))
         drawn, runners = len(runners), runners + self._from_relatives(race)
         race.finish(runners, 1)
         improver.repair()
+        if self.brief:
+            return
         spare = 0.5 * race.budget
         for wave in range(1, 2 * _WAVES + 1):
             if (convex or wave > 1) and improver.is_done():
