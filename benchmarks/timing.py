@@ -54,7 +54,19 @@ def plain_steps(problem, iterations, **options):
 
 
 def our_iteration(problem, iterations, **options):
-    return per_iteration(lambda count: plain_steps(problem, count, **options), iterations, least=3)
+    """Seconds an iteration, and the fit after so many.
+
+    They are timed between callbacks, which this includes: the set-up varies by more than they take.
+    """
+
+    def mean_gap():
+        times = []
+        plain_steps(
+            problem, max(iterations, 21), on_iteration=lambda _: times.append(time.perf_counter()), **options
+        )
+        return (times[-1] - times[0]) / (len(times) - 1)
+
+    return min(mean_gap() for _ in range(3)), plain_steps(problem, iterations, **options)
 
 
 class Iteration(NamedTuple):
