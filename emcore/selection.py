@@ -85,7 +85,7 @@ def fit_candidates(binding: Binding, options: Options, journal: Journal) -> list
                 winner = search.run()
             else:
                 winner = search.conclude(Runner(journal.new_run(), Run(binding.init), model))
-            if earlier is None or winner.beats(earlier):
+            if earlier is None or winner.beats(earlier, options.tolerance):
                 outcomes[candidate] = Outcome(candidate, winner)
         except FitError as error:
             outcomes[candidate] = Outcome(candidate, earlier, None if earlier else str(error))

@@ -4,17 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from emcore import threads
 from emcore.arrays import Array, Parameters
 from emcore.coordinates import Coordinates
+from emcore.data.defaults import Kind
 from emcore.data.rows import Chunk, Rows
 from emcore.data.table import Table
 from emcore.data.terms import Variable
-from emcore.emissions.columns import Place, Taken
+from emcore.emissions.columns import Place, Taken, with_columns
 from emcore.given import Given
 from emcore.notes import Note
 from emcore.options import Options
@@ -46,20 +47,23 @@ class Emission(ABC):
     rows: Rows
     notes: Sequence[Note] = field(default=(), kw_only=True)
 
+    column_kinds: ClassVar[tuple[Kind, ...]] = ("number",)
+    """Those that `columns` defaults to."""
+
     # From a spec to an emission.
 
     @classmethod
-    @abstractmethod
     def resolve(cls, spec: Any, table: Table, taken: Taken, place: Place) -> Any:
         """The spec with its columns checked and its defaults filled in."""
+        return with_columns(spec, table, taken, place, cls.column_kinds)
 
     @classmethod
-    @abstractmethod
-    def needs(cls, spec: Any) -> Needs: ...
+    def needs(cls, spec: Any) -> Needs:
+        return Needs(numbers=spec.columns)
 
     @classmethod
-    @abstractmethod
-    def rows_needed(cls, spec: Any, components: int) -> int: ...
+    def rows_needed(cls, spec: Any, components: int) -> int:
+        return components
 
     @classmethod
     @abstractmethod

@@ -10,9 +10,8 @@ import numpy as np
 from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Simplex
 from emcore.data.rows import Chunk, Rows
-from emcore.data.table import Table, reads_as_number
+from emcore.data.table import reads_as_number
 from emcore.emissions.base import Emission, Needs, Pieces
-from emcore.emissions.columns import Place, Taken, with_columns
 from emcore.errors import InputError
 from emcore.given import Given
 from emcore.kernels.counts import look_up, tally
@@ -35,17 +34,11 @@ class Categorical(Emission):
 
     levels: Mapping[str, list[str]]
 
-    @classmethod
-    def resolve(cls, spec: Any, table: Table, taken: Taken, place: Place) -> Any:
-        return with_columns(spec, table, taken, place, ["number", "text"])
+    column_kinds = ("number", "text")
 
     @classmethod
     def needs(cls, spec: Any) -> Needs:
         return Needs(labels=spec.columns)
-
-    @classmethod
-    def rows_needed(cls, spec: Any, components: int) -> int:
-        return components
 
     @classmethod
     def for_fitting(cls, spec: Any, rows: Rows, options: Options) -> Self:

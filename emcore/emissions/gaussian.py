@@ -10,10 +10,8 @@ from emcore.coordinates import Coordinates, Free
 from emcore.data import redundancy
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Rows
-from emcore.data.table import Table
 from emcore.data.terms import plain_terms
-from emcore.emissions.base import Needs, Pieces
-from emcore.emissions.columns import Place, Taken, with_columns
+from emcore.emissions.base import Pieces
 from emcore.emissions.covariance import Covariance
 from emcore.emissions.normal import Linear
 from emcore.errors import InputError
@@ -31,14 +29,6 @@ def rows_for_noise(kind: str, components: int, outcomes: int) -> int:
 @dataclass(frozen=True, eq=False)
 class Gaussian(Linear):
     matrices_key: ClassVar[str] = "covariances"
-
-    @classmethod
-    def resolve(cls, spec: Any, table: Table, taken: Taken, place: Place) -> Any:
-        return with_columns(spec, table, taken, place, ["number"])
-
-    @classmethod
-    def needs(cls, spec: Any) -> Needs:
-        return Needs(numbers=spec.columns)
 
     @classmethod
     def rows_needed(cls, spec: Any, components: int) -> int:

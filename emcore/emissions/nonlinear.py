@@ -14,7 +14,7 @@ from emcore.data.rows import Chunk, Rows
 from emcore.data.table import Table
 from emcore.emissions.base import Needs, Pieces
 from emcore.emissions.columns import Place, Taken
-from emcore.emissions.covariance import CholeskyCoordinates, Covariance
+from emcore.emissions.covariance import Covariance
 from emcore.emissions.curve import Curve
 from emcore.emissions.expression import evaluated
 from emcore.emissions.formula import formula_error
@@ -237,7 +237,7 @@ class Nonlinear(Noisy):
     def coordinates(self, components: int) -> dict[str, Coordinates]:
         return {
             "coefficients": Free.where(np.ones((components, self.own_terms), bool)),
-            "covariances": CholeskyCoordinates(self.covariance, components),
+            "covariances": self.covariance.coordinates(components),
         }
 
     def gradients(self, pieces: Pieces, parameters: Parameters) -> Parameters:

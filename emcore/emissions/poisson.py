@@ -10,10 +10,9 @@ from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Positive
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
-from emcore.data.table import Table, cell_error
+from emcore.data.table import cell_error
 from emcore.data.terms import plain_terms
-from emcore.emissions.base import Emission, Needs, Pieces
-from emcore.emissions.columns import Place, Taken, with_columns
+from emcore.emissions.base import Emission, Pieces
 from emcore.given import Given
 from emcore.kernels.counts import log_factorials
 from emcore.kernels.products import affine, cross
@@ -38,18 +37,6 @@ class Poisson(Emission):
     """ln p(y) = Σ over observed columns of y·ln λ - λ - ln y!, with `rates` λ of shape K×D."""
 
     matrix: Matrix
-
-    @classmethod
-    def resolve(cls, spec: Any, table: Table, taken: Taken, place: Place) -> Any:
-        return with_columns(spec, table, taken, place, ["number"])
-
-    @classmethod
-    def needs(cls, spec: Any) -> Needs:
-        return Needs(numbers=spec.columns)
-
-    @classmethod
-    def rows_needed(cls, spec: Any, components: int) -> int:
-        return components
 
     @classmethod
     def for_fitting(cls, spec: Any, rows: Rows, options: Options) -> Self:
