@@ -60,7 +60,7 @@ class MatrixFreeRegression(Regression):
         weights, residuals = self._rows(pieces)
         precisions, rounds = (
             self.covariance.precisions(parameters["covariances"]),
-            self.method.rounds(30, 0.03),
+            self.method.rounds(30, 0.1),
         )
         coupled = (self.roles == SHARED).any()
         groups = [slice(None)] if coupled else [slice(k, k + 1) for k in range(len(weights))]

@@ -1,5 +1,6 @@
 """The examples and tables of the service's pages are true."""
 
+import json
 import os
 import re
 import subprocess
@@ -37,6 +38,23 @@ def test_a_pages_examples_run_in_order(server, tmp_path, page, language, program
     assert done.returncode == 0, done.stderr
     assert "about:blank" not in done.stdout
     assert [text for text in printed if text not in done.stdout] == []
+
+
+def excerpt(reply, shown):
+    """The parts of the reply that are shown, rounded as they are there."""
+    if isinstance(shown, dict):
+        return {key: excerpt(reply[key], value) for key, value in shown.items()}
+    if isinstance(reply, list):
+        return [excerpt(item, None) for item in reply]
+    return round(reply, 4) if isinstance(reply, float) else reply
+
+
+def test_the_readme_shows_its_examples_real_reply(server):
+    (command,), (shown,) = blocks("../README.md", "sh"), map(json.loads, blocks("../README.md", "json"))
+    script = command.replace("http://127.0.0.1:8000", server.url)
+    variables = os.environ | {"no_proxy": "127.0.0.1"}
+    reply = subprocess.run(["bash", "-c", script], env=variables, capture_output=True, check=True).stdout
+    assert excerpt(json.loads(reply), shown) == shown
 
 
 def test_every_setting_is_in_a_table():
