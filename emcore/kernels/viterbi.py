@@ -51,6 +51,6 @@ def _decode(
             score = (
                 scores[here + k] + densities[k, slot] + (log_transition[step, k, state] if linked else 0.0)
             )
-            leader, most = k if score > most else leader, score if score > most else most
+            leader, most = np.uint64(k) if score > most else leader, max(score, most)
         state = leader
         path[row] = leader

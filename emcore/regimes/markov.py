@@ -98,7 +98,11 @@ class Chain(Regime):
         steps = [self.transition(parameters, chunk) for chunk in self.rows.chunks]
         by_slot = steps[0][None] if steps[0].ndim == 2 else np.concatenate(steps, axis=2).transpose(2, 0, 1)
         return viterbi(
-            densities, _padded_logs(by_slot), _padded_logs(initial), self.rows.slots, self.rows.opens
+            densities,
+            _padded_logs(by_slot),
+            _padded_logs(initial),
+            np.asarray(self.rows.slots),
+            self.rows.opens,
         )
 
     def filtered(self) -> Array:
