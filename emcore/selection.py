@@ -61,13 +61,13 @@ def _relatives(candidate: Candidate, outcomes: Iterable[Outcome]) -> list[Runner
 def _could_win(outcome: Outcome, leader: Outcome, criterion: str) -> bool:
     """Whether a full search might change the choice: the candidate is close, or next in line."""
     candidate = outcome.candidate
-    next_in_line = candidate.components <= leader.candidate.components + 1
+    extra = candidate.components - leader.candidate.components
     if outcome.winner is None or outcome.winner.collapsed:
-        return next_in_line
+        return extra <= 1
     gap = outcome.criteria[criterion] - leader.criteria[criterion]
-    flexible = candidate.covariance in (leader.candidate.covariance, "full")
     close = gap < max(20, 2 * outcome.criteria["free_parameters"] / candidate.components)
-    return close or (next_in_line and flexible and candidate.components >= leader.candidate.components)
+    flexible = candidate.covariance in (leader.candidate.covariance, "full")
+    return close or extra == 0 or (abs(extra) == 1 and flexible)
 
 
 def fit_candidates(binding: Binding, options: Options, journal: Journal) -> list[Outcome]:

@@ -56,3 +56,13 @@ def test_a_candidate_that_cannot_be_fitted_is_a_row_with_a_reason():
     assert small["bic"] == fit.bic
     assert large.get("bic") is None
     assert "rows" in large["reason"]
+
+
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_a_small_dense_cluster_is_chosen_with_no_component_to_spare(seed):
+    rng = np.random.default_rng(seed)
+    values = np.r_[rng.normal(size=(3000, 2)), 1 + 0.1 * rng.normal(size=(120, 2))]
+    model = {"type": "gaussian", "components": [1, 2, 3, 4], "covariance": ["full", "spherical"]}
+    fit = emcore.fit(values, model)
+    assert (fit.model["components"], fit.model["covariance"]) == (2, "spherical")
+    assert min(fit.parameters.weights) == pytest.approx(0.04, abs=0.015)
