@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import redis
 from billiard.process import current_process
 from celery import signals
@@ -50,6 +51,7 @@ def run_worker(settings: Settings, concurrency: int | None) -> None:
     board = Board(concurrency or min(cores, MAX_DEFAULT_CONCURRENCY), cores)
     name = f"{socket.gethostname()}-{secrets.token_hex(4)}"
     emcore.warm_up()  # once, before the forks: a replaced process is then ready at once
+    pa.array([0.0]).to_numpy()  # its first call imports pandas, where that is installed
     gc.freeze()
     with Supervisor(GRACE_SECONDS) as supervisor:
         for lane in LANES:
