@@ -51,8 +51,9 @@ def measure(data: Any, options: Options) -> Workload:
     sources = components if chain else 1
 
     matrix_free = options.solver in ("do-em", "aa-do-em") and terms >= 200
-    products = normal**2 if matrix_free else (normal + terms) ** 2
-    parameters = components * (normal**2 + normal * terms + 3 * discrete + sources * (1 + gating))
+    noise = normal if set(kinds) <= {"diag", "spherical"} else normal**2
+    products = noise if matrix_free or not terms else (normal + terms) ** 2
+    parameters = components * (noise + normal * terms + 3 * discrete + sources * (1 + gating))
     for_each_row = 2 * (lines + gating) + components * (4 + 3 * sources * bool(gating)) + 4
     matrices = (
         components * products * (8 + rows // max(2048, 8 * lines)) + sources * (components * gating) ** 2
@@ -60,6 +61,7 @@ def measure(data: Any, options: Options) -> Workload:
     memory = 8 * (
         rows * for_each_row + matrices + 300 * parameters + 6 * parameters**2 * options.standard_errors
     )
+    memory += 60 * components * normal**2  # the result's whole matrices, as Python objects and as JSON
 
     work = components * (1 + 0.2 * lines + 0.025 * products + sources * (0.1 + 4 * gating))
     iteration = 1e-9 * (40_000 + rows * work) * (5 if spec.type in ("nonlinear", "student_t") else 1)
