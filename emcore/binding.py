@@ -127,6 +127,13 @@ def _regime(reading: Reading, rows: Rows) -> tuple[Regime, list[str]]:
     return reading.regime(rows, gating_matrix), dropped
 
 
+def _rows_may_differ(table: Table, reading: Reading, narrowed: Reading) -> bool:
+    if (narrowed.outcomes, narrowed.inputs) == (reading.outcomes, reading.inputs):
+        return False
+    numeric = {*reading.needs.numbers, *(variable.column for variable in reading.inputs)}
+    return narrowed.presample != reading.presample or any(table.missing(name) is not None for name in numeric)
+
+
 def _bound(table: Table, options: Options, reading: Reading, notes: list[Note]) -> Binding:
     rows, row_notes = _rows(table, options, reading)
     spec, candidates = reading.spec, _candidates(reading.spec, rows)
@@ -134,13 +141,9 @@ def _bound(table: Table, options: Options, reading: Reading, notes: list[Note]) 
     kept = [name for name in spec.switching.predictors if name not in dropped]
     spec = spec.model_copy(update={"switching": spec.switching.model_copy(update={"predictors": kept})})
     emission = family(spec.type).for_fitting(spec, rows, options)
-    notes, narrowed = (
-        [*notes, *emission.notes, *redundancy.redundancy_notes(dropped)],
-        Reading.of(emission.spec, table),
-    )
-    gappy = any(table.missing(name) is not None for name in {*reading.needs.numbers, *dict(reading.inputs)})
-    changed = (narrowed.outcomes, narrowed.inputs) != (reading.outcomes, reading.inputs)
-    if dropped or (changed and (gappy or narrowed.presample != reading.presample)):
+    notes = [*notes, *emission.notes, *redundancy.redundancy_notes(dropped)]
+    narrowed = Reading.of(emission.spec, table)
+    if dropped or _rows_may_differ(table, reading, narrowed):
         return _bound(table, options, narrowed, notes)  # what was left out must not decide which rows count
     base = Model(regime, emission, candidates[0].components)
     return Binding(narrowed, base, candidates, None, notes + row_notes)

@@ -115,9 +115,9 @@ class Driver:
         if rule.tolerance > 0 and (checking or not moved) and self._looks_converged(settled):
             run.converged = self._confirm(moved)
 
-    def _evaluate(self, parameters: Any) -> tuple[Any, Any, float]:
+    def _evaluate(self, parameters: Any) -> tuple[Any, float]:
         self.run.e_steps += 1
-        return parameters, *self.problem.expect(parameters)
+        return self.problem.expect(parameters)
 
     def _accept(self, parameters: Any, statistics: Any, log_likelihood: float) -> None:
         self.run.parameters, self.statistics = parameters, statistics
@@ -126,7 +126,7 @@ class Driver:
     def _plain_step(self, mapped: Any) -> bool:
         run = self.run
         run.earlier, run.plain_steps = [*run.earlier[-1:], run.parameters], run.plain_steps + 1
-        _, statistics, log_likelihood = self._evaluate(mapped)
+        statistics, log_likelihood = self._evaluate(mapped)
         if log_likelihood >= run.log_likelihood and isfinite(log_likelihood):
             self._accept(mapped, statistics, log_likelihood)
             return True
@@ -151,13 +151,13 @@ class Driver:
             proposal = self._propose(memory, problem.pack(run.parameters), problem.pack(mapped))
             if proposal is None:
                 return False
-            parameters, statistics, log_likelihood = self._evaluate(problem.unpack(proposal))
+            parameters = problem.unpack(proposal)
+            statistics, log_likelihood = self._evaluate(parameters)
             # A plain step would gain about what the last one did, and the proposal must do no worse.
             bar = run.log_likelihood + (run.trace[-1] - run.trace[-2] if run.plain_steps else 0.0) / 2
             if isfinite(log_likelihood) and not (log_likelihood > bar and problem.unpack_is_valid):
-                parameters, statistics, log_likelihood = self._evaluate(
-                    problem.maximize(statistics, parameters)
-                )
+                parameters = problem.maximize(statistics, parameters)
+                statistics, log_likelihood = self._evaluate(parameters)
         except (ArithmeticError, ValueError):  # an extrapolation may land anywhere
             accelerate.rejected(memory)
             return False
@@ -195,7 +195,7 @@ class Driver:
             run.next_check = run.iterations + 3 + run.iterations // 10
             return False
         for escape in problem.escapes(self.statistics, run.parameters, run.log_likelihood):
-            _, statistics, log_likelihood = self._evaluate(escape)
+            statistics, log_likelihood = self._evaluate(escape)
             if log_likelihood > run.log_likelihood + self.rule.tolerance / 100:
                 run.trace.pop()  # the escape completes this iteration
                 self._accept(escape, statistics, log_likelihood)

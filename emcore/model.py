@@ -56,6 +56,11 @@ class Model:
     def space(self) -> Space:
         return Space(self.regime.coordinates(self.components) | self.emission.coordinates(self.components))
 
+    @property
+    def free_for_each(self) -> float:
+        """A component's number of parameters: about what adding one gains by chance."""
+        return self.space.free / self.components
+
     @cached_property
     def _emission_names(self) -> list[str]:
         return list(self.emission.coordinates(self.components))

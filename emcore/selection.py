@@ -65,7 +65,7 @@ def _could_win(outcome: Outcome, leader: Outcome, criterion: str) -> bool:
     if outcome.winner is None or outcome.winner.collapsed:
         return extra <= 1
     gap = outcome.criteria[criterion] - leader.criteria[criterion]
-    close = gap < max(20, 2 * outcome.criteria["free_parameters"] / candidate.components)
+    close = gap < max(20, 2 * outcome.winner.model.free_for_each)
     flexible = candidate.covariance in (leader.candidate.covariance, "full")
     return close or extra == 0 or (abs(extra) == 1 and flexible)
 

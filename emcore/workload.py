@@ -10,9 +10,6 @@ from emcore.options import Options, as_list
 
 @dataclass(frozen=True)
 class Workload:
-    rows: int
-    columns: int  # that the model may read
-    components: int  # of the largest candidate
     terms: int  # of a regression, after lags and degree
     candidates: int
     memory_bytes: int
@@ -71,5 +68,4 @@ def measure(data: Any, options: Options) -> Workload:
         starts = 1 if options.init else 5 * components if options.starts == "auto" else options.starts
         iterations = min(50, options.max_iterations) + 15 * starts * min(1.0, 8000 / rows)
     iterations = iterations * len(sizes) * len(kinds) + 2 * parameters * options.standard_errors
-    columns = min(len(table.names), normal + discrete + terms + gating)
-    return Workload(rows, columns, components, terms, len(sizes) * len(kinds), memory, iterations * iteration)
+    return Workload(terms, len(sizes) * len(kinds), memory, iterations * iteration)

@@ -161,7 +161,7 @@ class Emission(ABC):
 
     def health(self, parameters: Parameters, sizes: Array) -> Array:
         """Each component's `Health`, given its number of rows."""
-        return np.zeros(len(sizes), np.int64)
+        return np.full(len(sizes), Health.SOUND)
 
     # Predictions.
 

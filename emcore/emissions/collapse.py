@@ -26,7 +26,7 @@ def diagnose(
     Collapsed is a component at the floor, or one that is both small and narrow; either alone is sound.
     But a value that repeats far more often than its neighbours deserves its component.
     """
-    health = np.zeros(len(covariances), np.int64)
+    health = np.full(len(covariances), Health.SOUND)
     on_floor = structure.floor_directions(covariances)
     for k, small in enumerate((spare_rows < _FEW_ROWS).tolist()):
         if len(directions := on_floor[k]):

@@ -133,13 +133,14 @@ class Moves:
         parents = [k for k in range(len(lines)) if k != pair[1]]
         return self._start(lines[parents], parents)
 
+    def _larger_first(self, pair: tuple[int, int]) -> list[int]:
+        return sorted(pair, key=lambda member: -self.responsibilities[member].sum())
+
     def moved(self, pair: tuple[int, int], k: int, cut: int, rng: Random) -> Parameters:
         """Merge the pair, and split component k, which may be the merged one. The new piece comes last."""
-        kept, gone = sorted(pair, key=lambda member: -self.responsibilities[member].sum())
-        parents, k = (
-            [other for other in range(self.model.components) if other != gone],
-            kept if k == gone else k,
-        )
+        kept, gone = self._larger_first(pair)
+        parents = [other for other in range(self.model.components) if other != gone]
+        k = kept if k == gone else k
         lines, strays = self.responsibilities[parents], self.responsibilities[gone]
         outliers = strays.sum() < _FEW_ROWS  # they join after the split, which they would only distort
         lines[parents.index(kept)] += 0 if outliers else strays
@@ -170,7 +171,7 @@ class Moves:
 
     def parted(self, pair: tuple[int, int], cut: int) -> Parameters:
         """With two twins merged and split anew, every component in its old place."""
-        kept, gone = sorted(pair, key=lambda member: -self.responsibilities[member].sum())
+        kept, gone = self._larger_first(pair)
         last = self.model.components - 1
         order = np.array([last if k == gone else k - (k > gone) for k in range(last + 1)])
         return self.model.reordered(self.moved(pair, kept, cut, np.random.default_rng(cut)), order)

@@ -67,7 +67,7 @@ class Runner:
 
         On a subsample that can beat a true split which only all the rows make plain.
         """
-        each = self.model.space.free / self.model.components
+        each = self.model.free_for_each
         if not (small := self._rows < 3 * each).any():
             return False
         posterior, weights = self._posterior()

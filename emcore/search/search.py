@@ -67,7 +67,7 @@ class Search:
     def _race(self, model: Model, share: float) -> Race:
         """On a subsample, optima a few nats apart differ by chance alone, so they count as the same."""
         scale = self.model.rows.observations / model.rows.observations
-        chance = 0.0 if model is self.model else max(0.5, min(model.space.free / model.components / 8, 10.0))
+        chance = 0.0 if model is self.model else max(0.5, min(model.free_for_each / 8, 10.0))
         # On few rows an extrapolation costs as much as several iterations, so it must wait longer.
         plain = 3 * SPRINT if model.iteration_seconds < 1e-4 else SPRINT
         rule = replace(self.rule, tolerance=max(self.rule.tolerance, 0.05, chance), plain_at_first=plain)

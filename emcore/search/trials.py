@@ -27,11 +27,6 @@ class Trials:
     def moves(self) -> Moves:
         return Moves(self.fit.model, self.fit.run.parameters)
 
-    @property
-    def _each(self) -> float:
-        """A component's number of parameters: about what adding one gains by chance."""
-        return self.fit.model.space.free / self.fit.model.components
-
     @cached_property
     def split_gains(self) -> Array:
         """What each component's rows gain when all are split at once, by the better of two cuts."""
@@ -45,7 +40,7 @@ class Trials:
     @property
     def wants_a_split(self) -> bool:
         """Either the fit is a poor optimum, or there are too few components and so many optima."""
-        return bool((self.split_gains > 2 * self._each + 0.03 * self.fit.sizes).any())
+        return bool((self.split_gains > 2 * self.fit.model.free_for_each + 0.03 * self.fit.sizes).any())
 
     def _merge_loss(self, pair: tuple[int, int]) -> float:
         smaller = replace(self.fit.model, components=self.fit.model.components - 1)
@@ -55,12 +50,16 @@ class Trials:
     def is_conclusive(self) -> bool:
         """Whether each component holds one group of rows and all of it, so that no move can gain."""
         fit, rows_for_each_parameter = self.fit, self.fit.model.rows.effective / self.fit.model.space.free
-        if not fit.run.converged or fit.collapsed or fit.sizes.min() < 2 * min(self._each, 10):
+        if (
+            not fit.run.converged
+            or fit.collapsed
+            or fit.sizes.min() < 2 * min(self.fit.model.free_for_each, 10)
+        ):
             return False
         if fit.clarity > 0.97 and rows_for_each_parameter > 4:
             return not self.wants_a_split
         # With few rows, chance makes optima that differ by less than a split or a merge.
         if fit.clarity < 0.65 or rows_for_each_parameter < 15 or self.wants_a_split:
             return False
-        bar = 2 * max(self.split_gains.max(), 0) + 2 * self._each
+        bar = 2 * max(self.split_gains.max(), 0) + 2 * self.fit.model.free_for_each
         return all(self._merge_loss(pair) > bar for pair in self.moves.pairs[:2])
