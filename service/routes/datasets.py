@@ -17,7 +17,7 @@ from service.dependencies import store_of
 from service.files.reader import TooLarge, describe, read_table
 from service.replies import Page, json_reply, page_reply
 from service.tables import check_shape
-from worker.jobs.records import Dataset
+from worker.jobs.dataset_records import Dataset
 from worker.jobs.store import Store
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from worker.jobs.cache import Cache
 from worker.jobs.connection import Connection, encoded
+from worker.jobs.dataset_records import Dataset
 from worker.jobs.errors import Conflict, LimitError, NotFound
-from worker.jobs.records import FORMAT_VERSION, Dataset
+from worker.jobs.records import FORMAT_VERSION
 
 CHUNK_BYTES = 2**20
 UPLOAD_SECONDS = 600  # chunks left by an API that died expire after this

@@ -89,17 +89,3 @@ class Job(Record):
 
 class JobWithResult(Job):
     result: dict[str, Any] | None
-
-
-class Column(BaseModel):
-    name: str
-    kind: str
-    missing: int
-
-
-class Dataset(Record):
-    name: str | None
-    created_at: datetime
-    rows: int
-    size: int = Field(description="Bytes stored.")
-    columns: list[Column]
