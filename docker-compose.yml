@@ -39,7 +39,7 @@ services:
   redis:
     image: redis:7
     command:
-      ["redis-server", "--appendonly", "yes", "--save", "", "--rdbcompression", "no", "--maxmemory-policy", "noeviction"]
+      ["redis-server", "--appendonly", "yes", "--appendfsync", "always", "--save", "", "--rdbcompression", "no", "--maxmemory-policy", "noeviction"]
     volumes:
       - redis-data:/data
     healthcheck:

@@ -66,7 +66,7 @@ def private_redis(data_dir: Path) -> Iterator[PrivateRedis]:
             "logfile": log,
             "loglevel": "warning",
             "appendonly": "yes",
-            "appendfsync": "everysec",
+            "appendfsync": "always",  # a write is on disk before Redis confirms it
             "save": "",
             "repl-diskless-sync-delay": 0,  # a backup with `redis-cli --rdb` starts at once
             "rdbcompression": "no",  # tables of numbers barely shrink
