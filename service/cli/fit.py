@@ -15,7 +15,9 @@ Names = list[str] | None
 
 
 def fit(
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, xlsx, Parquet, NPY or JSON Lines; - is stdin.")],
+    file: Annotated[
+        Path, typer.Argument(help="CSV, TSV, xlsx, xls, ods, Parquet, NPY or JSON Lines; - is stdin.")
+    ],
     components: Annotated[
         Text, _flag("K", "A number, or a choice such as 1-6 or 2,4,8.", "--components", "-k")
     ] = None,
@@ -39,9 +41,17 @@ def fit(
     parameters: Annotated[Names, _flag("a=1,b=2", "The formula's parameters, with guesses or not.")] = None,
     spec: Annotated[Path | None, _flag("FILE", "A job spec in JSON. Flags override its fields.")] = None,
     keep: Annotated[Names, _flag("A,B", "Columns never fitted, and copied into predictions.")] = None,
-    time: Annotated[Text, _flag("COLUMN", "Dates or numbers that must increase.")] = None,
+    time: Annotated[Text, _flag("COLUMN", "Dates or numbers that order each series' rows.")] = None,
     sequence: Annotated[Text, _flag("COLUMN", "Names each row's series.")] = None,
-    weights: Annotated[Text, _flag("COLUMN", "How many times each row counts.")] = None,
+    weights: Annotated[Text, _flag("COLUMN", "Each row's count, or its relative weight.")] = None,
+    weight_kind: Annotated[Text, _flag("KIND", "counts or relative. Default: counts, if whole.")] = None,
+    header: Annotated[Text, _flag("LINE", "The line of names; 3-4 if units follow; or none.")] = None,
+    footer: Annotated[int | None, _flag("N", "How many last rows are no data; 0 keeps all.")] = None,
+    missing: Annotated[Names, _flag("NA,-99", "The only spellings that mean missing; '' for none.")] = None,
+    text: Annotated[Names, _flag("A,B", "Columns to leave as typed.")] = None,
+    date_order: Annotated[Text, _flag("ORDER", "dmy, mdy or ymd, where dates leave doubt.")] = None,
+    encoding: Annotated[Text, _flag("NAME", "Of a text file, such as windows-1250.")] = None,
+    separator: Annotated[Text, _flag("MARK", "Between cells: , ; : | tab, space or none.")] = None,
     decimal: Annotated[Text, _flag("MARK", "The decimal mark, . or , where the file leaves doubt.")] = None,
     sheet: Annotated[Text, _flag("NAME", "A workbook's sheet. Default: the first with a table.")] = None,
     solver: Annotated[Text, _flag("NAME", "auto, em, gd-em, do-em or aa-do-em.")] = None,

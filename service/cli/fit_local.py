@@ -30,9 +30,10 @@ class LocalFit:
 
     def load(self, file: Path, **how: Any) -> tuple[int, int]:
         """Reads the file, and returns its rows and columns. A user's own file has no size limit."""
-        from service.files.reader import read_table
+        from service.files.reader import read_table, reading_of
 
         self.table = read_table(file, name=file.name, max_bytes=sys.maxsize, **how)
+        self.reading = reading_of(self.table)
         return self.table.shape
 
     def fit(self, spec: dict[str, Any]) -> dict[str, Any]:

@@ -32,13 +32,14 @@ class RemoteFit:
     def load(self, file: Path, **how: Any) -> tuple[int, int]:
         """Uploads the file, and returns its rows and columns."""
         self.name = file.name.encode(errors="replace").decode()
-        query = {"name": self.name} | {name: value for name, value in how.items() if value}
+        query = {"name": self.name} | {name: value for name, value in how.items() if value is not None}
         with file.open("rb") as source, self._reaching():
             body = source if source.seekable() else source.read()
             headers = {"Content-Type": "application/octet-stream"}
             self.dataset = _answer(
                 self.client.post("/v1/datasets", content=body, params=query, headers=headers)
             )
+        self.reading = self.dataset.get("reading")
         return self.dataset["rows"], len(self.dataset["columns"])
 
     def fit(self, spec: dict[str, Any]) -> dict[str, Any]:

@@ -5,13 +5,15 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from emcore.errors import FitError, InputError
 from service.cli.fit_progress import Progress, progress_display
 from service.cli.fit_spec import job_spec
-from service.cli.fit_summary import printable, summary
+from service.cli.fit_summary import notices, printable, reading_summary, summary
+from service.files.options import ReadOptions
 
 if TYPE_CHECKING:
     from service.cli.fit_local import LocalFit
@@ -24,7 +26,7 @@ BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
 
 def run(flags: Mapping[str, Any]) -> int:
-    """The exit status. Whatever goes wrong is one line on standard error."""
+    """The exit status. Whatever goes wrong is one line on standard error, after any notices on the file."""
     try:
         with progress_display() as progress, _cancelable(progress):
             _run(flags, progress)
@@ -72,17 +74,24 @@ def _run(flags: Mapping[str, Any], progress: Progress) -> None:
     spec = job_spec(flags)
     file = Path("/dev/stdin") if str(flags["file"]) == "-" else flags["file"]
     outputs = {kind: _format(kind, flags[kind], file) for kind in FORMATS if flags[kind]}
-    if flags["decimal"] not in (None, ".", ","):
-        raise InputError("--decimal is . or , (a point or a comma).")
+    how = {field.name: flags[field.name] for field in fields(ReadOptions)}
+    ReadOptions.parse(**how)  # before a long upload
     with closing(_fitter(flags, progress)) as fitter:
         progress.stage(f"Reading {file.name}")
-        rows, columns = fitter.load(file, decimal=flags["decimal"], sheet=flags["sheet"])
+        rows, columns = fitter.load(file, **how)
         fitted = len(spec["model"].get("columns") or range(columns))
         if not flags["as_json"] and rows * fitted <= SMALL_CELLS and fitted <= SMALL_COLUMNS:
             spec.setdefault("standard_errors", True)
         progress.stage("Starting the fit")
-        result = fitter.fit(spec)
-        text = json.dumps(result, allow_nan=False) if flags["as_json"] else summary(result, spec)
+        if flags["as_json"]:
+            _print_notices(fitter.reading)
+            text = json.dumps(fitter.fit(spec), allow_nan=False)
+        else:
+            try:
+                text = summary(fitter.fit(spec), spec) + reading_summary(fitter.reading, rows)
+            except (InputError, FitError):
+                _print_notices(fitter.reading)  # they may hold the cause
+                raise
         try:
             for kind, format in outputs.items():
                 progress.stage(f"Writing {flags[kind]}")
@@ -91,6 +100,11 @@ def _run(flags: Mapping[str, Any], progress: Progress) -> None:
             progress.stop()
             encoding = sys.stdout.encoding or "utf-8"
             print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def _print_notices(reading: Mapping[str, Any] | None) -> None:
+    for line in notices(reading):
+        print(line, file=sys.stderr)
 
 
 def _fitter(flags: Mapping[str, Any], progress: Progress) -> "LocalFit | RemoteFit":

@@ -1,6 +1,5 @@
 """From the flags of `emservice fit`, and its `--spec` file, to a job spec."""
 
-import csv
 import json
 import re
 from collections.abc import Mapping
@@ -8,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from emcore.errors import InputError
+from service.files.options import items
 
 OPTIONS = (
-    *("time", "sequence", "weights", "solver", "criterion", "starts", "seed", "tolerance"),
-    *("max_iterations", "acceleration", "inner_steps", "standard_errors", "name"),
+    *("time", "sequence", "weights", "weight_kind", "solver", "criterion", "starts", "seed"),
+    *("tolerance", "max_iterations", "acceleration", "inner_steps", "standard_errors", "name"),
 )
 MODEL_FIELDS = ("type", "presample", "degree", "intercept", "formula")
 MAX_RANGE = 100_000
@@ -24,19 +24,19 @@ def job_spec(flags: Mapping[str, Any]) -> dict[str, Any]:
     spec.pop("data", None)
     spec |= {name: given[name] for name in OPTIONS if name in given}
     if "keep" in given:
-        spec["keep"] = _items(given["keep"])
+        spec["keep"] = items(given["keep"])
     model = spec.setdefault("model", {})
     model |= {name: given[name] for name in MODEL_FIELDS if name in given}
-    model |= {name: _items(given[name]) for name in ("columns", "predictors", "shared") if name in given}
-    model |= {name: _single(_items(given[name])) for name in ("target", "covariance") if name in given}
+    model |= {name: items(given[name]) for name in ("columns", "predictors", "shared") if name in given}
+    model |= {name: _single(items(given[name])) for name in ("target", "covariance") if name in given}
     if "components" in given:
         model["components"] = _single(
             _whole_numbers(given["components"], ",", "--components 3, 1-6 or 2,4,8")
         )
     if "lags" in given:
-        model["lags"] = dict(map(_lag, _items(given["lags"])))
+        model["lags"] = dict(map(_lag, items(given["lags"])))
     if "parameters" in given:
-        model["parameters"] = _parameters(_items(given["parameters"]))
+        model["parameters"] = _parameters(items(given["parameters"]))
     if switching := _switching(model.get("switching"), given):
         model["switching"] = switching
     regression = "target" in model or "lags" in model
@@ -58,14 +58,8 @@ def _loaded(path: Path) -> dict[str, Any]:
     return spec
 
 
-def _items(values: list[str]) -> list[str]:
-    """Of a flag given once or more, each a list with commas. A name with a comma goes in double quotes."""
-    rows = csv.reader((" ".join(value.splitlines()) for value in values), skipinitialspace=True)
-    return [item.strip() for row in rows for item in row if item.strip()]
-
-
-def _single(items: list[Any]) -> Any:
-    return items[0] if len(items) == 1 else items
+def _single(values: list[Any]) -> Any:
+    return values[0] if len(values) == 1 else values
 
 
 def _whole_numbers(text: str, joiner: str, example: str) -> list[int]:
@@ -84,11 +78,11 @@ def _lag(item: str) -> tuple[str, int | list[int]]:
     return name.strip(), lags[0] if value.strip().isdecimal() and lags[0] else lags
 
 
-def _parameters(items: list[str]) -> list[str] | dict[str, float]:
-    if not any("=" in item for item in items):
-        return items
+def _parameters(names: list[str]) -> list[str] | dict[str, float]:
+    if not any("=" in item for item in names):
+        return names
     try:
-        return {name.strip(): float(guess) for name, _, guess in (item.partition("=") for item in items)}
+        return {name.strip(): float(guess) for name, _, guess in (item.partition("=") for item in names)}
     except ValueError:
         raise InputError("Give --parameters as a,b or with a guess for each, as in a=1,b=0.5.") from None
 
@@ -100,7 +94,7 @@ def _switching(stated: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     if "initial" in given:
         switching["initial"] = given["initial"]
     if "switching_predictors" in given:
-        switching["predictors"] = _items(given["switching_predictors"])
-    if switching and "type" not in switching:
-        raise InputError("Say how components switch: --switching iid or --switching markov.")
+        switching["predictors"] = items(given["switching_predictors"])
+    if switching:
+        switching.setdefault("type", "markov" if "initial" in switching else "iid")
     return switching

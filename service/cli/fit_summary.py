@@ -28,6 +28,10 @@ def summary(result: Mapping[str, Any], spec: Mapping[str, Any]) -> str:
         + "   ".join(f"{name.upper()} {result[name]:.2f}" for name in ("bic", "aic", "icl")),
         *_estimates(table, width),
     ]
+    if result["stop_reason"] == "failed_step":
+        lines.insert(
+            2, "The next step FAILED: it lowered the likelihood or gave no number. This is no maximum."
+        )
     if result.get("standard_errors"):
         lines.append("Standard errors are in brackets.")
     elif "standard_errors" not in spec:
@@ -40,6 +44,22 @@ def summary(result: Mapping[str, Any], spec: Mapping[str, Any]) -> str:
         text = printable(f"Warning ({warning['code']}): {warning['message']}")
         lines += ["", *textwrap.wrap(text, max(width, 40), subsequent_indent="  ")]
     return "\n".join(lines)
+
+
+def notices(reading: Mapping[str, Any] | None) -> list[str]:
+    found = reading["notices"] if reading else []
+    return [printable(f"Notice ({notice['code']}): {notice['message']}") for notice in found]
+
+
+def reading_summary(reading: Mapping[str, Any] | None, rows: int) -> str:
+    """The summary's last lines, on how the file was read."""
+    if not reading:
+        return ""
+    settings = ("sheet", "encoding", "separator", "decimal", "header")
+    chosen = "".join(f", {name} {reading[name]!r}" for name in settings if reading.get(name))
+    return "\n".join(
+        ["", "", printable(f"Read {rows:,} rows as {reading['format']}{chosen}."), *notices(reading)]
+    )
 
 
 def _estimates(table: Estimates, width: int) -> list[str]:

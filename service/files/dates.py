@@ -1,22 +1,33 @@
-"""Columns of text as dates or timestamps. A column that could be read in two ways stays text."""
+"""Columns of text as dates or timestamps."""
 
 import re
 from datetime import date, datetime
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-DAY_FORMATS = [
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y", "%Y-%m", "%Y/%m", "%m/%Y"),
-    *(mark.join(order) for mark in "/-" for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
-    *(mark.join(order) for mark in "/-" for order in (("%d", "%m", "%y"), ("%m", "%d", "%y"))),
-    *("%y/%m/%d", "%y-%m-%d"),
-    *(
-        form.replace("%b", month)
-        for month in ("%b", "%B")
-        for form in ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%b %d, %Y", "%b %d %Y", "%b %Y", "%b-%Y")
-    ),
-]
+Days = tuple[date, ...]
+
+
+def _numeric(fields: str, marks: str) -> list[str]:
+    return [mark.join(f"%{field}" for field in order) for order in fields.split() for mark in marks]
+
+
+NAMED_MONTHS = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%b %d, %Y", "%b %d %Y", "%b %Y", "%b-%Y")
+FORMATS = {
+    "dmy": [
+        *_numeric("dmY dmy", "/-."),
+        *_numeric("mY", "/-"),
+        *(form.replace("%b", month) for month in ("%b", "%B") for form in NAMED_MONTHS),
+    ],
+    "mdy": _numeric("mdY mdy", "/-"),
+    "ymd": [*_numeric("Ymd", "/-."), *_numeric("Ym ymd", "/-"), "%Y年%m月%d日"],
+}
+#: Against custom, or numbers as well, so only read in an order that the user states.
+STATED_FORMATS = {"dmy": [], "mdy": _numeric("mdY mdy", "."), "ymd": _numeric("ymd", ".")}
+DOTTED_MONTH = r"^\s*(0?[1-9]|1[0-2])\.(19|20)\d\d\s*$"
+DOTTED_YEAR_AND_MONTH = r"^\s*(19|20)\d\d\.(0[1-9]|1[0-2])\s*$"
 DAY_AND_TIME = (
     r"^(?P<day>[^:]+?)(?:,?[ T]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r" ?(?P<half>[AaPp][Mm])? ?(?P<zone>Z|UTC|[-+]\d\d:?\d\d)?)?$"
@@ -26,7 +37,17 @@ VERSION = re.compile(r"\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d")
 ISO_TYPES = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.timestamp("ns"))
 
 
-def written_dates(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
+class AmbiguousDates(Exception):
+    """All cells are dates in more than one order of day, month and year. The message names the orders."""
+
+
+def may_be_months(text: pa.ChunkedArray, order: str | None) -> bool:
+    """Whether the first cells are like 01.2010, and so must be tried as dates before they are numbers."""
+    pattern = DOTTED_YEAR_AND_MONTH if order == "ymd" else DOTTED_MONTH
+    return bool(pc.all(pc.match_substring_regex(text[:100].drop_null()[:5], pattern)).as_py())
+
+
+def written_dates(text: pa.ChunkedArray, order: str | None) -> pa.ChunkedArray | None:
     """`text` as dates, if every cell is one in the same spelling."""
     sample = text.drop_null()[:5]
     if not len(sample) or not pc.all(pc.match_substring_regex(sample, r"^.{0,12}\d\d.{0,36}$")).as_py():
@@ -37,36 +58,77 @@ def written_dates(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
             return text.cast(kind)
         except pa.ArrowInvalid:
             continue
-    return None if _spelled_dates(sample, settle=False) is None else _spelled_dates(text, settle=True)
+    days = [day["day"] for day in pc.extract_regex(sample, DAY_AND_TIME).drop_null().to_pylist()]
+    return (
+        _spelled_dates(text, order)
+        if may_be_months(text, order) or (days and _readings(days, order))
+        else None
+    )
 
 
-def _spelled_dates(text: pa.ChunkedArray, *, settle: bool) -> pa.ChunkedArray | None:
+def _spelled_dates(text: pa.ChunkedArray, order: str | None) -> pa.ChunkedArray | None:
     parts = pc.extract_regex(text, DAY_AND_TIME)
     if parts.null_count > text.null_count:
         return None
     spelled = pc.struct_field(parts, "day")
     distinct = pc.unique(spelled).drop_null()
-    readings = _readings(distinct.to_pylist())
-    if not readings or (settle and len(readings) > 1):
+    readings = _readings(distinct.to_pylist(), order)
+    if not readings:
         return None
-    days = pc.take(pa.array(readings.pop(), pa.date32()), pc.index_in(spelled, distinct))
+    days = pc.take(pa.array(_settled(readings, order), pa.date32()), pc.index_in(spelled, distinct))
     return (
         _with_time(days, parts) if pc.any(pc.not_equal(pc.struct_field(parts, "hour"), "")).as_py() else days
     )
 
 
-def _readings(days: list[str]) -> set[tuple[date, ...]]:
-    """Every different way in which one format reads all of `days`."""
-    if all(map(VERSION.fullmatch, days)):
-        return set()
+def _readings(days: list[str], stated: str | None) -> dict[str, Days]:
+    """`days` as dates, for each order of day, month and year in which one format reads them all."""
+    if not stated and all(map(VERSION.fullmatch, days)):
+        return {}
+    formats = FORMATS | ({stated: FORMATS[stated] + STATED_FORMATS[stated]} if stated else {})
+    if all(re.match(DOTTED_MONTH, day) for day in days) and (stated or any(day[0] == "0" for day in days)):
+        formats = {"dmy": ["%m.%Y"]}
+    elif stated == "ymd" and all(re.match(DOTTED_YEAR_AND_MONTH, day) for day in days):
+        formats = {"ymd": ["%Y.%m"]}
     days = [QUARTER.sub(_first_month, day) for day in days]
-    readings = set()
-    for form in DAY_FORMATS:
-        try:
-            readings.add(tuple(datetime.strptime(day, form).date() for day in days))
-        except ValueError:
-            continue
+    readings = {}
+    for order, forms in formats.items():
+        for form in forms:
+            try:
+                readings[order] = tuple(datetime.strptime(day, form).date() for day in days)
+                break
+            except ValueError:
+                continue
     return readings
+
+
+def _settled(readings: dict[str, Days], stated: str | None) -> Days:
+    """The one reading that holds. Which of day and month comes first is never guessed.
+
+    But 31/01/20 is nearly always a date with the year first too. A wrong place for the year scatters a
+    series over decades, so the reading wins that alone is evenly spaced, or else alone in order.
+    """
+    if stated in readings:
+        return readings[stated]
+    candidates = set(readings.values())
+    if len(candidates) == 1:
+        return candidates.pop()
+    if len(readings.get("ymd", ())) >= 10:
+        for test in (_is_even, _is_in_order):
+            passed = list(filter(test, candidates))
+            if len(passed) == 1 and (len(candidates) == 2 or passed[0] == readings["ymd"]):
+                return passed[0]
+    raise AmbiguousDates(" or ".join(readings))
+
+
+def _is_even(days: Days) -> bool:
+    """Allows for weekends and holidays."""
+    steps = [later - earlier for earlier, later in pairwise(sorted(set(days)))]
+    return bool(steps) and max(steps) <= 7 * min(steps)
+
+
+def _is_in_order(days: Days) -> bool:
+    return sorted(days) in (list(days), list(reversed(days)))
 
 
 def _first_month(quarter: re.Match[str]) -> str:

@@ -3,63 +3,62 @@
 import csv
 import io
 import re
+from array import array
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
+from emcore.arrays import Array
 from emcore.errors import InputError
-from service.files.columns import typed_table
-from service.files.layout import HEAD_ROWS, TAIL_ROWS, VALUE, Layout, find_layout, footer_rows, is_comment
+from service.files.encoding import NO_TABLE, utf8
+from service.files.grid import Cells, data_rows, report_header, typed_table
+from service.files.layout import HEAD_ROWS, TAIL_ROWS, VALUE, Layout, find_layout, is_comment
 from service.files.limits import check_width
+from service.files.options import NO_SEPARATOR, SEPARATOR_NAMES, ReadOptions
+from service.files.report import Report
 
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
 SEPARATORS = ",;\t|"
-NO_SEPARATOR = "\x1f"
 EXCEL_HINT = re.compile(r'"?sep=([,;:|\t])"?\s*', re.IGNORECASE)
 COMMA_NUMBER = re.compile(r"[-+]?\d+([. ]\d{3})*(,\d+)?([eE][-+]?\d+)?|NA|")
 QUOTED = re.compile(r'"[^"]*"')
-NO_TABLE = "The file is not a table: expected CSV, TSV, xlsx, Parquet, NPY or JSON Lines."
 
 csv.field_size_limit(1 << 24)
 
 
-def utf8(data: bytes) -> bytes:
-    if data.isascii() and b"\0" not in data[:2]:
-        return data
-    import chardet
-
-    found = chardet.detect(data, max_bytes=len(data), include_encodings=ENCODINGS)
-    if not found["encoding"]:
-        raise InputError(NO_TABLE)
-    return data.decode(found["encoding"], errors="replace").encode()
-
-
-def read_delimited(data: bytes, decimal: str | None) -> pa.Table:
-    data = utf8(data)
-    lines = list(islice(_lines(data), HEAD_ROWS))
+def read_delimited(data: bytes, options: ReadOptions, report: Report) -> pa.Table:
+    data = utf8(data, options.encoding, report)
+    stated = options.header or range(1, 1)
+    lines = list(islice(_lines(data), stated.stop + HEAD_ROWS))
     if not any(line.strip() for line in lines):
         raise InputError("The file is empty.")
     if re.search(r"[\x01-\x08\x0e-\x19]", "".join(lines[:5])):
         raise InputError(NO_TABLE)
-    separator = _separator(lines)
-    head = list(islice(_records(data, separator), HEAD_ROWS))
-    check_width(max(len(row) for _, row in head))
-    layout = find_layout([row for _, row in head])
+    separator = options.separator or _separator(lines[stated.start - 1 :] or lines)
+    report.choices["separator"] = {mark: name for name, mark in SEPARATOR_NAMES.items()}.get(
+        separator, separator
+    )
+    head = list(islice(_records(data, separator), stated.stop + HEAD_ROWS))
+    starts, rows = [line for line, _ in head], [row for _, row in head]
+    check_width(max(map(len, rows)))
+    layout = find_layout(rows, starts, options)
     if layout.start >= len(head):
         raise InputError("The file has no rows of data.")
-    first_line = head[layout.start][0]
+    report_header(rows, starts, layout, report)
     layout = _reconciled(layout, head[layout.start :])
-    offset = sum(len(line.encode()) for line in islice(_lines(data), first_line - 1))
     padded_quotes = any(f'{separator} "' in line for line in lines)
-    cells = None if separator == " " or padded_quotes else _regular_cells(data, offset, separator, layout)
+    first_line, misfit = starts[layout.start], None
+    cells = None if separator == " " or padded_quotes else _regular_cells(data, first_line, separator, layout)
     if cells is None:
-        cells = _irregular_cells(data, first_line, separator, layout)
-    tail = zip(*(column[-TAIL_ROWS:].fill_null("").to_pylist() for column in cells.columns), strict=True)
-    cells = cells.slice(0, cells.num_rows - footer_rows(list(tail), layout))
-    return typed_table(cells.columns, layout, decimal=decimal, separator=separator, first_line=first_line)
+        cells, misfit = _irregular_cells(data, first_line, separator, layout, options, report)
+    table = typed_table(data_rows(cells, layout, options, report), layout, separator, options, report)
+    if report.lines is not None and misfit and misfit[0] in report.lines:
+        raise _ragged(*misfit, layout.width)
+    return table
 
 
 def _lines(data: bytes) -> Iterator[str]:
@@ -145,8 +144,9 @@ def _ragged(line: int, cells: int, expected: int) -> InputError:
     )
 
 
-def _regular_cells(data: bytes, offset: int, separator: str, layout: Layout) -> pa.Table | None:
+def _regular_cells(data: bytes, first_line: int, separator: str, layout: Layout) -> Cells | None:
     """The cells of a file whose rows all have one width, parsed on all cores; otherwise None."""
+    offset = sum(len(line.encode()) for line in islice(_lines(data), first_line - 1))
     quoted = data.find(b'"', offset) >= 0
     if quoted and data.count(b'"', offset) % 2:
         return None  # Arrow would take the rest of the file for one cell
@@ -154,7 +154,7 @@ def _regular_cells(data: bytes, offset: int, separator: str, layout: Layout) -> 
         return None
     names = [str(position) for position in range(layout.width)]
     try:
-        return pyarrow.csv.read_csv(
+        table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)[offset:]),
             pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
             pyarrow.csv.ParseOptions(
@@ -169,32 +169,54 @@ def _regular_cells(data: bytes, offset: int, separator: str, layout: Layout) -> 
         )
     except pa.ArrowInvalid:
         return None
+    lines = first_line + np.arange(table.num_rows)
+    if quoted:
+        breaks = sum(map(_line_breaks, table.columns))
+        lines += np.cumsum(breaks) - breaks
+    return Cells(table.columns, lines)
 
 
-def _irregular_cells(data: bytes, first_line: int, separator: str, layout: Layout) -> pa.Table:
-    """Row by row: passes over comments, stray separators and closing notes, and names a ragged line."""
-    width = layout.width
+def _line_breaks(column: pa.ChunkedArray) -> Array | int:
+    """How many there are within each cell."""
+    characters = (chunk.buffers()[2] for chunk in column.chunks)
+    if not any(part and np.frombuffer(part, np.uint8).min() <= ord("\r") for part in characters):
+        return 0
+    return pc.count_substring_regex(column, r"\r\n|\r|\n").fill_null(0).to_numpy()
+
+
+def _irregular_cells(
+    data: bytes, first_line: int, separator: str, layout: Layout, options: ReadOptions, report: Report
+) -> tuple[Cells, tuple[int, int] | None]:
+    """Row by row, passing over comments and stray separators.
+
+    Notes and totals at the end need not have the table's width. So the first row that has another is
+    returned, as its line and width, to be refused if it turns out to be data.
+    """
+    width, lines = layout.width, array("q")
+    comments: dict[int, list[str]] = {}
+    misfit, rows_left = None, TAIL_ROWS + (options.footer or 0)
 
     def rows() -> Iterator[list[str]]:
-        records = (record for record in _records(data, separator) if record[0] >= first_line)
-        for line, row in records:
-            if len(row) == width and (width > 1 or not is_comment(row)):
-                yield row
-            elif is_comment(row) or not any(cell.strip() for cell in row):
-                yield [""] * width
-            elif len(row) > width and not any(cell.strip() for cell in row[width:]):
-                yield row[:width]
-            elif layout.header and len(row) < width and not any(layout.header[len(row) :]) and len(row) > 1:
-                yield row + [""] * (width - len(row))
-            else:
-                rest = [row, *(later for _, later in islice(records, TAIL_ROWS))]
-                if footer_rows([[], *rest], layout) <= len(rest) or next(records, None):
-                    raise _ragged(line, len(row), width)
+        nonlocal misfit, rows_left
+        for line, row in _records(data, separator):
+            if line < first_line:
+                continue
+            if is_comment(row) and (len(row) != width or width == 1):
+                comments[line] = [] if comments else row
+                continue
+            if (misfit or len(row) != width) and any(cell.strip() for cell in row):
+                unnamed_rest = layout.header and len(row) > 1 and not any(layout.header[len(row) :])
+                if any(cell.strip() for cell in row[width:]) or (len(row) < width and not unnamed_rest):
+                    misfit = misfit or (line, len(row))
+                if misfit and (rows_left := rows_left - 1) < 0:
+                    raise _ragged(*misfit, width)
+            lines.append(line)
+            yield row if len(row) == width else (row + [""] * width)[:width]
 
-    names, batches, remaining = [str(position) for position in range(width)], [], rows()
+    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+    remaining = rows()
     while batch := list(islice(remaining, 20_000)):
-        columns = [
-            pa.array([cell or None for cell in column], pa.string()) for column in zip(*batch, strict=True)
-        ]
-        batches.append(pa.record_batch(columns, names=names))
-    return pa.Table.from_batches(batches, pa.schema(dict.fromkeys(names, pa.string())))
+        for pieces, column in zip(chunks, zip(*batch, strict=True), strict=True):
+            pieces.append(pa.array([cell or None for cell in column], pa.string()))
+    report.passed_over(list(comments), "comment", next(iter(comments.values()), ()))
+    return Cells([pa.chunked_array(pieces, pa.string()) for pieces in chunks], np.array(lines)), misfit

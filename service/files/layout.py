@@ -1,13 +1,14 @@
-"""Where the table begins and ends in a grid of text cells, and what its columns are called."""
+"""Where the table begins and ends in a grid of text cells. `grid` reports whatever is passed over here."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from emcore.errors import InputError
 from service.files.numbers import GAPS_AMONG_NUMBERS
+from service.files.options import ReadOptions
 
 Row = Sequence[str]
 HEAD_ROWS = 200
@@ -23,39 +24,48 @@ UNIT = re.compile(
     r"[(\[].*[)\]]|.{0,7}[%°µμΩ/²³$€£].{0,7}|-|units?|[kmcnM]?(m|g|s|V|A|W|N|J|l|L|Hz|Pa|Wh|mol|bar)"
     r"|K|C|F|h|min|sec|days?|years?|deg[CF]?|rad|rpm|ppm|ppb|psi|mph|dB|Nm|lbs?|ft|in|pcs|USD|EUR|GBP"
 )
-SUMMARY = re.compile(
-    r"(grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean|итого|合计|合計", re.IGNORECASE
-)
-SAVED_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")
 
 
 @dataclass(frozen=True)
 class Layout:
     header: list[str] | None
+    names_row: int | None  # the header's position
     start: int  # the position of the first row after the header
     width: int
     numeric: list[int]  # the columns of numbers or dates
+    stated: bool = False  # by the user
 
 
-def find_layout(head: Sequence[Row]) -> Layout:
+def find_layout(head: Sequence[Row], lines: Sequence[int], options: ReadOptions) -> Layout:
     """The layout of a table, from its first rows. Titles, export details and units are passed over."""
-    rows = [[cell.strip() for cell in row] for row in head]
+    stated, gaps = options.header, options.missing or ()
+    rows = [["NA" if cell.strip() in gaps else cell.strip() for cell in row] for row in head]
     filled = [position for position, row in enumerate(rows) if any(row) and not is_comment(row)]
+    if stated:
+        filled = [position for position in filled if lines[position] >= stated.stop]
     body = [rows[position] for position in filled[len(filled) // 2 :]]
     if not body:
-        return Layout(None, len(rows), 0, [])
+        return Layout(None, None, len(rows), 0, [])
     body = [row for row in body if not _is_note(row)] or body
     width = Counter(map(len, body)).most_common(1)[0][0]
     rows = [row + [""] * (width - len(row)) for row in rows]
     body = [row + [""] * (width - len(row)) for row in body]
     used = [column for column in range(width) if any(row[column] for row in body)]
     numeric = [column for column in used if _mostly_values([row[column] for row in body])]
+    if stated:
+        if stated.start not in lines or not any(rows[position := lines.index(stated.start)]):
+            raise InputError(f"`header` is {stated.start}, but there are no names there.")
+        names = _commented_header(head[position], width) or list(head[position])
+        return Layout(names, position, filled[0], width, numeric, stated=True)
+    if stated is not None:
+        start = next((n for n in filled if width == 1 or not _is_note(rows[n])), filled[0])
+        return Layout(None, None, start, width, numeric, stated=True)
     top = _after_export_details(rows, numeric)
     filled = [position for position in filled if position >= top] or filled
     header, start = _above_values(rows, filled, used, numeric) if numeric else _above_text(rows, filled, used)
-    if header is None and start and (names := _commented_header(head[start - 1], width)):
-        return Layout(names, start, width, numeric)
-    return Layout(None if header is None else list(head[header]), start, width, numeric)
+    if header is None and start and (commented := _commented_header(head[start - 1], width)):
+        return Layout(commented, start - 1, start, width, numeric)
+    return Layout(None if header is None else list(head[header]), header, start, width, numeric)
 
 
 def _commented_header(row: Row, width: int) -> list[str] | None:
@@ -133,6 +143,11 @@ def _above_values(
         cells = [rows[position][column] for column in numeric if rows[position][column]]
         return texts(position) > 0 and 2 * sum(bool(UNIT.fullmatch(cell)) for cell in cells) > len(cells)
 
+    def describes(position: int) -> bool:
+        """Other words above each column of numbers. A row of data would repeat a word, such as `unknown`."""
+        words = {rows[position][column] for column in numeric}
+        return texts(position) == len(words) == len(numeric) > 1 and not _recurring(rows, position, used)
+
     header = candidates[0]
     for later in candidates[1:]:
         # Text in the only column of numbers may be a faulty cell, which must not be taken for the header.
@@ -140,7 +155,7 @@ def _above_values(
         if not is_units(later) and (title or (_is_label(rows[header]) and texts(later) == len(numeric) > 1)):
             header = later
     start = header + 1
-    while start < first and (is_units(start) or texts(start) == len(numeric) > 1 or not any(rows[start])):
+    while start < first and (is_units(start) or describes(start) or not any(rows[start])):
         start += 1
     dashes = [position for position in filled if position >= start and "-" in rows[position]]
     if dashes == [start] and set(rows[start]) <= {"-", ""}:  # the unit of pure numbers, not a gap
@@ -161,7 +176,8 @@ def _counts_columns(row: Row, below: Sequence[Row], numeric: list[int]) -> bool:
         return False
     unlike_below = not any(map(counted, below))
     if labels[:2] == [0, 1]:
-        return unlike_below or len(labels) > 4 or not row[0]
+        rare = len(labels) > 4 and not set(labels) <= {value for r in below for value in counted(r)}
+        return unlike_below or rare or not row[0]
     years = 1800 < labels[0] < 2200 and not any(1800 < value < 2200 for r in below for value in counted(r))
     return (years and steps == {1}) or (unlike_below and len(labels) > 3)
 
@@ -186,7 +202,7 @@ def _recurring(rows: list[list[str]], position: int, used: list[int]) -> int:
 
 
 def footer_rows(tail: Sequence[Row], layout: Layout) -> int:
-    """How many of the last rows are no data: empty ones, notes, and summaries such as a total."""
+    """How many of the last rows are no data: empty ones, comments and notes."""
     rows = [[cell.strip() for cell in row] for row in tail]
     end = len(rows)
     while end:
@@ -195,24 +211,7 @@ def footer_rows(tail: Sequence[Row], layout: Layout) -> int:
         set_apart = not any(next((other for other in reversed(above) if not _is_note(other)), row))
         out_of_place = layout.width > 1 and (column in layout.numeric or ":" in label)
         note = _is_note(row) and (out_of_place or (set_apart and layout.numeric))
-        level = sum(other[column : column + 1] == [label] for other in above) > 0
-        summary = SUMMARY.fullmatch(label.rstrip(":")) and not level and layout.numeric
-        if label and not (note or summary or (is_comment(row) and not any(row[1:]))):
+        if label and not (note or (is_comment(row) and not any(row[1:]))):
             break
         end -= 1
     return len(rows) - end
-
-
-def column_names(header: Sequence[str]) -> list[str]:
-    """Tidy, distinct names: `x0`, `x1` where there is none, and `y_1`, `y_2` for two called `y`."""
-    names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in header]
-    names = [name or f"x{position}" for position, name in enumerate(names)]
-    counts, taken = Counter(names), set(names)
-    for position, name in enumerate(names):
-        if counts[name] > 1:
-            number = 1
-            while f"{name}_{number}" in taken:
-                number += 1
-            names[position] = f"{name}_{number}"
-            taken.add(names[position])
-    return names

@@ -1,7 +1,9 @@
 """Columns of text as numbers, and the one place that settles the decimal mark."""
 
+import re
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,6 +26,7 @@ RESPELLINGS = [
     (r"^([\d.,' ]+)-$", r"-\1"),
 ]
 SPACED_THOUSANDS = r"^[-+]?[1-9]\d{0,2}([ '’]\d{3})+([.,]\d*)?$"
+TELEPHONE = r"^\+\d{7,}$"
 SAMPLE_CELLS = 20_000
 
 
@@ -34,7 +37,15 @@ class AmbiguousNumber(Exception):
         self.row = row
 
 
-def without_gaps(text: pa.ChunkedArray, gaps: frozenset[str] = GAPS) -> pa.ChunkedArray:
+class Codes(Exception):
+    """The cells are ids or codes, which numbers would not give back. The message shows how."""
+
+
+class AlikeCodes(Codes):
+    """Two codes, such as 1.1 and 1.10, are the same number."""
+
+
+def without_gaps(text: pa.ChunkedArray, gaps: frozenset[str]) -> pa.ChunkedArray:
     is_gap = pc.is_in(pc.ascii_lower(text), pa.array(sorted(gaps)))
     return pc.if_else(is_gap, pa.scalar(None, text.type), text)
 
@@ -62,48 +73,92 @@ def decimal_mark(columns: Sequence[pa.ChunkedArray]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def plain_numbers(text: pa.ChunkedArray, mark: str | None, separator: str) -> pa.ChunkedArray | None:
+def plain_numbers(
+    text: pa.ChunkedArray, mark: str | None, separator: str, stated: str | None = None
+) -> pa.ChunkedArray | None:
     """The quick way, for a column whose every cell is a bare number with the expected mark."""
     if mark == ",":
         if _count(pc.match_substring(text, ".")):
             return None
-        text = pc.replace_substring(text, ",", ".")
-    elif mark is None and separator != "," and _count(_matches(text, EITHER_WAY)):
+        return _cast(pc.replace_substring(text, ",", "."), text, merge=stated == mark)
+    if mark is None and separator != "," and _count(_matches(text, EITHER_WAY)):
         return None
-    return _cast(text)
+    return _cast(text, text, merge=stated == ".")
 
 
-def _cast(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """int64 or float64; but codes stay text where a number would lose leading zeros or digits."""
-    if text.null_count == len(text):
-        return text
+def _cast(bare: pa.ChunkedArray, typed: pa.ChunkedArray, *, merge: bool) -> pa.ChunkedArray | None:
+    """`bare` as int64 or float64. `typed` has the cells as in the file, to show why they are `Codes`."""
+    if bare.null_count == len(bare):
+        return bare
+
+    def refuse(mask: pa.ChunkedArray, loss: str) -> None:
+        if (row := pc.index(mask, True).as_py()) >= 0:
+            raise Codes(f"{typed[row].as_py()!r:.60} would lose {loss}")
+
     for kind in (pa.int64(), pa.float64()):
         try:
-            text[:20].cast(kind)  # a cast that fails is slow, so try a few cells first
-            numbers = text.cast(kind)
+            bare[:20].cast(kind)  # a cast that fails is slow, so try a few cells first
+            numbers = bare.cast(kind)
         except pa.ArrowInvalid:
             continue
         if kind == pa.int64():
-            padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
-            return text if _count(padded) else numbers
+            refuse(pc.and_(pc.starts_with(bare, "0"), pc.greater(pc.binary_length(bare), 1)), "its zero")
+            return numbers
         if _count(is_nan := pc.is_nan(numbers)):  # the other cells may be integers
-            return _cast(pc.if_else(is_nan, pa.scalar(None, text.type), text))
-        if _count(pc.greater(pc.abs(numbers), 2.0**53)) and pc.all(_matches(text, r"^[-+]?\d+$")).as_py():
-            return text
+            return _cast(pc.if_else(is_nan, pa.scalar(None, bare.type), bare), typed, merge=merge)
+        if all(pc.all(_matches(part, r"^[-+]?\d+$"), min_count=0).as_py() for part in (bare[:20], bare)):
+            refuse(pc.greater_equal(pc.abs(numbers), 2.0**53), "digits")
+            if pc.min(numbers).as_py() >= 0:
+                refuse(_matches(bare, TELEPHONE), "its plus sign")
+        if not merge and (pair := _alike_codes(bare, numbers)):
+            raise AlikeCodes(
+                " and ".join(f"{typed[row].as_py()!r:.60}" for row in pair) + " would be the same"
+            )
         return numbers
     return None
 
 
-def written_numbers(text: pa.ChunkedArray, mark: str | None, separator: str) -> pa.ChunkedArray | None:
+def _alike_codes(bare: pa.ChunkedArray, numbers: pa.ChunkedArray) -> list[int]:
+    """The rows of two distinct cells that are the same number, unless the column is of measurements.
+
+    Measurements are often written unevenly, as 2 beside 2.0. They are known by a negative value; or, unless
+    each cell is unique as an id is, by a fraction such as 1.05, which no numbering 1.1, 1.2, ... 1.10 has.
+    """
+    if pc.min(numbers).as_py() < 0:
+        return []
+    values = np.sort(numbers.drop_null().to_numpy())
+    if not (values[1:] == values[:-1]).any():
+        return []
+    spellings = pc.unique(bare).drop_null()
+    if len(spellings) < len(values):
+        if _count(_matches(spellings, r"\.0+[1-9]")):
+            return []
+        spellings = spellings.filter(pc.invert(_matches(spellings, r"\.0*$|^\+")))
+    values = spellings.cast(pa.float64()).to_numpy()
+    order = np.argsort(values, kind="stable")
+    alike = np.flatnonzero((values[order[1:]] == values[order[:-1]]) & (values[order[1:]] != 0))
+    return [pc.index(bare, spellings[n]).as_py() for n in order[alike[0] :][:2]] if len(alike) else []
+
+
+def possible_values(cell: str) -> list[float]:
+    """What one cell may mean: with a decimal point, and with a decimal comma."""
+    tidy = _respelled(pa.chunked_array([[cell]]))[0].as_py()
+    marks = [mark for mark, pattern in WRITTEN_WITH.items() if re.match(pattern, tidy, re.ASCII)]
+    values = (float(tidy.replace("," if mark == "." else ".", "").replace(",", ".")) for mark in marks)
+    return [value for value in values if np.isfinite(value)]
+
+
+def written_numbers(
+    text: pa.ChunkedArray, mark: str | None, separator: str, stated: str | None
+) -> pa.ChunkedArray | None:
     """Numbers as people write them, or None for a column that is not mostly numbers.
 
     If some cells are no numbers the column stays text, with the others in plain form, so that the
-    engine can point at a faulty one.
+    engine can point at a faulty one. A `stated` decimal mark says that cells with that mark are numbers.
     """
-    text = without_gaps(text, GAPS_AMONG_NUMBERS)
     if text.null_count == len(text):
         return None
-    if (plain := plain_numbers(text, mark, separator)) is not None:
+    if (plain := plain_numbers(text, mark, separator, stated)) is not None:
         return plain
     if not _mostly_numbers(_respelled(text.drop_null()[:1000])):
         return None
@@ -116,11 +171,14 @@ def written_numbers(text: pa.ChunkedArray, mark: str | None, separator: str) -> 
         mark = None if marks else _usual_mark(tidy, unclear, separator)
         if mark is None:
             raise AmbiguousNumber(pc.index(unclear, True).as_py())
+    plain = text
     for each in sorted(WRITTEN_WITH, key=lambda each: each == (mark or ".")):  # the settled mark wins
         bare = pc.replace_substring(pc.replace_substring(tidy, "," if each == "." else ".", ""), ",", ".")
-        text = pc.if_else(_matches(tidy, WRITTEN_WITH[each]), bare, text)
-    numbers = _cast(text)
-    return text if numbers is None else numbers
+        plain = pc.if_else(_matches(tidy, WRITTEN_WITH[each]), bare, plain)
+    numbers = _cast(plain, text, merge=stated is not None and stated == mark)
+    if numbers is None and _count(_matches(plain, TELEPHONE)):
+        return None
+    return plain if numbers is None else numbers
 
 
 def _respelled(text: pa.ChunkedArray) -> pa.ChunkedArray:

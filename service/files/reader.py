@@ -4,19 +4,20 @@ import gzip
 import re
 import zlib
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any
 
 import pyarrow as pa
 
 from emcore.errors import InputError
 from service.files import delimited, typed
 from service.files.limits import TooLarge, check_size
+from service.files.options import ReadOptions
+from service.files.report import Report, reading_of
 
-__all__ = ["TooLarge", "describe", "kind_of", "read_table"]
+__all__ = ["TooLarge", "describe", "kind_of", "read_table", "reading_of"]
 
 JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[{\[]|\[[^\n]*,[^\n]*\]\s*\n\[)')
 NOT_READ = {
-    b"\xd0\xcf\x11\xe0": "an old-style (xls) or password-protected workbook",
     b"\x80\x04": "a Python pickle",
     b"\x80\x05": "a Python pickle",
     b"%PDF": "a PDF document",
@@ -25,41 +26,38 @@ NOT_READ = {
 
 
 def read_table(
-    path: Path,
-    *,
-    name: str = "",
-    content_type: str = "",
-    max_bytes: int,
-    decimal: Literal[".", ","] | None = None,
-    sheet: str | None = None,
+    file: Path | IO[bytes], *, name: str = "", content_type: str = "", max_bytes: int, **settings: Any
 ) -> pa.Table:
-    """The table in a CSV, TSV, xlsx, Parquet, NPY or JSON Lines file, gzipped or not.
+    """The table in a CSV, TSV, xlsx, xls, ods, Parquet, NPY or JSON Lines file, gzipped or not.
 
     `name` and `content_type` are often wrong, so they only tell the ending and type that a message
-    quotes. `decimal` settles the decimal mark, and `sheet` picks a workbook's sheet.
+    quotes. `settings` are those of `ReadOptions.parse`. `reading_of` the table says how it was read.
     """
-    data = _unpacked(path, max_bytes)
+    options, report = ReadOptions.parse(**settings), Report()
+    data = _unpacked(file.read_bytes() if isinstance(file, Path) else file.read(), max_bytes)
     if data.startswith(b"PAR1"):
-        table = typed.read_parquet(data, max_bytes)
+        from service.files.parquet import read_parquet
+
+        format, table = "parquet", read_parquet(data, max_bytes, options, report)
     elif data.startswith(b"\x93NUMPY"):
-        table = typed.read_npy(data)
-    elif data.startswith(b"PK\x03\x04"):
+        format, table = "npy", typed.read_npy(data, options, report)
+    elif data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from service.files.workbook import read_workbook
 
-        table = read_workbook(data, max_bytes, decimal, sheet)
+        format, table = "workbook", read_workbook(data, max_bytes, options, report)
     elif JSON_START.match(data[:100_000]):
-        table = typed.read_json(data, max_bytes)
+        format, table = "json", typed.read_json(data, max_bytes, options, report)
     else:
         _refuse_other_formats(data, name or content_type)
-        table = delimited.read_delimited(data, decimal)
+        format, table = "text", delimited.read_delimited(data, options, report)
     if not table.num_rows or not table.num_columns:
         raise InputError("The file has no rows of data.")
-    return table
+    report.choices["format"] = format
+    return report.attached(table)
 
 
-def _unpacked(path: Path, max_bytes: int) -> bytes:
-    check_size(path.stat().st_size, max_bytes)
-    data = path.read_bytes()
+def _unpacked(data: bytes, max_bytes: int) -> bytes:
+    check_size(len(data), max_bytes)
     if not data.startswith(b"\x1f\x8b"):
         return data
     pieces, size = [], 0
@@ -88,11 +86,11 @@ def kind_of(column: pa.DataType) -> str:
         return "number"
     if pa.types.is_date(column) or pa.types.is_timestamp(column):
         return "date"
-    return "text"
+    return "boolean" if pa.types.is_boolean(column) else "text"
 
 
 def describe(table: pa.Table) -> list[dict[str, Any]]:
-    """Each column's `name`, `kind` (number, integer, date or text) and count of `missing` cells."""
+    """Each column's `name`, `kind` (number, integer, boolean, date or text) and count of `missing` cells."""
     return [
         {"name": name, "kind": kind_of(column.type), "missing": column.null_count}
         for name, column in zip(table.column_names, table.columns, strict=True)

@@ -1,4 +1,4 @@
-"""Formats that state their columns' types: Parquet, NPY and JSON Lines."""
+"""NPY and JSON Lines, and what they share with Parquet: the types that a file states are believed."""
 
 import io
 import json
@@ -11,42 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from emcore.arrays import Array
 from emcore.errors import InputError
-from service.files.columns import named_table
-from service.files.dates import written_dates
-from service.files.delimited import utf8
+from service.files.columns import ColumnReader
+from service.files.encoding import utf8
 from service.files.limits import check_size, check_width
+from service.files.names import column_names, named_table
+from service.files.options import ReadOptions
+from service.files.report import Report
+
+TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def read_parquet(data: bytes, max_bytes: int) -> pa.Table:
-    import pyarrow.parquet as pq
-
-    try:
-        meta = pq.read_metadata(pa.BufferReader(data))
-        stored = sum(meta.row_group(group).total_byte_size for group in range(meta.num_row_groups))
-        check_size(max(stored, 8 * meta.num_rows * meta.num_columns), max_bytes, unpacked=True)
-        # Text is read as dictionaries, so that its size is known before repeats are spelled out.
-        leaves = [meta.schema.column(position) for position in range(meta.num_columns)]
-        text = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
-        flat = [field.name for field in meta.schema.to_arrow_schema() if not pa.types.is_nested(field.type)]
-        table = pq.ParquetFile(pa.BufferReader(data), read_dictionary=text).read(flat)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"The Parquet file is damaged or cut short: {error}") from None
-    check_size(
-        sum(_full_size(chunk) for column in table.columns for chunk in column.chunks),
-        max_bytes,
-        unpacked=True,
-    )
-    return _standard_table(table.columns, table.column_names)
-
-
-def _full_size(chunk: pa.Array) -> int:
-    if not pa.types.is_dictionary(chunk.type) or pa.types.is_primitive(chunk.type.value_type):
-        return chunk.nbytes
-    return pc.sum(pc.take(pc.binary_length(chunk.dictionary), chunk.indices)).as_py() or 0
-
-
-def read_npy(data: bytes) -> pa.Table:
+def read_npy(data: bytes, options: ReadOptions, report: Report) -> pa.Table:
     stream, npy = io.BytesIO(data), np.lib.format
     try:
         read_header = (
@@ -66,24 +43,38 @@ def read_npy(data: bytes) -> pa.Table:
         arrays = [pa.chunked_array([pa.array(column)]) for column in columns]
     except (ValueError, OverflowError, pa.ArrowException) as error:
         raise InputError(f"The NPY file cannot be read: {error}.") from None
-    return _standard_table(arrays, list(dtype.names or [""] * len(arrays)))
+    report.unnamed = not dtype.names
+    return standard_table(arrays, list(dtype.names or [""] * len(arrays)), options, report)
 
 
-def read_json(data: bytes, max_bytes: int) -> pa.Table:
+def read_json(data: bytes, max_bytes: int, options: ReadOptions, report: Report) -> pa.Table:
     """One object or list a line, or one JSON list of them."""
-    data = utf8(data)
+    data = utf8(data, options.encoding, report)
     whole = re.match(rb"\s*\[\s*[{\[]", data)
-    if not whole and (table := _regular_json(data, max_bytes)) is not None:
+    if not whole and not options.text and (table := _regular_json(data, max_bytes)) is not None:
         if table.num_rows == 1 and all(pa.types.is_nested(kind) for kind in table.schema.types):
             raise InputError('Line 1: expected one object for each row, such as {"x": 1.5, "y": 2}.')
-        return _standard_table(table.columns, table.column_names)
+        report.lines = _record_lines(data, table.num_rows)
+        return standard_table(table.columns, table.column_names, options, report)
     pieces = [data] if whole else data.splitlines()
     rows = [_json_value(piece, line) for line, piece in enumerate(pieces, 1) if piece.strip()]
-    records = [_record(row, number) for number, row in enumerate(rows[0] if whole else rows, 1)]
+    rows = rows[0] if whole else rows
+    records = [_record(row, number) for number, row in enumerate(rows, 1)]
+    report.lines = None if whole else _record_lines(data, len(rows))
+    report.unnamed = all(isinstance(row, list) for row in rows)
     names = list(dict.fromkeys(name for record in records for name in record))
     check_width(len(names))
     check_size(8 * len(names) * len(records), max_bytes, unpacked=True)
-    return _standard_table([_json_column([record.get(name) for record in records]) for name in names], names)
+    columns = [_json_column([record.get(name) for record in records]) for name in names]
+    return standard_table(columns, names, options, report)
+
+
+def _record_lines(data: bytes, records: int) -> Array | None:
+    """The line of each record, where each has one of its own."""
+    if data.count(b"\n") + (not data.endswith(b"\n")) == records:
+        return np.arange(1, records + 1)
+    lines = [line for line, piece in enumerate(data.splitlines(), 1) if piece.strip()]
+    return np.array(lines) if len(lines) == records else None
 
 
 def _regular_json(data: bytes, max_bytes: int) -> pa.Table | None:
@@ -124,31 +115,46 @@ def _json_column(values: list[Any]) -> pa.ChunkedArray:
         return pa.chunked_array([pa.array(text, pa.string())])
 
 
-def _standard_table(columns: list[pa.ChunkedArray], names: list[str]) -> pa.Table:
+def standard_table(
+    columns: list[pa.ChunkedArray], header: list[str], options: ReadOptions, report: Report
+) -> pa.Table:
     """Lists, records and raw bytes have no place in a table of observations, and are left out."""
-    pairs = [(_standard(column), name) for column, name in zip(columns, names, strict=True)]
-    pairs = [(column, name) for column, name in pairs if column is not None]
-    return named_table([column for column, _ in pairs], [name for _, name in pairs])
+    kept, given = {}, []
+    for column, name, own in zip(columns, column_names(header), header, strict=True):
+        if pa.types.is_duration(column.type):
+            report.notice("respelled", "durations were read as seconds.", name)
+        if (standard := _standard(column)) is None:
+            report.notice("left_out", f"left out, as its type is {column.type!s:.80}.", name)
+        else:
+            kept[name] = standard
+            given.append(own)
+    read = ColumnReader(options, declared=True).read(list(kept.values()), list(kept), report)
+    return named_table(dict(zip(kept, read, strict=True)), given, report)
 
 
 def _standard(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """As int64, float64, dates, timestamps or text."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    """As int64, float64, booleans, dates, timestamps, text or categories."""
     kind = column.type
-    if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+    if any(test(kind) for test in (pa.types.is_date, pa.types.is_timestamp, pa.types.is_boolean)):
         return column
+    if pa.types.is_dictionary(kind):
+        codes = column.unify_dictionaries().combine_chunks()
+        levels = _standard(pa.chunked_array([codes.dictionary]))
+        if levels is None:
+            return None
+        indices = codes.indices.cast(pa.int32())
+        return pa.chunked_array(
+            [pa.DictionaryArray.from_arrays(indices, levels.combine_chunks(), ordered=kind.ordered)]
+        )
     if pa.types.is_duration(kind):
-        return pc.divide(column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9)
+        return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), TICKS_PER_SECOND[kind.unit])
     if pa.types.is_floating(kind) or (pa.types.is_decimal(kind) and kind.scale > 0):
         column = column.cast(pa.float64())
         is_nan = pc.is_nan(column)
         return pc.if_else(is_nan, pa.scalar(None, column.type), column) if pc.any(is_nan).as_py() else column
     for target in [pa.int64()] * (pa.types.is_integer(kind) or pa.types.is_decimal(kind)) + [pa.string()]:
         try:
-            column = column.cast(target)
+            return column.cast(target)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             continue
-        dates = written_dates(column) if target == pa.string() else None
-        return column if dates is None else dates
     return None

@@ -1,4 +1,4 @@
-"""Excel workbooks (xlsx)."""
+"""Workbooks: xlsx, xls and ods."""
 
 import io
 import re
@@ -7,29 +7,47 @@ import zlib
 from datetime import date, datetime
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
 from emcore.errors import InputError, suggestion
-from service.files.columns import typed_table
-from service.files.layout import HEAD_ROWS, TAIL_ROWS, VALUE, find_layout, footer_rows
+from service.files.grid import Cells, data_rows, report_header, typed_table
+from service.files.layout import HEAD_ROWS, VALUE, find_layout
 from service.files.limits import check_size
+from service.files.options import ReadOptions
+from service.files.report import Report
 
 Grid = list[list[Any]]
 CELL_ADDRESS = re.compile(rb"""\sr=["']([A-Z]{1,3})(\d+)["']""")
+ODS_ROW_OR_CELL = re.compile(rb"<table:(?:covered-)?table(-row|-cell|)(\s[^<>]*)?>")
+ODS_REPEATS = re.compile(rb"""number-(?:rows|columns)-repeated\s*=\s*["']\+?(\d{1,20})""")
+DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
-def read_workbook(data: bytes, max_bytes: int, decimal: str | None, sheet: str | None) -> pa.Table:
+def read_workbook(data: bytes, max_bytes: int, options: ReadOptions, report: Report) -> pa.Table:
+    report.unit = "sheet row"
     try:
-        _check_unpacked_size(data, max_bytes)
-        rows = _chosen_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), sheet)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InputError(f"The file is damaged, or is a zip archive but no xlsx workbook: {error}.") from None
-    layout = find_layout(_as_text(rows[:HEAD_ROWS]))
-    rows = rows[layout.start :]
-    rows = rows[: len(rows) - footer_rows(_as_text(rows[-TAIL_ROWS:]), layout)]
-    cells = [pa.chunked_array([_column(column)]) for column in zip(*rows, strict=True)]
-    return typed_table(cells, layout, decimal=decimal, separator="", first_line=layout.start + 1)
+        if data.startswith(b"PK"):
+            _check_unpacked_size(data, max_bytes)
+        rows = _chosen_sheet(
+            CalamineWorkbook.from_filelike(io.BytesIO(data)), options.sheet, max_bytes, report
+        )
+    except PasswordError:
+        raise InputError("The workbook has a password. Save it without one.") from None
+    except BaseException as error:
+        if not isinstance(error, DAMAGE) and type(error).__name__ != "PanicException":  # from calamine's Rust
+            raise
+        raise InputError(
+            f"The file is damaged, has a password, or is no xlsx, xls or ods workbook: {error}."
+        ) from None
+    head = _as_text(rows[: HEAD_ROWS + (options.header.stop if options.header else 0)])
+    lines = range(1, len(rows) + 1)
+    layout = find_layout(head, lines, options)
+    report_header(head, lines, layout, report)
+    columns = [pa.chunked_array([_column(column)]) for column in zip(*rows[layout.start :], strict=True)]
+    cells = data_rows(Cells(columns, np.array(lines[layout.start :])), layout, options, report)
+    return typed_table(cells, layout, "", options, report)
 
 
 def _check_unpacked_size(data: bytes, max_bytes: int) -> None:
@@ -38,28 +56,58 @@ def _check_unpacked_size(data: bytes, max_bytes: int) -> None:
         check_size(sum(member.file_size for member in archive.infolist()), max_bytes, unpacked=True)
         for member in archive.infolist():
             with archive.open(member) as stream:
-                addresses = CELL_ADDRESS.finditer(stream.read(member.file_size + 1))
-            height, last = 0, (0, b"")
-            for address in addresses:
-                height, last = max(height, int(address[2])), max(last, (len(address[1]), address[1]))
-            width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last[1])))
-            check_size(8 * height * width, max_bytes, unpacked=True)
+                xml = stream.read(member.file_size + 1)
+            cells = _ods_cells(xml) if member.filename.lower() == "content.xml" else _xlsx_cells(xml)
+            check_size(8 * cells, max_bytes, unpacked=True)
 
 
-def _chosen_sheet(book: CalamineWorkbook, name: str | None) -> Grid:
+def _xlsx_cells(xml: bytes) -> int:
+    height, last = 0, (0, b"")
+    for address in CELL_ADDRESS.finditer(xml):
+        height, last = max(height, int(address[2])), max(last, (len(address[1]), address[1]))
+    return height * sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last[1])))
+
+
+def _ods_cells(xml: bytes) -> int:
+    """Of all sheets, which are loaded together. One tag can stand for a million rows or columns."""
+    cells = height = width = row = column = 0
+    for tag in ODS_ROW_OR_CELL.finditer(xml):
+        attributes = tag[2] or b""
+        count = int(repeats[1]) if (repeats := ODS_REPEATS.search(attributes)) else 1
+        if not tag[1]:
+            cells, height, width, row = cells + height * width, 0, 0, 0
+        elif tag[1] == b"-row":
+            row, column = row + count, 0
+        else:
+            column += count
+            if b"value" in attributes or b"formula" in attributes:
+                height, width = row, max(width, column)
+    return cells + height * width
+
+
+def _chosen_sheet(book: CalamineWorkbook, name: str | None, max_bytes: int, report: Report) -> Grid:
     """The sheet called `name`; or else the first with rows of numbers, or failing that the largest."""
     if name is not None and name not in book.sheet_names:
         raise InputError(f"The workbook has no sheet {name!r}. {suggestion(name, book.sheet_names)}")
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    grids = []
+    grids: dict[str, Grid] = {}
     for each in visible if name is None else [name]:
-        rows = book.get_sheet_by_name(each, load_merged_cells=False).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_name(each, load_merged_cells=False)
+        check_size(8 * sheet.total_height * sheet.total_width, max_bytes, unpacked=True)
+        rows = grids[each] = sheet.to_python(skip_empty_area=False)
         filled = [row for row in _as_text(rows[:HEAD_ROWS]) if any(row)]
-        with_values = sum(any(map(VALUE.fullmatch, row)) for row in filled)
-        if with_values >= max(5, 0.75 * len(filled)):
-            return rows
-        grids.append(rows)
-    return max(grids, key=lambda rows: sum(cell != "" for row in rows for cell in row), default=[])
+        if sum(any(map(VALUE.fullmatch, row)) for row in filled) >= max(5, 0.75 * len(filled)):
+            chosen = each
+            break
+    else:
+        chosen = max(
+            grids, key=lambda each: sum(cell != "" for row in grids[each] for cell in row), default=""
+        )
+    report.choices["sheet"] = chosen
+    if name is None and (others := [f"{each!r:.60}" for each in visible if each != chosen][:20]):
+        message = f"Sheet {chosen!r:.60} was read, and not {', '.join(others)}. `sheet` picks another."
+        report.notice("sheet", message)
+    return grids.get(chosen, [])
 
 
 def _as_text(rows: Grid) -> list[list[str]]:

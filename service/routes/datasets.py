@@ -1,19 +1,25 @@
 """Upload a file once, and fit it many times."""
 
-import shutil
-from pathlib import Path
-from tempfile import NamedTemporaryFile
+import asyncio
+import errno
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import fields
+from tempfile import SpooledTemporaryFile
 from typing import IO, Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import ClientDisconnect
 
 from emcore.errors import InputError
 from service import bodies, openapi
 from service.auth import Reader, Writer
 from service.dependencies import store_of
+from service.files.options import ReadOptions
 from service.files.reader import TooLarge, describe, read_table
 from service.replies import Page, json_reply, page_reply
 from service.tables import check_shape
@@ -23,6 +29,14 @@ from worker.jobs.store import Store
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
 MAX_NAME_LENGTH = 1000
+SMALL_FILE_BYTES = 2**20
+# Reading a file takes every core and several times its size in memory, so uploads take turns, waiting on
+# disk and in no thread. Small files have turns of their own, and never wait behind a large one.
+SMALL_TURNS, LARGE_TURNS = asyncio.Semaphore(2), asyncio.Semaphore(1)
+
+
+def _setting(description: str) -> Any:
+    return Query(description=description)
 
 
 @router.post("", status_code=201, response_model=Dataset, openapi_extra=openapi.FILE_BODY)
@@ -30,47 +44,77 @@ async def upload_dataset(
     request: Request,
     owner: Writer,
     name: Annotated[str | None, Query(max_length=MAX_NAME_LENGTH, description="The file's name.")] = None,
-    decimal: Annotated[
-        Literal[".", ","] | None, Query(description="Where the file leaves it in doubt.")
+    header: Annotated[
+        str | None, _setting("The line of names, from 1; `3-4` if units follow; or `none`.")
     ] = None,
-    sheet: Annotated[str | None, Query(description="Which sheet of a workbook.")] = None,
+    footer: Annotated[int | None, _setting("How many last rows are no data; 0 keeps all.")] = None,
+    missing: Annotated[
+        list[str] | None, _setting("The only spellings that mean missing; empty for none.")
+    ] = None,
+    text: Annotated[list[str] | None, _setting("Columns to leave as typed.")] = None,
+    date_order: Annotated[str | None, _setting("`dmy`, `mdy` or `ymd`, where dates leave doubt.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, _setting("Where the file leaves it in doubt.")] = None,
+    separator: Annotated[str | None, _setting("One of `,;:|`, or `tab`, `space` or `none`.")] = None,
+    encoding: Annotated[str | None, _setting("Of a text file, such as `windows-1250`.")] = None,
+    sheet: Annotated[str | None, _setting("Which sheet of a workbook.")] = None,
 ) -> Response:
-    """Store a CSV, TSV, Parquet, xlsx, NPY or JSON Lines file. The same table again gets the same `id`."""
-    content_type = request.headers.get("content-type", "")
-    with NamedTemporaryFile(prefix="emservice-upload-") as file:
-        if content_type.lower().startswith("multipart/form-data"):
-            filename, content_type = await _save_form_field(request, file)
-            name = name or filename[:MAX_NAME_LENGTH] or None
-        else:
-            async for chunk in bodies.limited(request, "max_upload_bytes", "The file has too many bytes"):
-                file.write(chunk)
-        file.flush()
-        hints = {"name": name or "", "content_type": content_type, "decimal": decimal, "sheet": sheet}
-        dataset = await run_in_threadpool(_add, store_of(request), owner, Path(file.name), hints)
-    return json_reply(dataset, 201, {"Location": f"{router.prefix}/{dataset.id}"})
+    """Store a CSV, TSV, xlsx, xls, ods, Parquet, NPY or JSON Lines file.
+
+    The same table again gets the same `id`. `reading` says what was chosen and what was passed over.
+    """
+    given = dict(locals())
+    how = {field.name: given[field.name] for field in fields(ReadOptions)}
+    ReadOptions.parse(**how)  # before the body is received
+    async with _received(request) as upload:
+        name = name or (upload.filename or "")[:MAX_NAME_LENGTH]
+        hints = {"name": name, "content_type": upload.content_type or "", **how}
+        small = upload.file.seek(0, os.SEEK_END) <= SMALL_FILE_BYTES
+        async with SMALL_TURNS if small else LARGE_TURNS:
+            if await request.is_disconnected():
+                raise ClientDisconnect
+            dataset = await run_in_threadpool(_add, store_of(request), owner, upload.file, hints)
+    location = f"{request.scope.get('root_path', '')}{router.prefix}/{dataset.id}"
+    return json_reply(dataset, 201, {"Location": location})
 
 
-async def _save_form_field(request: Request, file: IO[bytes]) -> tuple[str, str]:
-    """Copy the field `file` into `file`. Returns its file name and content type."""
+@asynccontextmanager
+async def _received(request: Request) -> AsyncIterator[UploadFile]:
+    """The body, or a form's field `file`. On disk it has no name, so it ends with this process."""
+    async with AsyncExitStack() as stack:
+        try:
+            if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+                upload = await _form_field(request, stack)
+            else:
+                file: Any = stack.enter_context(SpooledTemporaryFile(SMALL_FILE_BYTES))  # noqa: SIM115
+                async for chunk in bodies.limited(request, "max_upload_bytes", "The file has too many bytes"):
+                    file.write(chunk)
+                upload = UploadFile(file, headers=request.headers)
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            detail = "The API's disk for temporary files is full."
+            raise HTTPException(503, detail, {"Retry-After": "30"}) from None
+        yield upload
+
+
+async def _form_field(request: Request, stack: AsyncExitStack) -> UploadFile:
     chunks = bodies.limited(request, "max_upload_bytes", "The form has too many bytes")
     try:
         form = await MultiPartParser(request.headers, chunks, max_files=1, max_fields=20).parse()
     except (MultiPartException, ValueError) as error:
         raise InputError(f"The multipart form cannot be read: {error}") from None
-    try:
-        upload = form.get("file")
-        if not isinstance(upload, UploadFile):
-            raise InputError("The form must have a file in a field named 'file'.")
-        await run_in_threadpool(shutil.copyfileobj, upload.file, file, 2**20)
-        return upload.filename or "", upload.content_type or ""
-    finally:
-        await form.close()
+    stack.push_async_callback(form.close)
+    upload = form.get("file")
+    if not isinstance(upload, UploadFile):
+        raise InputError("The form must have a file in a field named 'file'.")
+    return upload
 
 
-def _add(store: Store, owner: str, path: Path, hints: dict[str, Any]) -> Dataset:
+def _add(store: Store, owner: str, file: IO[bytes], hints: dict[str, Any]) -> Dataset:
+    file.seek(0)
     settings = store.settings
     try:
-        table = read_table(path, max_bytes=settings.max_upload_bytes, **hints)
+        table = read_table(file, max_bytes=settings.max_upload_bytes, **hints)
     except TooLarge:
         what = "The file unpacks to too many bytes"
         raise settings.limit_error("max_upload_bytes", what, status=413) from None

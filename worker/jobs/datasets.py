@@ -24,7 +24,9 @@ class Datasets:
         self._tables: Cache[pa.Table] = Cache(connection.settings.cache_bytes)
 
     def add(self, owner: str, name: str | None, table: pa.Table, columns: list[dict[str, Any]]) -> Dataset:
-        stream = _serialised(table)
+        """The id follows the cells alone. Like the name, the metadata is that of the latest upload."""
+        metadata = table.schema.metadata or {}
+        stream = _serialised(table.replace_schema_metadata(None))
         content = hashlib.sha256(owner.encode() + b":")
         content.update(stream)
         dataset_id = content.hexdigest()[:32]
@@ -35,6 +37,8 @@ class Datasets:
             "name": encoded(name),
             "rows": table.num_rows,
             "columns": encoded(columns),
+            "reading": metadata.get(b"reading", b""),
+            "layout": metadata.get(b"emcore", b""),
             "size": stream.size,
             "max_stored_bytes": int(self._connection.settings.max_stored_bytes),
         }
@@ -80,8 +84,10 @@ class Datasets:
             raise _no_dataset(dataset_id)
 
     def table(self, dataset_id: str) -> pa.Table:
-        """The table itself. The caller has checked whose it is."""
-        return self._tables.get(dataset_id, lambda: self._load(dataset_id))
+        """The table itself, with the file's line of each row. The caller has checked whose it is."""
+        table = self._tables.get(dataset_id, lambda: self._load(dataset_id))
+        layout = self._redis.hget(self._key("dataset", dataset_id), "layout")
+        return table.replace_schema_metadata({"emcore": layout}) if layout else table
 
     def _load(self, dataset_id: str) -> tuple[pa.Table, int]:
         size = int(self._redis.hget(self._key("dataset", dataset_id), "size") or 0)

@@ -5,11 +5,21 @@ import { jobSpec, suggestedUses, usesFor } from "./spec.js";
 
 const SMALL_CELLS = 100000; // standard errors of a larger fit can take long, so they are asked for
 
+/** The size of a dataset, and the reader's choices where the store has them. */
+function sizeAndChoices({ rows, columns, reading }) {
+  const size = `${counted(rows, "row")}, ${counted(columns.length, "column")}`;
+  if (!reading) return size;
+  const chosen = ["sheet", "encoding", "separator", "decimal", "header"].filter((name) => reading[name]);
+  return [`${size}. Read as ${reading.format}`, ...chosen.map((name) => `${name} ${JSON.stringify(reading[name])}`)].join(", ");
+}
+
 export async function newFitPage(api) {
   const page = showPage("new-page", "New fit");
   const form = page.main.querySelector("form");
   const fields = form.elements;
+  const settings = [...form.querySelectorAll("[data-reading]")];
   let dataset;
+  let choices = 0; // of a file or an earlier upload, so that a slow upload cannot replace a later choice
   let controls = [];
 
   function showColumns() {
@@ -41,7 +51,11 @@ export async function newFitPage(api) {
     say(page.refusal, null);
     page.insist.hidden = true;
     fields.insist.checked = false;
-    say(page.loaded, dataset && `${counted(dataset.rows, "row")}, ${counted(dataset.columns.length, "column")}`);
+    choices += 1;
+    say(page.loaded, dataset && sizeAndChoices(dataset));
+    const notices = dataset?.reading?.notices ?? [];
+    page.notices.replaceChildren(...notices.map(({ message }) => element("li", {}, message)));
+    page.notices.hidden = !notices.length;
     if (!dataset) return;
     fields.job.value = dataset.name ?? "";
     fields.standard_errors.checked = dataset.rows * dataset.columns.length <= SMALL_CELLS && dataset.columns.length <= 20;
@@ -54,19 +68,27 @@ export async function newFitPage(api) {
     if (!file) return;
     useDataset(null);
     fields.dataset.value = "";
-    page.sheet.hidden = !/\.xls.$/i.test(file.name);
+    const choice = choices;
+    page.sheet.hidden = !/\.(xls.?|ods)$/i.test(file.name);
     say(page.loaded, `Uploading ${file.name}…`);
-    const how = { name: file.name, decimal: fields.decimal.value, sheet: page.sheet.hidden ? "" : fields.sheet.value };
-    const query = new URLSearchParams(Object.entries(how).filter(([, value]) => value));
+    const how = settings.filter(({ value }) => value).map(({ name, value }) => [name, value]);
+    const query = new URLSearchParams([["name", file.name], ...how]);
     try {
       const headers = { "Content-Type": "application/octet-stream" };
-      useDataset({ ...(await api.json(`datasets?${query}`, { method: "POST", body: file, headers })), name: file.name });
+      const uploaded = await api.json(`datasets?${query}`, { method: "POST", body: file, headers });
+      if (choice === choices) useDataset({ ...uploaded, name: file.name });
     } catch (error) {
+      if (choice !== choices) return;
       useDataset(null);
       throw error;
     }
   });
-  fields.file.onchange = fields.decimal.onchange = fields.sheet.onchange = upload;
+  for (const setting of settings) setting.onchange = upload;
+  fields.file.onchange = (event) => {
+    fields.sheet.value = "";
+    for (const setting of settings) setting.disabled = false;
+    upload(event);
+  };
   fields.type.onchange = showColumns;
 
   form.onsubmit = async (event) => {
@@ -91,6 +113,7 @@ export async function newFitPage(api) {
   page.earlier.hidden = !items.length;
   fields.dataset.onchange = () => {
     fields.file.value = "";
+    for (const setting of settings) setting.disabled = Boolean(fields.dataset.value); // it is read already
     useDataset(items.find((each) => each.id === fields.dataset.value));
   };
 }

@@ -4,7 +4,7 @@ const OTHER_USES = {
   keep: "keep: copy into predictions",
   time: "time: orders the rows",
   sequence: "sequence: names the series",
-  weights: "weights: counts the rows",
+  weights: "weights: counts or weighs the rows",
   "": "leave out",
 };
 
@@ -18,7 +18,7 @@ export function usesFor(type) {
 const isNumeric = (column) => column.kind === "number" || column.kind === "integer";
 const looksLikeId = (column) => /(^|[\s_.-])(id|index|no|nr)$/i.test(column.name) && column.kind !== "number" || /[a-z]I[Dd]$/.test(column.name);
 
-const suits = (type, column) => isNumeric(column) || (column.kind === "text" && ["categorical", "mixed"].includes(type));
+const suits = (type, column) => isNumeric(column) || column.kind === "boolean" || (column.kind === "text" && ["categorical", "mixed"].includes(type));
 
 /** A first suggestion for each column, which the user sees and can change. */
 export function suggestedUses(type, columns, rows) {

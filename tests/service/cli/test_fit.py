@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import emcore
+from service.cli.fit_summary import summary
 from tests.support.processes import EMSERVICE, environment, free_port, wait_for
 from tests.support.samples import SLOW_OPTIONS, slow_table, tables, write_samples
 
@@ -79,6 +80,34 @@ def test_an_error_is_one_line_and_a_failure_status(fit, words, message):
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
     assert message in done.stderr
     assert done.returncode in (1, 2)
+
+
+@pytest.mark.parametrize("remote", [False, True], ids=["here", "on a service"])
+def test_the_command_says_how_it_read_the_file_and_takes_settings(fit, folder, server, remote):
+    ids, regions = [f"+4917012345{n:02}" for n in range(60)], ["NA", "EMEA", "APAC"] * 20
+    months = pd.date_range("2010-01-01", periods=60, freq="MS")
+    columns = {"id": ids, "region": regions, "month": months.strftime("%d/%m/%Y")}
+    table = pd.DataFrame(columns | {"ilość": tables()["geyser"]["duration"][:60]})
+    (folder / "sales.csv").write_bytes(("Sales by month\n\n" + table.to_csv(index=False)).encode("cp1250"))
+    words = ["sales.csv", "-k", "2", "--keep", "id,region", "--time", "month", *["--url", server.url] * remote]
+
+    refused = fit(*words)
+    assert (refused.stdout, refused.returncode) == ("", 2)
+    assert "Set `date_order`" in refused.stderr
+    printed = fit(*words, "--date-order", "dmy").stdout
+    assert all(text in printed for text in ("mean ilość", "encoding 'cp1250'", "line 1 ", "'NA' in 20 of 60"))
+    settings = ["--date-order", "dmy", "--missing", "", "--header", "3", "--footer", "0"]
+    done = fit(*words, *settings, "--json", "--predictions", "out.parquet")
+    assert json.loads(done.stdout)["observations"] == 60
+    assert "Passed over line 1 " in done.stderr
+    kept = pd.read_parquet(folder / "out.parquet")
+    assert (kept["id"].tolist(), kept["region"].tolist()) == (ids, regions)
+
+
+def test_the_summary_says_that_a_step_failed():
+    result = emcore.fit(tables()["geyser"], model={"type": "gaussian", "components": 2}).to_dict()
+    assert "FAILED" not in summary(result, {})
+    assert "step FAILED" in summary(result | {"converged": False, "stop_reason": "failed_step"}, {})
 
 
 def test_help_imports_nothing_heavy():

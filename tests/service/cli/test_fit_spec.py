@@ -26,6 +26,14 @@ from service.cli.fit_spec import job_spec
             {"switching": "markov", "switching_predictors": ["y[-1]"]},
             {"type": "gaussian", "switching": {"type": "markov", "predictors": ["y[-1]"]}},
         ),
+        (
+            {"switching_predictors": ["u"]},
+            {"type": "gaussian", "switching": {"type": "iid", "predictors": ["u"]}},
+        ),
+        (
+            {"initial": "stationary"},
+            {"type": "gaussian", "switching": {"type": "markov", "initial": "stationary"}},
+        ),
     ],
 )
 def test_flags_become_a_model(flags, model):
@@ -53,7 +61,6 @@ def test_flags_override_a_spec_file(tmp_path):
         ({"lags": ["y"]}, "--lags y=2"),
         ({"lags": ["2"]}, "--lags y=2"),
         ({"parameters": ["a=1,b"]}, "a guess for each"),
-        ({"initial": "stationary"}, "--switching markov"),
     ],
 )
 def test_a_wrong_flag_shows_the_right_form(flags, message):

@@ -144,6 +144,20 @@ def test_a_broken_file_and_a_refused_fit_say_why(page, server):
     expect(page.get_by_role("alert")).to_contain_text("rows")
 
 
+def test_the_form_says_how_a_file_was_read_and_can_read_it_otherwise(page, server):
+    page.goto(server.url)
+    upload(page, "<b>Sales</b> by region\n\nregion,y\nNA,1.5\nEMEA,2.5\nAPAC,4\nNA,3\n")
+    notices = page.get_by_role("list", name="How the file was read")
+    expect(page.get_by_role("status")).to_contain_text("header 3")
+    expect(notices).to_contain_text("line 1 (above the table): '<b>Sales</b> by region'")
+    expect(notices).to_contain_text("'NA' in 2 of 4 cells")
+    page.get_by_text("Settings for reading").click()
+    page.get_by_role("textbox", name="Missing").fill("n/a")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("row", name="region text 0")).to_be_visible()
+    expect(notices).not_to_contain_text("'NA'")
+
+
 def test_the_form_does_not_silently_skip_a_faulty_column_or_fit_a_row_number(page, server):
     table = tables()["geyser"].astype({"wait": object})
     table.loc[5, "wait"] = "about 60"

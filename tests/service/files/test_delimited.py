@@ -51,7 +51,7 @@ AS_SAVED = {
     "code fence": f"```csv\n{CLEAN}```\n",
     "pandas index": ",x,y,kind\n0,1.5,10,a\n1,-2.25,20,b\n2,3,1200,a\n",
     "pandas index saved twice": ",Unnamed: 0,x,y,kind\n0,0,1.5,10,a\n1,1,-2.25,20,b\n2,2,3,1200,a\n",
-    "r write.csv": '"","x","y","kind"\n"p",1.5,10,"a"\n"q",-2.25,20,"b"\n"r",3,1200,"a"\n',
+    "r write.csv": '"","x","y","kind"\n"1",1.5,10,"a"\n"2",-2.25,20,"b"\n"3",3,1200,"a"\n',
     "r write.table": '"x" "y" "kind"\n"1" 1.5 10 "a"\n"2" -2.25 20 "b"\n"3" 3 1200 "a"\n',
 }
 

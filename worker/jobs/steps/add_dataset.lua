@@ -9,7 +9,7 @@ if redis.call('EXISTS', dataset) == 0 then
     'rows', given.rows, 'columns', given.columns, 'jobs', 0)
   charge(dataset, given.size)
 end
-redis.call('HSET', dataset, 'name', given.name, 'created_at', now)
+redis.call('HSET', dataset, 'name', given.name, 'created_at', now, 'reading', given.reading, 'layout', given.layout)
 redis.call('ZADD', key('datasets', given.owner), count('sequence', 1), given.id)
 redis.call('ZADD', key('datasets'), now, given.id)
 return 'added'
