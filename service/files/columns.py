@@ -67,8 +67,9 @@ class ColumnReader:
         try:
             column = numbers.written_numbers(figures, self.mark, self.separator, self.options.decimal)
         except numbers.Codes as codes:
-            remedy = " If they are numbers, state the `decimal` mark." * isinstance(codes, numbers.AlikeCodes)
-            report.notice("kept_as_text", f"stays text, since as numbers {codes}.{remedy}", name)
+            if isinstance(codes, numbers.AlikeCodes):
+                message = f"stays text, so that {codes} stay apart. If they are numbers, state `decimal`."
+                report.notice("kept_as_text", message, name)
             column = None
         except numbers.AmbiguousNumber as doubt:
             assert report.lines is not None

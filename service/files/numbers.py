@@ -38,11 +38,11 @@ class AmbiguousNumber(Exception):
 
 
 class Codes(Exception):
-    """The cells are ids or codes, which numbers would not give back. The message shows how."""
+    """The cells are ids or codes, which numbers would not give back."""
 
 
 class AlikeCodes(Codes):
-    """Two codes, such as 1.1 and 1.10, are the same number."""
+    """Two codes, such as 1.1 and 1.10, are the same number. The message shows them."""
 
 
 def without_gaps(text: pa.ChunkedArray, gaps: frozenset[str]) -> pa.ChunkedArray:
@@ -87,14 +87,12 @@ def plain_numbers(
 
 
 def _cast(bare: pa.ChunkedArray, typed: pa.ChunkedArray, *, merge: bool) -> pa.ChunkedArray | None:
-    """`bare` as int64 or float64. `typed` has the cells as in the file, to show why they are `Codes`."""
+    """`bare` as int64 or float64. Raises `Codes` where a number would lose leading zeros, a plus or digits.
+
+    `typed` has the cells as in the file. `merge` allows two spellings of one number.
+    """
     if bare.null_count == len(bare):
         return bare
-
-    def refuse(mask: pa.ChunkedArray, loss: str) -> None:
-        if (row := pc.index(mask, True).as_py()) >= 0:
-            raise Codes(f"{typed[row].as_py()!r:.60} would lose {loss}")
-
     for kind in (pa.int64(), pa.float64()):
         try:
             bare[:20].cast(kind)  # a cast that fails is slow, so try a few cells first
@@ -102,18 +100,17 @@ def _cast(bare: pa.ChunkedArray, typed: pa.ChunkedArray, *, merge: bool) -> pa.C
         except pa.ArrowInvalid:
             continue
         if kind == pa.int64():
-            refuse(pc.and_(pc.starts_with(bare, "0"), pc.greater(pc.binary_length(bare), 1)), "its zero")
+            if _count(pc.and_(pc.starts_with(bare, "0"), pc.greater(pc.binary_length(bare), 1))):
+                raise Codes
             return numbers
         if _count(is_nan := pc.is_nan(numbers)):  # the other cells may be integers
             return _cast(pc.if_else(is_nan, pa.scalar(None, bare.type), bare), typed, merge=merge)
         if all(pc.all(_matches(part, r"^[-+]?\d+$"), min_count=0).as_py() for part in (bare[:20], bare)):
-            refuse(pc.greater_equal(pc.abs(numbers), 2.0**53), "digits")
-            if pc.min(numbers).as_py() >= 0:
-                refuse(_matches(bare, TELEPHONE), "its plus sign")
+            telephones = pc.min(numbers).as_py() >= 0 and _count(_matches(bare, TELEPHONE))
+            if telephones or _count(pc.greater_equal(pc.abs(numbers), 2.0**53)):
+                raise Codes
         if not merge and (pair := _alike_codes(bare, numbers)):
-            raise AlikeCodes(
-                " and ".join(f"{typed[row].as_py()!r:.60}" for row in pair) + " would be the same"
-            )
+            raise AlikeCodes(" and ".join(f"{typed[row].as_py()!r:.60}" for row in pair))
         return numbers
     return None
 

@@ -89,7 +89,16 @@ def test_the_command_says_how_it_read_the_file_and_takes_settings(fit, folder, s
     columns = {"id": ids, "region": regions, "month": months.strftime("%d/%m/%Y")}
     table = pd.DataFrame(columns | {"ilość": tables()["geyser"]["duration"][:60]})
     (folder / "sales.csv").write_bytes(("Sales by month\n\n" + table.to_csv(index=False)).encode("cp1250"))
-    words = ["sales.csv", "-k", "2", "--keep", "id,region", "--time", "month", *["--url", server.url] * remote]
+    words = [
+        "sales.csv",
+        "-k",
+        "2",
+        "--keep",
+        "id,region",
+        "--time",
+        "month",
+        *["--url", server.url] * remote,
+    ]
 
     refused = fit(*words)
     assert (refused.stdout, refused.returncode) == ("", 2)
