@@ -82,11 +82,11 @@ def quasi_newton(memory: Memory, current: Array, mapped: Array, score: Array) ->
         slope, rise = float(s @ old_score), float(old_direction @ old_score)
         if slope > 0 and rise > 0:
             # Powell's damping: where the likelihood is flat or convex, the step grows by a bounded factor.
-            lift = max(_DAMPING * slope**2 / rise - float(s @ y), 0.0) / slope
+            lift = max(_DAMPING * slope * slope / rise - float(s @ y), 0.0) / slope
             y, hy = y + lift * old_score, hy + lift * old_direction
-            curvature = float(s @ y)
-            pair = [s / curvature, (1 + float(y @ hy) / curvature) / 2 * s - hy]
-            terms = np.concatenate([terms, [pair]])
+            if (curvature := float(s @ y)) > 0:  # as damping ensures, unless the step underflows
+                pair = [s / curvature, (1 + float(y @ hy) / curvature) / 2 * s - hy]
+                terms = np.concatenate([terms, [pair]])
     direction = step + _correction(terms, score)
     full = len(terms) > min(max(_BFGS_NUMBERS // (2 * len(score)), 20), 500)
     if full or not direction @ score >= 0.1 * (step @ score):

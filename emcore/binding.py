@@ -1,15 +1,22 @@
 """From a table and options to a model that is ready to fit. Whatever is wrong with them shows here."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from typing import Any
 
-from emcore.arrays import Array, Parameters
+import numpy as np
+
+from emcore.arrays import Parameters
 from emcore.data import redundancy
 from emcore.data.matrix import Matrix
+from emcore.data.order import in_time_order
 from emcore.data.rows import Rows
-from emcore.data.series import Series, check_time, refuse_backwards_dates
-from emcore.data.table import Table, cell_error
+from emcore.data.series import Series
+from emcore.data.table import Table
 from emcore.data.terms import Term
+from emcore.data.weights import WeightKind, guess_notes, scaled, weight_kind
 from emcore.emissions.families import family
 from emcore.errors import InputError
 from emcore.given import Given
@@ -30,6 +37,10 @@ class Candidate:
     obstacle: str | None = None  # why it cannot be fitted
 
 
+def _listed(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) else np.asarray(value).tolist()
+
+
 @dataclass(frozen=True)
 class Binding:
     reading: Reading
@@ -37,31 +48,36 @@ class Binding:
     candidates: list[Candidate]
     init: Parameters | None
     notes: list[Note]
+    weight_kind: WeightKind | None
+
+    def identity(self, options: Options) -> str:
+        """A hash of all that a fit depends on."""
+        rows, needs = self.base.rows, self.reading.needs
+        digest = sha256(json.dumps(options.model_dump(), sort_keys=True, default=_listed).encode())
+        digest.update(self.reading.spec.model_dump_json().encode())
+        for name in needs.labels:
+            codes, levels = rows.table.labels(name)
+            digest.update(json.dumps(levels).encode() + codes.tobytes())
+        numbers = {*needs.numbers, *(variable.column for variable in self.reading.inputs)}
+        columns = [rows.table.numbers(name) for name in sorted(numbers)]
+        for array in (*columns, rows.row_weights, rows.series.order, rows.series.bounds):
+            digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+        return digest.hexdigest()
 
     def model(self, candidate: Candidate) -> Model:
         model = replace(self.base, components=candidate.components)
         return model.with_covariance(candidate.covariance) if candidate.covariance else model
 
 
-def _weights(table: Table, name: str | None) -> Array | None:
-    if name is None:
-        return None
-    weights = table.numbers(name)
-    if not (right := (weights >= 0) & (weights <= 1e15)).all():
-        row = right.argmin()
-        raise cell_error(f"a weight is a count of rows from 0 to 1e15, not {weights[row]}.", name, row)
-    return weights
-
-
 def _rows(table: Table, options: Options, reading: Reading) -> tuple[Rows, list[Note]]:
-    series, notes = Series.of(table, options.sequence), []
-    if options.time is not None:
-        notes += check_time(table, series, options.time)
-    elif reading.ordered:
-        refuse_backwards_dates(table, series)
-    rows = reading.rows(
-        table, series if reading.ordered else Series.of(table, None), _weights(table, options.weights)
-    )
+    series, notes = Series.of(table, options.sequence), list[Note]()
+    if options.time is not None or reading.ordered:
+        series, notes = in_time_order(table, options.sequence, options.time)
+    rows = reading.rows(table, series if reading.ordered else Series.of(table, None))
+    if options.weights is not None and options.weight_kind is not None:
+        rows = replace(
+            rows, row_weights=scaled(table.numbers(options.weights), options.weight_kind, rows.skipped)
+        )
     if rows.count == 0:
         raise InputError(f"No series is longer than the {reading.presample} rows that its lags need.", "data")
     for name in reading.columns:
@@ -146,15 +162,23 @@ def _bound(table: Table, options: Options, reading: Reading, notes: list[Note]) 
     if dropped or _rows_may_differ(table, reading, narrowed):
         return _bound(table, options, narrowed, notes)  # what was left out must not decide which rows count
     base = Model(regime, emission, candidates[0].components)
-    return Binding(narrowed, base, candidates, None, notes + row_notes)
+    return Binding(narrowed, base, candidates, None, notes + row_notes, options.weight_kind)
 
 
 def bind(table: Table, options: Options) -> Binding:
     table = table.spelled(named_columns(options))
     reading = resolve(table, options)
+    guessed, name = options.weight_kind is None, options.weights
+    kind = None if name is None else weight_kind(table, name, options.weight_kind)
+    options = options.model_copy(update={"weight_kind": kind})
     binding = _bound(table, options, reading, ignored_columns(table, options, reading))
+    if name is not None and kind and guessed:
+        binding.notes.extend(guess_notes(table.numbers(name), name, kind, binding.base.rows.observations))
     if options.init is None:
         return binding
     if len(binding.candidates) > 1:
         raise InputError("`init` starts one model, so `components` and `covariance` cannot be lists.", "init")
-    return replace(binding, init=binding.model(binding.candidates[0]).parse(Given(options.init)))
+    init = binding.model(binding.candidates[0]).parse(Given(options.init))
+    return replace(
+        binding, init=init, base=replace(binding.base, regime=binding.base.regime.started_at(init))
+    )

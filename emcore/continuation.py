@@ -42,13 +42,12 @@ class Continuation:
 
 
 def _matched(series: Series, state: State, sequence: str | None) -> tuple[Series, list[SeriesState | None]]:
-    if series.names == [None] and state.series:
-        if len(state.series) > 1:
-            message = f"The state has {len(state.series)} series, so the data needs its column {sequence!r}."
+    if series.names == [None] and (names := state.names):
+        if len(names) > 1:
+            message = f"The state has {len(names)} series, so the data needs its column {sequence!r}."
             raise InputError(message, "data")
-        series = Series([state.series[0].name], series.bounds, series.order)
-    known = {own.name: own for own in state.series}
-    return series, [known.get(name) for name in series.names]
+        series = replace(series, names=list(names))
+    return series, [state.find(name) for name in series.names]
 
 
 def continue_series(
@@ -73,4 +72,5 @@ def continue_series(
         new_rows, np.repeat(series.bounds[:-1], remembered), table.rows + np.arange(sum(remembered))
     )
     bounds = series.bounds + np.append(0, np.cumsum(remembered))
-    return Continuation(Table(columns), Series(series.names, bounds, order), earlier, remembered)
+    joined = Table(columns, replace(table.layout, index=()))
+    return Continuation(joined, Series(series.names, bounds, order), earlier, remembered)

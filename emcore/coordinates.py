@@ -108,6 +108,7 @@ class Simplex(Coordinates):
 
     shape: tuple[int, ...]
     groups: tuple[int, ...]  # their sizes
+    zeros: Array | None = None  # the entries that are fixed at 0
 
     @property
     def size(self) -> int:
@@ -115,7 +116,8 @@ class Simplex(Coordinates):
 
     @property
     def free(self) -> int:
-        return self.size // self.shape[-1] * (self.shape[-1] - len(self.groups))
+        fixed = 0 if self.zeros is None else int(self.zeros.sum())
+        return self.size // self.shape[-1] * (self.shape[-1] - len(self.groups)) - fixed
 
     @cached_property
     def _starts(self) -> Array:
@@ -141,7 +143,10 @@ class Simplex(Coordinates):
     def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
         held = gradient < _NO_ROWS
         certain = (self.sums(1.0 * ~held) == 1) & (self.sums(1.0 * held) > 0)
-        return held.ravel(), held | certain
+        if self.zeros is None:
+            return held.ravel(), held | certain
+        fixed = self.zeros | (self.sums(1.0 * ~self.zeros) == 1)
+        return held.ravel(), (held | certain) & ~fixed
 
 
 @dataclass(frozen=True, eq=False)

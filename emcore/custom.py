@@ -42,6 +42,7 @@ def _mapped(value: Any, leaf: Callable[[Any], Any]) -> Any:
 
 class _UserProblem(Problem):
     unpack_is_valid = False
+    numerical_errors = (ArithmeticError, ValueError)  # as `math.log` raises outside its domain
 
     def __init__(self, steps: Any) -> None:
         self._steps = steps
@@ -67,13 +68,6 @@ class _UserProblem(Problem):
             return old if np.array_equal(new, old) else new if isinstance(old, np.ndarray) else float(new)
 
         return _mapped(self._template, leaf)
-
-    def fell(self, iteration: int, before: float, after: float) -> None:
-        if not abs(before - after) <= 1e-9 * max(1.0, abs(before)):
-            raise FitError(
-                f"The log-likelihood decreased from {before:.10g} to {after:.10g} in iteration {iteration}. "
-                "EM's steps never lower it, so `expect` or `maximize` has a fault."
-            )
 
 
 def _no_checkpoint() -> bytes:
@@ -102,7 +96,17 @@ def run_em(
         raise FitError("The log-likelihood is not finite at the start.")
     with np.errstate(all="ignore"):  # an extrapolation may leave the model's domain
         driver.climb(report)
-    reason = "converged" if run.converged else "max_iterations"
+    if run.fell_to is not None:
+        raise FitError(
+            f"The log-likelihood decreased from {run.log_likelihood:.10g} to {run.fell_to:.10g} in iteration "
+            f"{run.iterations + 1}. EM's steps never lower it, so `expect` or `maximize` has a fault."
+        )
     return EmResult(
-        run.parameters, run.log_likelihood, run.converged, reason, run.iterations, run.e_steps, run.trace
+        run.parameters,
+        run.log_likelihood,
+        run.converged,
+        run.stop_reason,
+        run.iterations,
+        run.e_steps,
+        run.trace,
     )

@@ -8,7 +8,9 @@ import numpy as np
 from emcore.arrays import Array, Parameters
 from emcore.data.rows import Chunk
 from emcore.kernels.kmeans import likeliest
+from emcore.kernels.mixture import subtract_peaks
 from emcore.model import Model
+from emcore.regimes.base import LogDensity
 from emcore.regimes.markov import Chain
 
 
@@ -20,8 +22,29 @@ class Decoding(NamedTuple):
     priors: Callable[[], Array]
 
 
+def _relative_density(model: Model, parameters: Parameters) -> tuple[LogDensity, Array]:
+    """Log-densities less each row's largest, and the array by slot that receives those."""
+    rows, prepared = model.rows, model.emission.prepare(parameters)
+    peaks = np.empty(rows.width)
+
+    def fill(chunk: Chunk, out: Array) -> None:
+        model.emission.log_density(prepared, chunk, out)
+        if rows.counted is not None:
+            out[:, rows.counted[chunk.span] == 0] = 0.0
+        subtract_peaks(out, peaks[chunk.span])
+
+    return fill, peaks
+
+
 def decode_mixture(model: Model, parameters: Parameters) -> Decoding:
-    posterior, row_terms = model.posterior(parameters)
+    fill, row_terms = _relative_density(model, parameters)
+    posterior = np.empty((model.components, model.rows.width))
+
+    def keep(chunk: Chunk, own: Array, terms: Array) -> None:
+        posterior[:, chunk.span] = own
+        row_terms[chunk.span] += terms
+
+    model.regime.infer(parameters, model.components, fill, keep)
     path = likeliest(posterior)[model.rows.slots].astype(np.int64)
     return Decoding(path, posterior, row_terms, None, lambda: model.regime.priors(parameters))
 
@@ -29,9 +52,9 @@ def decode_mixture(model: Model, parameters: Parameters) -> Decoding:
 def decode_chain(model: Model, chain: Chain, parameters: Parameters, entries: Array) -> Decoding:
     """`entries` (components × series) go into the density of each first row, under a uniform `initial`."""
     rows, components = model.rows, model.components
-    fill = model.log_density(model.emission.prepare(parameters))
+    fill, row_terms = _relative_density(model, parameters)
     densities, posterior = np.empty((components, rows.width)), np.empty((components, rows.width))
-    row_terms, uniform = np.empty(rows.width), np.full(components, 1 / components)
+    uniform = np.full(components, 1 / components)
     firsts, offsets = np.asarray(rows.slots)[rows.opens], np.log(entries * components)
 
     def density(chunk: Chunk, out: Array) -> None:
@@ -41,7 +64,8 @@ def decode_chain(model: Model, chain: Chain, parameters: Parameters, entries: Ar
         densities[:, chunk.span] = out
 
     def keep(chunk: Chunk, smoothed: Array, terms: Array) -> None:
-        posterior[:, chunk.span], row_terms[chunk.span] = smoothed, terms
+        posterior[:, chunk.span] = smoothed
+        row_terms[chunk.span] += terms
 
     def priors() -> Array:
         predicted = chain.priors(parameters)

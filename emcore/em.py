@@ -18,6 +18,8 @@ class Problem(ABC):
 
     unpack_is_valid = True
     """Whether every vector unpacks to valid parameters. If not, an extrapolation must pass an M-step."""
+    numerical_errors: tuple[type[Exception], ...] = (np.linalg.LinAlgError, FloatingPointError, OverflowError)
+    """What the two steps may raise at an extrapolated point. Any other exception ends the fit."""
 
     @abstractmethod
     def expect(self, parameters: Any) -> tuple[Any, float]: ...
@@ -43,8 +45,9 @@ class Problem(ABC):
         """Parameters to try before stopping, in case these lie on a saddle or stick to a boundary."""
         return iter(())
 
-    def fell(self, iteration: int, before: float, after: float) -> None:  # noqa: B027
-        """Called when a plain step loses. The driver then keeps the parameters that it had."""
+    def rounding(self, parameters: Any, log_likelihood: float) -> float:
+        """How much a correct step may lose by rounding alone."""
+        return 1e-9 * max(1.0, abs(log_likelihood))
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class Run:
     parameters: Any
     trace: list[float] = field(default_factory=list)
     converged: bool = False
+    fell_to: float | None = None  # the log-likelihood after a step that failed, which ended the run
     e_steps: int = 0
     earlier: list[Any] = field(default_factory=list)  # the parameters before the last plain steps
     memory: accelerate.Memory | None = None  # the accelerator's, while it is on
@@ -84,6 +88,14 @@ class Run:
     def log_likelihood(self) -> float:
         return self.trace[-1]
 
+    @property
+    def ended(self) -> bool:
+        return self.converged or self.fell_to is not None
+
+    @property
+    def stop_reason(self) -> str:
+        return "converged" if self.converged else "max_iterations" if self.fell_to is None else "failed_step"
+
 
 class Driver:
     def __init__(self, problem: Problem, rule: Rule, run: Run) -> None:
@@ -95,11 +107,10 @@ class Driver:
 
     def climb(self, after_iteration: Callable[[], None]) -> None:
         run = self.run
-        while (
-            not run.converged and run.iterations < self.rule.max_iterations and isfinite(run.log_likelihood)
-        ):
+        while not run.ended and run.iterations < self.rule.max_iterations and isfinite(run.log_likelihood):
             self._iterate()
-            after_iteration()
+            if run.fell_to is None:
+                after_iteration()
 
     def _iterate(self) -> None:
         run, rule = self.run, self.rule
@@ -112,6 +123,8 @@ class Driver:
         if run.memory is not None and not (settled and checking) and self._extrapolate(run.memory, mapped):
             return
         moved = self._plain_step(mapped)
+        if run.ended:
+            return
         if rule.tolerance > 0 and (checking or not moved) and self._looks_converged(settled):
             run.converged = self._confirm(moved)
 
@@ -130,11 +143,14 @@ class Driver:
         if log_likelihood >= run.log_likelihood and isfinite(log_likelihood):
             self._accept(mapped, statistics, log_likelihood)
             return True
-        self.problem.fell(run.iterations + 1, run.log_likelihood, log_likelihood)
-        if run.log_likelihood - log_likelihood <= stopping.rounding_noise(run.log_likelihood):
+        loss = run.log_likelihood - log_likelihood
+        if 0 < loss <= stopping.rounding_noise(run.log_likelihood):
             self._accept(mapped, statistics, run.log_likelihood)  # equal as far as float64 can tell
             return True
-        run.trace.append(run.log_likelihood)
+        if 0 < loss <= self.problem.rounding(run.parameters, run.log_likelihood):
+            run.trace.append(run.log_likelihood)
+        else:
+            run.fell_to = log_likelihood
         return False
 
     def _propose(self, memory: accelerate.Memory, current: Array, mapped: Array) -> Array | None:
@@ -147,10 +163,13 @@ class Driver:
 
     def _extrapolate(self, memory: accelerate.Memory, mapped: Any) -> bool:
         problem, run = self.problem, self.run
+        current, image = problem.pack(run.parameters), problem.pack(mapped)
+        if (
+            not np.isfinite(image - current).all()
+            or (proposal := self._propose(memory, current, image)) is None
+        ):
+            return False
         try:
-            proposal = self._propose(memory, problem.pack(run.parameters), problem.pack(mapped))
-            if proposal is None:
-                return False
             parameters = problem.unpack(proposal)
             statistics, log_likelihood = self._evaluate(parameters)
             # A plain step would gain about what the last one did, and the proposal must do no worse.
@@ -158,7 +177,7 @@ class Driver:
             if isfinite(log_likelihood) and not (log_likelihood > bar and problem.unpack_is_valid):
                 parameters = problem.maximize(statistics, parameters)
                 statistics, log_likelihood = self._evaluate(parameters)
-        except (ArithmeticError, ValueError):  # an extrapolation may land anywhere
+        except problem.numerical_errors:  # an extrapolation may land anywhere
             accelerate.rejected(memory)
             return False
         if not (log_likelihood > bar and isfinite(log_likelihood)):

@@ -15,7 +15,7 @@ from emcore.notes import Note, listing, note
 from emcore.options import Options, validated
 from emcore.result import Fit
 from emcore.selection import Outcome, choose, fit_candidates
-from emcore.state import state_after
+from emcore.state import fit_name, state_after
 from emcore.uncertainty import standard_errors
 
 _HEALTH_NOTES = {
@@ -47,9 +47,9 @@ def fit(
     `on_iteration` gets a `Progress`, and may raise to end the fit. `resume` takes one of its checkpoints.
     """
     options = validated(Options, fields if model is None else fields | {"model": model})
-    journal = Journal(on_iteration, resume)
     with pool.using(threads):
         binding = bind(as_table(data), options)
+        journal = Journal(on_iteration, lambda: binding.identity(options), resume)
         outcomes = fit_candidates(binding, options, journal)
         return Fit(_result(binding, options, outcomes, journal))
 
@@ -80,23 +80,38 @@ def _result(binding: Binding, options: Options, outcomes: list[Outcome], journal
     described = model.describe(parameters)
 
     notes = binding.notes + _health_notes(chosen.winner.health[order])
-    if not run.converged:
+    if chosen.unidentified:
+        notes.append(note("not_identified", f"{chosen.unidentified} Other estimates fit just as well."))
+    if run.fell_to is not None:
+        message = (
+            f"Iteration {run.iterations + 1} took the log-likelihood from {run.log_likelihood:.10g} to "
+            f"{run.fell_to:.10g}, which a correct step cannot do. These are the estimates before it, and no "
+            "maximum. Look for extreme values or nearly collinear columns, or try fewer components."
+        )
+        notes.append(note("failed_step", message))
+    elif not run.converged:
         message = f"The fit was still climbing after {run.iterations} iterations. Raise `max_iterations`."
         notes.append(note("not_converged", message))
-    state = state_after(binding.reading, model, parameters)
+    state = state_after(
+        binding.reading, model, parameters, fit_name(run.log_likelihood, shares[order].tolist())
+    )
     errors = None
     if options.standard_errors:
-        errors, doubts = standard_errors(model, parameters, lambda: journal.beat(model.components))
+        errors, doubts = standard_errors(
+            model, parameters, lambda: journal.beat(model.components), binding.weight_kind == "relative"
+        )
         notes += doubts
     stays = [line[k] for k, line in enumerate(described.get("transition", []))]
     spec = model.emission.spec.model_copy(update={"components": model.components})
     return {
         "model": spec.model_dump(exclude_none=True),
         "solver": model.emission.solver,
-        "roles": options.model_dump(include={"weights", "sequence", "time", "keep"}),
+        "roles": options.model_dump(include={"weights", "sequence", "time", "keep"})
+        | ({"weight_kind": binding.weight_kind} if binding.weight_kind else {}),
+        "data_columns": model.rows.table.names,
         **chosen.criteria,
         "converged": run.converged,
-        "stop_reason": "converged" if run.converged else "max_iterations",
+        "stop_reason": run.stop_reason,
         "iterations": run.iterations,
         "e_steps": run.e_steps,
         "trace": run.trace,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from emcore.data.table import Table
+from emcore.data.weights import scaled
 from emcore.errors import InputError
 from emcore.kernels.simd import aligned
 from emcore.predict import Predictor
@@ -31,4 +32,8 @@ def free_energy(predictor: Predictor, table: Table, q: Any) -> float:
     ]
     by_row = np.where(shares > 0, shares * (joint - np.log(shares)), 0.0).sum(axis=0)
     name = predictor.options.weights
-    return float(by_row @ rows.numbers(name)[counts] if name is not None and name in table else by_row.sum())
+    if name is None or name not in rows.table:
+        return float(by_row.sum())
+    return float(
+        by_row @ scaled(rows.numbers(name), predictor.options.weight_kind or "counts", rows.skipped)[counts]
+    )

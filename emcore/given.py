@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.data.table import LARGEST
+from emcore.data.cells import LARGEST
 from emcore.errors import InputError, suggestion
 
 

@@ -11,14 +11,14 @@ import zlib
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from emcore.arrays import Parameters
 from emcore.em import Driver, Problem, Rule, Run
-
-_FORMAT = 1
+from emcore.errors import InputError
 
 
 @dataclass(slots=True)
@@ -71,16 +71,33 @@ def _copied(run: Run) -> Run:
 
 
 class Journal:
+    """`identity` gives a hash of the data and the options. It is asked only for a checkpoint or to resume."""
+
     def __init__(
-        self, on_iteration: Callable[[Progress], object] | None, resume: bytes | None = None
+        self,
+        on_iteration: Callable[[Progress], object] | None,
+        identity: Callable[[], str],
+        resume: bytes | None,
     ) -> None:
+        self._identity = cache(identity)
         self._on_iteration = on_iteration
         self._entries: list[dict[str, Any]] = []
         self._encoded: list[str] = []
         self._recorded: list[dict[str, Any]] = []
         self._runs = 0
-        if resume is not None and (stored := json.loads(resume, object_hook=_decode))["format"] == _FORMAT:
-            self._recorded = stored["entries"][::-1]
+        if resume is not None:
+            self._recorded = self._read(resume)[::-1]
+
+    def _read(self, checkpoint: bytes) -> list[dict[str, Any]]:
+        try:
+            stored = json.loads(checkpoint, object_hook=_decode)
+            identity, entries = stored["identity"], stored["entries"]
+        except (ValueError, TypeError, KeyError):
+            raise InputError("`resume` is not a checkpoint of this version of emcore.", "resume") from None
+        if identity != self._identity():
+            message = "This checkpoint is of other data or options. To start from an earlier fit, use `init`."
+            raise InputError(message, "resume")
+        return entries
 
     def new_run(self) -> int:
         self._runs += 1
@@ -92,7 +109,7 @@ class Journal:
 
         self._encoded += map(encoded, self._entries[len(self._encoded) : -1])
         entries = ",".join([*self._encoded, *map(encoded, self._entries[-1:])])
-        return f'{{"format": {_FORMAT}, "entries": [{entries}]}}'.encode()
+        return f'{{"identity": "{self._identity()}", "entries": [{entries}]}}'.encode()
 
     def climb(
         self, problem: Problem, rule: Rule, start: Run, label: Label, report_from: int | None = None
@@ -112,7 +129,7 @@ class Journal:
             self._entries.append(entry)
         report = self._reporter(entry, run, label)
         report()
-        if not run.trace or not (run.converged or run.iterations >= rule.max_iterations):
+        if not run.trace or not (run.ended or run.iterations >= rule.max_iterations):
             Driver(problem, rule, run).climb(report)
         run.memory = run.memory and {}  # hundreds of paused runs must not each hold an accelerator's history
         return run

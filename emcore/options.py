@@ -1,7 +1,7 @@
 """The spec of a fit: the model, and the options that steer the search. Imports nothing heavy."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -31,9 +31,17 @@ class Spec(BaseModel):
         if isinstance(given, Mapping):
             for name in given:
                 if name not in cls.model_fields:
-                    hint = suggestion(str(name), cls.model_fields)
-                    raise InputError(f"Unknown field {name!r}. {hint}", name)
+                    raise InputError(cls._misplaced(name) or cls._unknown(name), name)
         return given
+
+    @classmethod
+    def _unknown(cls, name: Any) -> str:
+        return f"Unknown field {name!r}. {suggestion(str(name), cls.model_fields)}"
+
+    @classmethod
+    def _misplaced(cls, name: Any) -> str | None:
+        """Where the field belongs, if that is elsewhere in a spec."""
+        return None
 
 
 def _expecting(what: str) -> WrapValidator:
@@ -115,6 +123,12 @@ class ModelSpec(Spec):
         ),
     ] = None
 
+    @classmethod
+    def _misplaced(cls, name: Any) -> str | None:
+        if name in Options.model_fields:
+            return f"{name!r} is an option of the fit. Put it beside `model`, not inside it."
+        return None
+
 
 class EllipticalPart(Spec):
     type: Literal["gaussian", "student_t"]
@@ -127,7 +141,22 @@ class DiscretePart(Spec):
     columns: SomeNames | None = None
 
 
-Part = Annotated[EllipticalPart | DiscretePart, Field(discriminator="type")]
+def _among(*kinds: type[Spec]) -> BeforeValidator:
+    """An unknown or absent `type` is an error that lists the known ones."""
+    known = [name for kind in kinds for name in get_args(kind.model_fields["type"].annotation)]
+
+    def validate(given: Any) -> Any:
+        if isinstance(given, Mapping) and given.get("type") not in known:
+            wrong = f"Unknown type {given['type']!r:.60}" if "type" in given else "The `type` is missing"
+            raise InputError(f"{wrong}. Choose from: {', '.join(map(repr, known))}.", "type")
+        return given
+
+    return BeforeValidator(validate)
+
+
+Part = Annotated[
+    EllipticalPart | DiscretePart, Field(discriminator="type"), _among(EllipticalPart, DiscretePart)
+]
 
 
 class EllipticalModel(ModelSpec):
@@ -179,6 +208,7 @@ class NonlinearModel(ModelSpec):
 AnyModel = Annotated[
     EllipticalModel | DiscreteModel | MixedModel | RegressionModel | NonlinearModel,
     Field(discriminator="type"),
+    _among(EllipticalModel, DiscreteModel, MixedModel, RegressionModel, NonlinearModel),
 ]
 
 
@@ -200,11 +230,24 @@ class Options(Steering):
     init: dict[str, Any] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_no_bool)] = 0
     weights: str | None = None
+    weight_kind: Literal["counts", "relative"] | None = None
     sequence: str | None = None
     time: str | None = None
     keep: Names = []
     criterion: Literal["bic", "aic", "icl"] = "bic"
     standard_errors: bool = False
+
+    @classmethod
+    def _misplaced(cls, name: Any) -> str | None:
+        if any(name in kind.model_fields for kind in ModelSpec.__subclasses__()):
+            return f"{name!r} is a field of the model. Put it inside `model`."
+        return None
+
+    @model_validator(mode="after")
+    def _weight_kind_applies(self) -> Self:
+        if self.weight_kind and self.weights is None:
+            raise InputError("`weight_kind` needs `weights`, the name of their column.", "weight_kind")
+        return self
 
     @model_validator(mode="after")
     def _solver_applies(self) -> Self:

@@ -10,14 +10,16 @@ import numpy as np
 from emcore.arrays import Array, Parameters
 from emcore.continuation import Continuation, continue_series
 from emcore.data.matrix import Matrix
+from emcore.data.order import in_time_order
 from emcore.data.rows import Rows
-from emcore.data.series import Series, check_time, refuse_backwards_dates
+from emcore.data.series import Series
 from emcore.data.table import Table
 from emcore.decoding import decode_chain, decode_mixture
 from emcore.emissions.families import family
 from emcore.emissions.normal import Noisy
 from emcore.errors import InputError
 from emcore.given import Given
+from emcore.matching import FittedColumns
 from emcore.model import Model
 from emcore.notes import Note
 from emcore.options import Options, as_list, validated
@@ -26,7 +28,7 @@ from emcore.predictions import Predictions
 from emcore.reading import Reading, lacking
 from emcore.regimes.markov import Chain
 from emcore.resolve import named_columns
-from emcore.state import State, read_state, series_ends
+from emcore.state import Ends, State, fit_name, read_state, series_ends
 
 
 @dataclass(frozen=True)
@@ -50,15 +52,26 @@ class Predictor:
         return {name for name in predictors if name.rpartition("[-")[0] not in ends[0]["lagged"]}
 
     @cached_property
-    def _wanted(self) -> set[str]:
-        return {*named_columns(self.options), *self.reading.columns}
+    def columns(self) -> FittedColumns:
+        inputs = [variable.column for variable in self.reading.inputs]
+        listed = "columns" in self.result["model"]
+        roles = named_columns(self.options)
+        return FittedColumns(self.result.get("data_columns"), self.reading.outcomes, inputs, roles, listed)
+
+    @cached_property
+    def name(self) -> str:
+        return fit_name(self.result.get("log_likelihood", 0.0), self.result["shares"])
+
+    @cached_property
+    def _ends(self) -> Ends:
+        return {own["name"]: own for own in (self.result.get("state") or {}).get("series", [])}
 
     @cached_property
     def _targets(self) -> list[str]:
         return as_list(getattr(self.reading.spec, "target", []))
 
     def state(self, given: Any) -> State:
-        return read_state(given, self.result.get("state"), self.reading)
+        return read_state(given, self.name, self._ends, self.reading)
 
     def bind(self, rows: Rows) -> tuple[Model, Parameters]:
         """The regime sees every row with weight 1, so that rows without an outcome get posteriors too."""
@@ -71,35 +84,31 @@ class Predictor:
             self._parsed.update(model.parse(given))
         return model, self._parsed
 
-    def _readable(self, table: Table) -> Table:
-        """With an empty column for each target that the data leaves out."""
-        absent = [name for name in self.reading.columns if name not in table]
-        for name in absent:
-            if name not in self._targets:
-                table.require(name, "data")
-            if name in self.reading.lagged:
+    def named(self, table: Table) -> Table:
+        """The table under the names that the fit knows."""
+        return self.columns.named(table, inputs_suffice=bool(self._targets))
+
+    def _completed(self, table: Table) -> tuple[Table, list[Note]]:
+        """With an empty column for each one that the data may leave out, and does."""
+        for name in self._targets if table.layout.omitted is None else []:
+            if name not in table and name in self.reading.lagged:
                 message = (
                     f"The model needs earlier values of {name!r}. To run it without them, use `forecast`."
                 )
                 raise InputError(message, "data")
-        if not absent:
-            return table
-        present = {name: table.source(name) for name in table.names}
-        return Table(present | dict.fromkeys(absent, np.full(table.rows, np.nan)))
+        optional = [name for name in self._targets if name not in self.reading.lagged]
+        absent, notes = self.columns.absent(table, optional)
+        return table.for_scoring(absent), notes
 
     def _continuation(self, table: Table, state: State) -> tuple[Continuation, list[Note]]:
         if not self.reading.ordered:
             return Continuation(table, Series.of(table, None), [None], [0]), []
-        sequence, time, notes = self.options.sequence, self.options.time, []
-        series = Series.of(table, sequence if sequence in table else None)
-        if time is not None and time in table:
-            notes = check_time(table, series, time)
-        else:
-            refuse_backwards_dates(table, series)
+        sequence, time = self.options.sequence, self.options.time
+        series, notes = in_time_order(table, *(role if role in table else None for role in (sequence, time)))
         return continue_series(table, series, state, self.reading, sequence), notes
 
     def rows_of(self, table: Table) -> Rows:
-        return self._continuation(self._readable(table.spelled(self._wanted)), State())[0].rows(self.reading)
+        return self._continuation(self._completed(self.named(table))[0], State())[0].rows(self.reading)
 
     def component_means(self, table: Table) -> Array:
         rows = self.rows_of(table)
@@ -110,8 +119,8 @@ class Predictor:
         return np.moveaxis(Placing(rows, table.rows)(model.emission.means(parameters), unknown), -1, 0)
 
     def predict(self, given: Table, given_state: Any) -> Predictions:
-        given = given.spelled(self._wanted)
-        table, state, reading = self._readable(given), self.state(given_state), self.reading
+        given, state, reading = self.named(given), self.state(given_state), self.reading
+        table, field_notes = self._completed(given)
         joined, notes = self._continuation(table, state)
         rows = joined.rows(reading)
         model, parameters = self.bind(rows)
@@ -128,27 +137,25 @@ class Predictor:
         imputed = {
             name: _filled(table, name, place(values, unknown))
             for name, values in model.emission.imputed(parameters, decoded.posterior).items()
-            if name in given and _gaps(table, name, values).any()
+            if (name in given or name not in self._targets) and _gaps(table, name, values).any()
         }
         ends = None
         if reading.ordered:
-            present = set(joined.series.names)
-            others = [own.model_dump() for own in state.series if own.name not in present]
-            ends = {
-                "start": state.start,
-                "series": others + series_ends(reading, rows, decoded.filtered, joined.unlisted),
-            }
+            ends = state.moved_on(self.name, series_ends(reading, rows, decoded.filtered, joined.unlisted))
+        row_terms = decoded.row_terms
+        if (unseen := model.emission.unseen()) is not None:
+            row_terms = row_terms + unseen * np.log(0.5 / max(self.result["observations"], 1))
         names = [*self.options.keep, self.options.time, self.options.sequence]
         return Predictions(
             component=place.in_order(decoded.path, blind),
             probabilities=place(decoded.posterior, blind).T,
             filtered=None if decoded.filtered is None else place(decoded.filtered).T,
-            log_likelihood=place(decoded.row_terms, rows.skipped),
+            log_likelihood=place(row_terms, rows.skipped),
             expected=expected,
             imputed=imputed,
             kept_sources={name: given.source(name) for name in names if name is not None and name in given},
             state=ends,
-            warnings=[*notes, *model.emission.notes],
+            warnings=[*field_notes, *notes, *model.emission.notes],
         )
 
     def _entries(self, chain: Chain, parameters: Parameters, joined: Continuation, state: State) -> Array:
@@ -156,7 +163,7 @@ class Predictor:
         fresh = chain.initial(parameters) if state.start == "initial" else np.array(self.result["shares"])
         begun = np.diff(joined.series.bounds) > self.reading.presample
         entries = np.tile(fresh, (len(begun), 1))
-        for line, own in zip(entries, joined.earlier if state.series else [], strict=False):
+        for line, own in zip(entries, joined.earlier, strict=True):
             if own and own.rows > self.reading.presample:
                 line[:] = own.probabilities
         return (entries / entries.sum(axis=1, keepdims=True))[begun].T

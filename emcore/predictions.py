@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.data.sources import is_arrow, to_array
-from emcore.data.table import is_missing, label
+from emcore.data.cells import is_arrow, is_missing, label, to_array
 from emcore.notes import Note
 
 
@@ -27,6 +26,8 @@ def as_json(values: Array) -> list[Any]:
     """With null for a row that has no answer."""
     if values.dtype.kind == "M":
         return [None if text == "NaT" else text for text in np.datetime_as_string(values, "auto").tolist()]
+    if values.dtype.kind == "m":
+        return as_json(values / np.timedelta64(1, "s"))
     if values.dtype == object:
         return [_plain(cell) for cell in values]
     cells = values.tolist()

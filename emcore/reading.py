@@ -75,7 +75,7 @@ class Reading:
         """Whether a row depends on those before it."""
         return self.chain or self.presample > 0
 
-    def rows(self, table: Table, series: Series, weights: Array | None = None) -> Rows:
+    def rows(self, table: Table, series: Series) -> Rows:
         breadth = len(self.outcomes) + len(self.inputs)
         positions = opens = None
         if self.ordered:
@@ -83,8 +83,7 @@ class Reading:
             positions = np.flatnonzero(ages >= self.presample) if self.presample else None
             opens = (ages if positions is None else ages[positions]) == self.presample if self.chain else None
         bare = Rows(table, series, breadth, positions)
-        own_weights = None if weights is None else bare.pick(weights)
-        return Rows(table, series, breadth, positions, opens, own_weights, self._skipped(bare))
+        return Rows(table, series, breadth, positions, opens, skipped=self._skipped(bare))
 
     def _skipped(self, rows: Rows) -> Array | None:
         table, skipped = rows.table, lacking(rows, self.inputs)

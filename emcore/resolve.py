@@ -67,9 +67,7 @@ def _check_order(reading: Reading, options: Options) -> None:
             f"presample must be at least the largest lag, {reading.largest_lag}.", "model", "presample"
         )
     if reading.ordered and options.weights is not None:
-        raise InputError(
-            "Weights count copies of a row, which has no meaning with a chain or lags.", "weights"
-        )
+        raise InputError("A row's weight has no meaning with a chain or lags.", "weights")
     for index, variable in enumerate(reading.gating):
         if not variable.lag and variable.column in reading.outcomes:
             message = f"{variable.column!r} is an outcome. Use a lag of it, such as '{variable.column}[-1]'."

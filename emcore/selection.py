@@ -9,6 +9,7 @@ from typing import Any
 from emcore.binding import Binding, Candidate
 from emcore.em import Rule, Run
 from emcore.errors import FitError
+from emcore.identification import why_unidentified
 from emcore.journal import Journal
 from emcore.options import Options
 from emcore.search.race import Runner
@@ -36,6 +37,10 @@ class Outcome:
         aic, bic = 2 * free - 2 * log_likelihood, log(model.rows.observations) * free - 2 * log_likelihood
         return dict(zip(_CRITERIA, (log_likelihood, free, aic, bic, bic + 2 * entropy, entropy), strict=True))
 
+    @cached_property
+    def unidentified(self) -> str | None:
+        return None if self.winner is None else why_unidentified(self.winner.model)
+
     def row(self, chosen: bool) -> dict[str, Any]:
         collapsed = self.winner is not None and self.winner.collapsed
         return {
@@ -45,7 +50,9 @@ class Outcome:
             "converged": self.winner is not None and self.winner.run.converged,
             "collapsed": collapsed,
             "chosen": chosen,
-            "reason": "A component collapsed in every run." if collapsed else self.obstacle,
+            "reason": "A component collapsed in every run."
+            if collapsed
+            else self.obstacle or self.unidentified,
         }
 
 
@@ -106,12 +113,12 @@ def fit_candidates(binding: Binding, options: Options, journal: Journal) -> list
 
 
 def choose(outcomes: list[Outcome], criterion: str) -> Outcome:
-    """The lowest criterion, among the sound fits if there are any."""
+    """The lowest criterion, among the identified and sound fits if there are any."""
     ranked = [
-        (outcome.winner.collapsed, outcome.criteria[criterion], index)
+        (outcome.unidentified is not None, outcome.winner.collapsed, outcome.criteria[criterion], index)
         for index, outcome in enumerate(outcomes)
         if outcome.winner
     ]
     if not ranked:
         raise FitError(str(outcomes[0].obstacle))
-    return outcomes[min(ranked)[2]]
+    return outcomes[min(ranked)[-1]]

@@ -18,6 +18,7 @@ Score = Callable[[Array], Array]
 _STEP = 1e-3  # in units of a coordinate's conditional standard error
 _DOUBTFUL = 1e-3  # eigenvalues of the scaled information below this are measured again
 _FLAT = 1e-9
+_SANDWICH_CELLS = 2**22  # rows × parameters held at once
 
 
 def _leaves(tree: Any) -> list[float]:
@@ -98,7 +99,27 @@ def _axes(score: Score, point: Array, free: Array) -> tuple[Array, Array]:
     return np.concatenate([sure, suspects[~flat] / np.sqrt(values[~flat])[:, None]]), suspects[flat]
 
 
-def standard_errors(model: Model, parameters: Parameters, beat: Callable[[], None]) -> tuple[Any, list[Note]]:
+def _sandwich_axes(model: Model, point: Array, axes: Array, beat: Callable[[], None]) -> Array:
+    """The axes of H⁻¹·(Σ wᵢ²·sᵢ·sᵢᵀ)·H⁻¹, where sᵢ is row i's score and `axes` are those of H⁻¹."""
+    middle, size = np.zeros((len(axes), len(axes))), max(4096, _SANDWICH_CELLS // max(len(axes), 1))
+    for first in range(0, model.rows.count, size):
+        block = model.on(model.rows.subset(np.arange(first, min(first + size, model.rows.count))))
+        scores = np.empty((len(axes), block.rows.width))
+        for own, axis in zip(scores, axes, strict=True):
+            beat()
+            length = _STEP / max(1.0, 10 * np.abs(axis).max())
+            low, high = (
+                block.row_terms(model.space.unpack(point + sign * length * axis)) for sign in (-1, 1)
+            )
+            own[:] = block.rows.weights * (high - low) / (2 * length)
+        middle += scores @ scores.T
+    values, vectors = _eigh(middle)
+    return (vectors * np.sqrt(np.maximum(values, 0))).T @ axes
+
+
+def standard_errors(
+    model: Model, parameters: Parameters, beat: Callable[[], None], sandwich: bool
+) -> tuple[Any, list[Note]]:
     """Shaped like the described parameters, with None where no standard error exists."""
     space, point = model.space, model.space.pack(parameters)
 
@@ -110,6 +131,8 @@ def standard_errors(model: Model, parameters: Parameters, beat: Callable[[], Non
     gradients = model.gradients(model.expect(parameters)[0], parameters)
     edges = {name: part.boundary(parameters[name], gradients[name]) for name, part in space.parts.items()}
     axes, ridges = _axes(score, point, np.flatnonzero(~np.concatenate([held for held, _ in edges.values()])))
+    if sandwich:
+        axes = _sandwich_axes(model, point, axes, beat)
 
     whole = model.regime.completed(parameters)
     described = model.describe(whole)

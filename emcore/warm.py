@@ -23,6 +23,7 @@ def _specs() -> list[dict[str, Any]]:
             }
         },
         {"model": {"type": "gaussian", "columns": ["y", "u"], "covariance": "diag"}},
+        {"model": {"type": "poisson", "columns": ["large"]}},
         {"model": {"type": "categorical", "columns": ["count"]}},
         {"model": lagged | {"switching": "markov"}, "solver": "gd-em"},
         {"model": lagged | {"switching": "iid"}, "solver": "do-em"},
@@ -37,6 +38,7 @@ def warm_up() -> None:
     data = {name: rng.normal(size=450) + 4 * (np.arange(450) % 50 < 25) for name in ("y", "u", "gappy")}
     data["gappy"][::7] = np.nan
     data["count"] = rng.poisson(3, 450)
+    data["large"] = data["count"] * 10**7
     for spec in _specs():
         options: dict[str, Any] = {"starts": 1, "max_iterations": 8} | spec
         options["model"] = {"components": 2} | spec["model"]

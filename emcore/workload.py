@@ -13,6 +13,7 @@ class Workload:
     terms: int  # of a regression, after lags and degree
     candidates: int
     memory_bytes: int
+    result_bytes: int  # of its JSON, at most
     seconds: float  # on one core, within a factor of about ten
 
 
@@ -68,4 +69,10 @@ def measure(data: Any, options: Options) -> Workload:
         starts = 1 if options.init else 5 * components if options.starts == "auto" else options.starts
         iterations = min(50, options.max_iterations) + 15 * starts * min(1.0, 8000 / rows)
     iterations = iterations * len(sizes) * len(kinds) + 2 * parameters * options.standard_errors
-    return Workload(terms, len(sizes) * len(kinds), memory, iterations * iteration)
+    return Workload(
+        terms,
+        len(sizes) * len(kinds),
+        memory,
+        25 * (1 + options.standard_errors) * (parameters + components * normal**2),
+        iterations * iteration,
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from emcore.data.sources import record_columns, unnamed_columns
 from emcore.errors import InputError, json_pointer
 from service.bodies import Data
 from worker.jobs.errors import NotFound
@@ -64,22 +65,22 @@ def _transposed(rows: Any, names: Any, settings: Settings) -> dict[str, list[Any
     check_shape(settings, len(rows), len(names))
     # A name that a row leaves out is a missing cell, so a small body could stand for a huge table.
     settings.enforce("max_body_bytes", len(rows) * len(names), "cells in these rows", "/data/rows")
-    return {name: [row.get(name) for row in rows] for name in names}
+    return record_columns(rows)
 
 
 def _from_lists(rows: list[list[Any]], names: Any, settings: Settings) -> dict[str, list[Any]]:
     check_shape(settings, len(rows), len(rows[0]))
-    if names is None:
-        names = [f"x{position}" for position in range(len(rows[0]))]
-    elif not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+    if names is not None and not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
         raise InputError("Expected a list of column names.", "data", "names")
-    elif len(set(names)) < len(names):
+    if names is not None and len(set(names)) < len(names):
         raise InputError("Two columns have the same name.", "data", "names")
+    width = len(rows[0] if names is None else names)
     for position, row in enumerate(rows):
-        if len(row) != len(names):
-            message = f"Row {position} has {len(row)} values, but there are {len(names)} columns."
+        if len(row) != width:
+            message = f"Row {position} has {len(row)} values, but there are {width} columns."
             raise InputError(message, "data", "rows", position)
-    return {name: [row[position] for row in rows] for position, name in enumerate(names)}
+    columns = [[row[position] for row in rows] for position in range(width)]
+    return unnamed_columns(columns) if names is None else dict(zip(names, columns, strict=True))
 
 
 def _pointer(pointer: str, data: Data, table: Any) -> str:
@@ -92,4 +93,6 @@ def _pointer(pointer: str, data: Data, table: Any) -> str:
     name, row = place[:2]
     if isinstance(data.rows[0], dict):
         return f"/data/rows/{row}/{name}"
-    return f"/data/rows/{row}/{[json_pointer([column]) for column in table].index(f'/{name}')}"
+    pointers = [json_pointer([column]) for column in table]
+    known = f"/{name}" in pointers  # a fit may have given the column a name of its own
+    return f"/data/rows/{row}/{pointers.index(f'/{name}')}" if known else f"/data/rows/{row}"

@@ -2,70 +2,83 @@
 
 import re
 from collections.abc import Collection
-from datetime import date
-from typing import Literal
 
 import numpy as np
 
-from emcore.data.table import Table, cell_error, is_missing, is_number, reads_as_number
+from emcore.data.cells import Kind, is_missing, reads_as_number
+from emcore.data.table import Table
 from emcore.errors import InputError
 
-Kind = Literal["number", "text", "date", "empty"]
+NUMERIC: tuple[Kind, ...] = ("number", "bool", "duration")
+LABELS: tuple[Kind, ...] = ("text", "category", "bool")
 
 _ID_NAME = re.compile(
     r"(^|[^a-zA-Z])(?i:id|uuid|key|index|idx|row|no|nr|serial)$|[a-z](Id|ID)$|^(?i:id)[_ .]"
 )
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d.*)?)?$")
 _CODE = re.compile(r"0\d+$")
 _FEWEST_IDS = 5
+_MANY_LEVELS = 20
+_NEARLY_ALL = 0.75
+_FEW_WORDS = 3
 
 
-def _present(table: Table, name: str) -> list[object]:
-    present = [cell for cell in table.glimpse(name) if not is_missing(cell)]
-    return present[:: max(1, len(present) // 2000)]
-
-
-def kind_of(table: Table, name: str) -> Kind:
-    cells = table.glimpse(name)
-    if cells.dtype.kind == "f":
-        return "empty" if np.isnan(cells[0]) and np.isnan(table.cells(name)).all() else "number"
-    if cells.dtype != object:
-        return "date" if cells.dtype.kind == "M" else "text" if cells.dtype.kind == "b" else "number"
-    present = _present(table, name)
-    if not present:
-        return "empty"
-    if all(is_number(type(cell)) for cell in present):
-        return "number"
-    if all(isinstance(cell, date) or (isinstance(cell, str) and _ISO_DATE.match(cell)) for cell in present):
-        return "date"
-    return "text"
+def _holds_codes(cells: list[object]) -> bool:
+    """Whether the cells are text such as 007, which only looks like numbers."""
+    return all(isinstance(cell, str) for cell in cells) and any(_CODE.match(str(cell)) for cell in cells)
 
 
 def _refuse_spoilt_numbers(table: Table, name: str) -> None:
-    present = _present(table, name)
-    if 2 * sum(map(reads_as_number, present)) < len(present):
-        return
-    if all(isinstance(cell, str) for cell in present) and any(_CODE.match(str(cell)) for cell in present):
+    present = table.some_cells(name)
+    if 2 * sum(map(reads_as_number, present)) < len(present) or _holds_codes(present):
         return
     table.numbers(name)  # raises for the first cell that is no number
     row, cell = next((row, cell) for row, cell in enumerate(table.cells(name)) if not is_missing(cell))
-    raise cell_error(
-        f"{cell!r:.60} is a number written as text. Name the column to fit it, or `keep` it.", name, row
-    )
+    message = f"{cell!r:.60} is a number written as text. Name the column to fit it, or `keep` it."
+    raise table.cell_error(message, name, row)
+
+
+def _has_a_level_for_each_row(table: Table, name: str, fewest: int = _MANY_LEVELS) -> bool:
+    """Or nearly. The commonest level counts as one row, since it may be a filler such as "unknown"."""
+    codes, levels = table.labels(name)
+    if len(levels) < fewest:
+        return False
+    counts = np.bincount(codes + 1)[1:]
+    return bool(len(levels) >= _NEARLY_ALL * (counts.sum() - counts.max() + 1))
 
 
 def _looks_like_id(table: Table, name: str, kind: Kind) -> bool:
-    if table.rows < _FEWEST_IDS:
-        return False
     named = _ID_NAME.search(name) is not None
-    if kind == "text":
-        return (named or table.rows >= 30) and len(table.labels(name)[1]) == table.rows
+    if kind in ("text", "category"):
+        return _has_a_level_for_each_row(table, name) or (
+            named and _FEWEST_IDS <= table.rows == len(table.labels(name)[1])
+        )
+    if kind != "number" or table.rows < _FEWEST_IDS:
+        return False
     values = table.numbers(name)
     if not (values[0].is_integer() and values[-1].is_integer() and (values == np.floor(values)).all()):
         return False
     if not named and np.ptp(values) != table.rows - 1:
         return False
     return len(np.unique(table.cells(name))) == table.rows
+
+
+def check_labels(table: Table, name: str, weighted: bool) -> None:
+    """Refuse as a categorical column one that holds ids, or measurements with a stray word among them.
+
+    In a `weighted` table each level may well have one row, beside its count.
+    """
+    levels = table.labels(name)[1]
+    if len(levels) < _MANY_LEVELS:
+        return
+    words = len(levels) - sum(map(reads_as_number, levels))
+    if 0 < words <= _FEW_WORDS and table.kind(name) != "category" and not _holds_codes(list(levels)):
+        table.numbers(name)  # raises for the first word
+    if not weighted and _has_a_level_for_each_row(table, name):
+        raise InputError(
+            f"Column {name!r} has {len(levels)} levels in {table.rows} rows, so it looks like an id. List it "
+            "under `keep` to carry it into the predictions unfitted. Measurements need a numeric family.",
+            *("data", "columns", name),
+        )
 
 
 def default_columns(
@@ -76,7 +89,7 @@ def default_columns(
     for name in table.names:
         if name in taken:
             continue
-        kind = kind_of(table, name)
+        kind = table.kind(name)
         if kind == "text" and strict:
             _refuse_spoilt_numbers(table, name)
         if kind not in wanted:
@@ -84,7 +97,7 @@ def default_columns(
         if _looks_like_id(table, name, kind):
             raise InputError(
                 f"Column {name!r} looks like a row number or an id. List it under `keep` to carry it into "
-                "the predictions unfitted, or name the columns to fit.",
+                "the predictions unfitted" + (", or name the columns to fit." if kind == "number" else "."),
                 *("data", "columns", name),
             )
         chosen[name] = kind

@@ -8,8 +8,8 @@ import numpy as np
 
 from emcore import threads
 from emcore.arrays import Array
+from emcore.data.cells import LARGEST
 from emcore.data.rows import Rows
-from emcore.data.table import LARGEST
 from emcore.data.terms import Term, evaluate, term_name
 from emcore.errors import InputError
 from emcore.kernels.columns import rescale, summarise

@@ -1,70 +1,130 @@
-"""Columns as NumPy arrays, from lists, arrays, pandas, Polars and Arrow. None of the three is imported."""
+"""The forms in which data arrives, split into named columns. pandas, Polars, Arrow and SciPy are recognised
+by what their objects can do, and never imported."""
 
+import json
+import os
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from emcore.arrays import Array
+from emcore.data.cells import is_arrow
 from emcore.errors import InputError
 
-
-def is_arrow(source: Any) -> bool:
-    return type(source).__module__.startswith("pyarrow")
+_COPIES_IN_A_FIT = 3
 
 
-def split_columns(data: Any) -> dict[str, Any]:
-    """The data's columns by name, each still in its own library's form."""
-    pairs: list[tuple[Any, Any]]
-    if hasattr(data, "to_arrow") and hasattr(data, "columns"):
+@dataclass(frozen=True)
+class Layout:
+    """What the data's form says, beyond its cells."""
+
+    unnamed: bool = False
+    """Whether the columns came without names, so that only their order tells them apart."""
+    omitted: frozenset[str] | None = None
+    """For a list of records, the fields that some record leaves out. None for any other form."""
+    index: tuple[str, ...] = ()
+    """The levels of a pandas index. A spec may name them, but no default takes them."""
+    unit: str = "row"
+    runs: Sequence[Sequence[int]] = field(default=((0, 0),))
+    """Pairs of a row and its number in the source, such as a file's line. The next rows count on."""
+
+    def place(self, row: int) -> str:
+        """Where the user finds this row, as in "line 59"."""
+        first, number = self.runs[max(bisect_right(self.runs, row, key=lambda run: run[0]) - 1, 0)]
+        return f"{self.unit} {number + row - first}"
+
+
+class Columns(dict[str, Any]):
+    """Columns by name, each still in its own library's form."""
+
+    layout = Layout()
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[Any, Any]], layout: Layout) -> "Columns":
+        named = [(str(name), column) for name, column in pairs]
+        columns = cls(named)
+        if len(columns) < len(named):
+            twice = Counter(name for name, _ in named).most_common(1)[0][0]
+            raise InputError(f"Two columns are named {twice!r}. Rename one.", "data")
+        columns.layout = layout
+        return columns
+
+
+def split_columns(data: Any) -> Columns:
+    if isinstance(data, Columns):
+        return data
+    if hasattr(data, "to_arrow") and hasattr(data, "columns"):  # a Polars frame
         data = data.to_arrow()
     if is_arrow(data) and hasattr(data, "column_names"):
-        pairs = list(zip(data.column_names, data.columns, strict=True))
-    elif isinstance(data, Mapping) or hasattr(data, "columns"):
-        pairs = list(data.items())
-    elif isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
-        names = dict.fromkeys(name for row in data for name in row)
-        pairs = [(name, [row.get(name) for row in data]) for name in names]
-    else:
-        pairs = [(f"x{j}", column) for j, column in enumerate(_as_matrix(data).T)]
-    columns = {str(name): column for name, column in pairs}
-    if len(columns) < len(pairs):
-        twice = Counter(str(name) for name, _ in pairs).most_common(1)[0][0]
-        raise InputError(f"Two columns are named {twice!r}. Rename one.", "data")
-    return columns
+        return _from_arrow(data)
+    if hasattr(data, "iloc"):
+        return _from_pandas(data)
+    if hasattr(data, "tocsc"):
+        return unnamed_columns(_dense(data).T)
+    if isinstance(data, Mapping) or hasattr(data, "columns"):
+        return Columns.of(data.items(), Layout())
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        return record_columns(data)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return Columns.of(((name, data[name]) for name in data.dtype.names), Layout())
+    if hasattr(data, "to_arrow") and data.name:  # a Polars series
+        return Columns.of([(data.name, data)], Layout())
+    return unnamed_columns([data] if is_arrow(data) or hasattr(data, "to_arrow") else _as_matrix(data).T)
+
+
+def unnamed_columns(columns: Iterable[Any]) -> Columns:
+    return Columns.of(((f"x{j}", column) for j, column in enumerate(columns)), Layout(unnamed=True))
+
+
+def record_columns(records: Sequence[Mapping[Any, Any]]) -> Columns:
+    counts = Counter(name for record in records for name in record)
+    omitted = frozenset(str(name) for name, count in counts.items() if count < len(records))
+    pairs = ((name, [record.get(name) for record in records]) for name in counts)
+    return Columns.of(pairs, Layout(omitted=omitted))
+
+
+def _from_arrow(table: Any) -> Columns:
+    """A reader of files notes the table's layout in its schema."""
+    noted = json.loads((table.schema.metadata or {}).get(b"emcore", b"{}"))
+    layout = Layout(**{key: noted[key] for key in ("unnamed", "unit", "runs") if noted.get(key)})
+    return Columns.of(zip(table.column_names, table.columns, strict=True), layout)
+
+
+def _from_pandas(data: Any) -> Columns:
+    """An index level counts if it has a name, or is no plain number. One with no name is called `index`."""
+    unnamed = data.ndim == 1 and data.name is None
+    pairs = list(data.items()) if data.ndim == 2 else [("x0" if unnamed else data.name, data)]
+    taken, levels = {str(name) for name, _ in pairs}, {}
+    for position, name in enumerate(data.index.names):
+        level = data.index.get_level_values(position)
+        if name is not None or level.dtype.kind in "OMm":
+            levels["index" if name is None else str(name)] = level
+    levels = {name: level for name, level in levels.items() if name not in taken}
+    return Columns.of([*pairs, *levels.items()], Layout(unnamed, index=tuple(levels)))
+
+
+def _dense(sparse: Any) -> Array:
+    needed = 8 * _COPIES_IN_A_FIT * sparse.shape[0] * sparse.shape[-1]
+    if needed > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
+        raise InputError(
+            f"A sparse matrix is fitted with its zeros written out, and this one would then need about "
+            f"{needed / 2**30:,.0f} GiB, more memory than there is. Use fewer rows or columns.",
+            "data",
+        )
+    return _as_matrix(sparse.toarray(order="F"))
 
 
 def _as_matrix(data: Any) -> Array:
-    matrix = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asanyarray(data)
+    if isinstance(data, list | tuple):
+        matrix = np.array(data, dtype=object)
+    else:
+        matrix = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
     if matrix.ndim == 1 and len(matrix) and isinstance(matrix[0], list | tuple):
         raise InputError("The rows differ in length. Mark a missing value with None.", "data")
     if matrix.ndim not in (1, 2):
         raise InputError("The data must be a 2-D array, a mapping of columns, or a table.", "data")
     return matrix if matrix.ndim == 2 else matrix[:, None]
-
-
-def to_array(source: Any) -> Array:
-    """A column of floats, integers, booleans or datetimes; or of objects, where that alone keeps it exact."""
-    if type(source).__module__.startswith("polars"):
-        source = source.to_arrow()
-    if is_arrow(source):
-        source = source.cast(source.type.value_type) if hasattr(source.type, "index_type") else source
-        if source.null_count and "int" in str(source.type):
-            return _from_cells(source.to_pylist())
-        source = source.to_numpy(zero_copy_only=False)
-    elif hasattr(source, "isna") and (source.dtype == object or not isinstance(source.dtype, np.dtype)):
-        source = source.astype(object).where(~source.isna(), None).tolist()
-    if isinstance(source, list | tuple | range | np.ma.MaskedArray):
-        return _from_cells(source.tolist() if isinstance(source, np.ma.MaskedArray) else source)
-    array = np.asarray(source)
-    return array if array.dtype.kind in "fiubM" or array.ndim != 1 else _from_cells(array.tolist())
-
-
-def _from_cells(cells: Any) -> Array:
-    types = set(map(type, cells))
-    if types == {int} and min(cells) >= -(2**63) and max(cells) < 2**63:
-        return np.array(cells, dtype=np.int64)
-    if types and all(issubclass(kind, float | None) for kind in types):
-        return np.array(cells, dtype=np.float64)
-    return np.fromiter(cells, dtype=object, count=len(cells))

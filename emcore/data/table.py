@@ -1,68 +1,69 @@
 """The user's data: named columns, each read as numbers or as labels when a model asks for it."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import date
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.data.sources import is_arrow, split_columns, to_array
+from emcore.data.cells import (
+    LARGEST,
+    Kind,
+    declared_kind,
+    is_arrow,
+    is_missing,
+    is_number,
+    label,
+    reads_as_number,
+    to_array,
+)
+from emcore.data.sources import Layout, split_columns
 from emcore.errors import InputError, suggestion
 
-LARGEST = 1e150
-"""Squares of larger numbers overflow."""
+_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d.*)?)?$")
+_SAMPLED_CELLS = 2000
 
 
-def is_missing(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, float) and cell != cell)
+def _is_date(cell: Any) -> bool:
+    """A date, a date written in the ISO way, or a pandas period."""
+    return (
+        bool(_ISO_DATE.match(cell)) if isinstance(cell, str) else isinstance(cell, date) or _is_period(cell)
+    )
 
 
-def is_number(kind: type) -> bool:
-    return issubclass(kind, Real | Decimal) and kind is not bool
-
-
-def reads_as_number(cell: Any) -> bool:
-    try:
-        return not isinstance(cell, bool) and abs(float(cell)) <= LARGEST
-    except (TypeError, ValueError, OverflowError):
-        return False
-
-
-def label(cell: Any) -> str:
-    """A level's name. Numbers that are equal have one name, so 2 and 2.0 are the same level."""
-    if isinstance(cell, bool | np.bool_):
-        return str(cell).lower()
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return cell.isoformat() if isinstance(cell, date) else str(cell)
-
-
-def cell_error(message: str, name: str, row: int | np.integer) -> InputError:
-    return InputError(f"Column {name!r}, row {row}: {message}", "data", "columns", name, int(row))
+def _is_period(cell: Any) -> bool:
+    return type(cell).__name__ == "Period"
 
 
 class Table:
-    def __init__(self, columns: Mapping[str, Any]) -> None:
+    """`names` lists the columns. The levels of an index are not among them, but can be read by name too.
+
+    A table that `saturates` reads a finite number past `LARGEST` as that bound, where others refuse it.
+    """
+
+    def __init__(self, columns: Mapping[str, Any], layout: Layout, saturates: bool = False) -> None:
         self._sources = dict(columns)
+        self._saturates = saturates
         self._cells: dict[str, Array] = {}
         self._numbers: dict[str, Array] = {}
         self._complete: set[str] = set()
         self._labels: dict[str, tuple[Array, list[str]]] = {}
-        self.names = list(columns)
+        self.layout = layout
+        self.names = [name for name in columns if name not in layout.index]
         self.rows = self._common_length()
 
     def _common_length(self) -> int:
         lengths = {}
-        for name, source in self._sources.items():
+        for name in self.names:
+            source, first = self._sources[name], self.names[0]
             flat = hasattr(source, "__len__") and getattr(source, "ndim", 1) == 1
             if not flat or isinstance(source, str | bytes | Mapping | set):
                 raise InputError(f"Column {name!r} must be a flat list of values.", "data", "columns", name)
             lengths[name] = len(source)
-            first = self.names[0]
             if lengths[name] != lengths[first]:
                 raise InputError(
                     f"Column {name!r} has {lengths[name]} rows, but {first!r} has {lengths[first]}. "
@@ -78,25 +79,46 @@ class Table:
 
     def require(self, name: str, *place: str | int) -> None:
         if name not in self:
-            raise InputError(f"The data has no column {name!r}. {suggestion(name, self.names)}", *place)
+            raise InputError(f"The data has no column {name!r}. {suggestion(name, self._sources)}", *place)
+
+    def cell_error(self, message: str, name: str, row: int | np.integer) -> InputError:
+        where = self.layout.place(int(row))
+        return InputError(f"Column {name!r}, {where}: {message}", "data", "columns", name, int(row))
+
+    # Other tables of the same rows.
+
+    def renamed(self, new_names: Mapping[str, str]) -> "Table":
+        def name_of(name: str) -> str:
+            return new_names.get(name, name)
+
+        omitted = self.layout.omitted and frozenset(map(name_of, self.layout.omitted))
+        index = tuple(map(name_of, self.layout.index))
+        layout = replace(self.layout, unnamed=False, omitted=omitted, index=index)
+        return Table(
+            {name_of(name): source for name, source in self._sources.items()}, layout, self._saturates
+        )
 
     def spelled(self, wanted: Collection[str]) -> "Table":
         """With the wanted spelling for each column whose name differs from it in letter case alone."""
         absent = {name.casefold(): name for name in wanted if name not in self}
         if not absent:
             return self
-        spare = [name for name in self.names if name.casefold() in absent and name not in wanted]
+        spare = [name for name in self._sources if name.casefold() in absent and name not in wanted]
         counts = Counter(name.casefold() for name in spare)
-        renamed = {name: absent[name.casefold()] for name in spare if counts[name.casefold()] == 1}
-        return (
-            Table({renamed.get(name, name): source for name, source in self._sources.items()})
-            if renamed
-            else self
-        )
+        new_names = {name: absent[name.casefold()] for name in spare if counts[name.casefold()] == 1}
+        return self.renamed(new_names) if new_names else self
+
+    def for_scoring(self, empty_columns: Collection[str]) -> "Table":
+        """With these columns added, all missing. It saturates, so that a wild value costs one row."""
+        added = {name: np.full(self.rows, np.nan) for name in empty_columns}
+        return Table(self._sources | added, self.layout, saturates=True)
 
     def slice(self, start: int, stop: int) -> "Table":
-        sources = self._sources.items()
-        return Table({name: getattr(source, "iloc", source)[start:stop] for name, source in sources})
+        sources = {name: getattr(own, "iloc", own)[start:stop] for name, own in self._sources.items()}
+        runs = [(row - start, number) for row, number in self.layout.runs]
+        return Table(sources, replace(self.layout, runs=runs), self._saturates)
+
+    # One column.
 
     def source(self, name: str) -> Any:
         """The column in the form that it came in."""
@@ -108,23 +130,48 @@ class Table:
             self._cells[name] = to_array(self._sources[name])
         return self._cells[name]
 
-    def glimpse(self, name: str) -> Array:
-        """Cells from all over the column: enough to tell its kind without converting all of it."""
-        source, step = self._sources[name], max(1, self.rows // 2000)
+    def _glimpse(self, name: str) -> Array:
+        """Cells from all over the column, without converting all of it where that is costly."""
+        source, step = self._sources[name], max(1, self.rows // _SAMPLED_CELLS)
         if is_arrow(source) and step > 1 and source.null_count < self.rows // 2:
             return to_array(source.take(np.arange(0, self.rows, step)))
         cells = self.cells(name)
         return cells[::step] if cells.dtype != object else cells
 
+    def some_cells(self, name: str) -> list[Any]:
+        """A few thousand cells that are not missing, from all over the column."""
+        present = [cell for cell in self._glimpse(name) if not is_missing(cell)]
+        return present[:: max(1, len(present) // _SAMPLED_CELLS)]
+
+    def kind(self, name: str) -> Kind:
+        """What the column's type declares, or else what its cells are."""
+        return declared_kind(self._sources[name]) or self.kind_of_cells(name)
+
+    def kind_of_cells(self, name: str) -> Kind:
+        cells = self._glimpse(name)
+        if cells.dtype.kind == "f" and np.isnan(cells[0]) and np.isnan(self.cells(name)).all():
+            return "empty"
+        if cells.dtype != object:
+            return declared_kind(cells) or "number"
+        if not (present := self.some_cells(name)):
+            return "empty"
+        if all(is_number(type(cell)) for cell in present):
+            return "number"
+        if all(isinstance(cell, bool) for cell in present):
+            return "bool"
+        return "date" if all(map(_is_date, present)) else "text"
+
     def numbers(self, name: str) -> Array:
-        """The column as float64, NaN where a cell is missing."""
+        """The column as float64, NaN where a cell is missing. Bools are 0 and 1, and durations seconds."""
         if name not in self._numbers:
             values = self._converted(name)
             if abs(values @ values) < LARGEST**2:
                 self._complete.add(name)
-            elif (huge := np.abs(values) > LARGEST).any():
-                row = huge.argmax()
-                raise cell_error(f"{values[row]} is not a finite number below {LARGEST}.", name, row)
+            elif (wrong := np.isinf(values) if self._saturates else np.abs(values) > LARGEST).any():
+                row = wrong.argmax()
+                raise self.cell_error(f"{values[row]} is not a finite number below {LARGEST}.", name, row)
+            elif self._saturates:
+                values = np.clip(values, -LARGEST, LARGEST)
             self._numbers[name] = values
         return self._numbers[name]
 
@@ -136,23 +183,23 @@ class Table:
     def _converted(self, name: str) -> Array:
         cells = self.cells(name)
         if cells.dtype.kind == "M":
-            raise cell_error(
-                "expected a number, not a date. Name the column as `time`, or `keep` it.", name, 0
-            )
+            message = "expected a number, not a date. Name the column as `time`, or `keep` it."
+            raise self.cell_error(message, name, 0)
+        if cells.dtype.kind == "m":
+            return cells / np.timedelta64(1, "s")
         if cells.dtype != object:
             return cells.astype(np.float64, copy=False)
         kinds = set(map(type, cells)) - {type(None)}
-        if kinds <= {str} or kinds <= {bool} or all(map(is_number, kinds)):
+        if kinds <= {str} or all(map(is_number, kinds)) or self.kind_of_cells(name) == "bool":
             try:
                 return cells.astype(np.float64)
-            except (ValueError, OverflowError):
+            except (ValueError, TypeError, OverflowError):
                 pass
         present = [(row, cell) for row, cell in enumerate(cells) if not is_missing(cell)]
         odd = next((pair for pair in present if not reads_as_number(pair[1])), None)
         row, cell = odd or next(pair for pair in present if not is_number(type(pair[1])))
-        raise cell_error(
-            f"expected a number, not {cell!r:.60}. Correct it, or mark it as missing.", name, row
-        )
+        message = f"expected a number, not {cell!r:.60}. Correct it, or mark it as missing."
+        raise self.cell_error(message, name, row)
 
     def labels(self, name: str) -> tuple[Array, list[str]]:
         """Each row's position (-1 if missing) among the column's distinct values, and the names of those."""
@@ -181,10 +228,13 @@ class Table:
             position = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
         except TypeError:
             row = next(row for row, cell in enumerate(cells) if cell.__hash__ is None)
-            raise cell_error(f"expected text or a number, not {cells[row]!r:.60}.", name, row) from None
+            raise self.cell_error(f"expected text or a number, not {cells[row]!r:.60}.", name, row) from None
         return np.fromiter(map(position.__getitem__, cells), np.int32, self.rows), list(position)
 
 
 def as_table(data: Any) -> Table:
-    """A 2-D array, a mapping of columns, a list of records, or a pandas, Polars or Arrow table."""
-    return data if isinstance(data, Table) else Table(split_columns(data))
+    """An array, a mapping of columns, a list of records, or a pandas, Polars or Arrow table."""
+    if isinstance(data, Table):
+        return data
+    columns = split_columns(data)
+    return Table(columns, columns.layout)

@@ -11,7 +11,8 @@ import numpy as np
 from emcore import threads
 from emcore.arrays import Array, Parameters
 from emcore.coordinates import Coordinates
-from emcore.data.defaults import Kind
+from emcore.data.cells import Kind
+from emcore.data.defaults import NUMERIC
 from emcore.data.rows import Chunk, Rows
 from emcore.data.table import Table
 from emcore.data.terms import Variable
@@ -47,7 +48,7 @@ class Emission(ABC):
     rows: Rows
     notes: Sequence[Note] = field(default=(), kw_only=True)
 
-    column_kinds: ClassVar[tuple[Kind, ...]] = ("number",)
+    column_kinds: ClassVar[tuple[Kind, ...]] = NUMERIC
     """Those that `columns` defaults to."""
 
     # From a spec to an emission.
@@ -112,7 +113,16 @@ class Emission(ABC):
         """What a full M-step would gain, where `maximize` takes a partial one."""
         return 0.0
 
+    def rounding(self, parameters: Parameters) -> float:
+        """How far rounding may move one row's log-density. A step that loses more than that is faulty."""
+        return 1e-12
+
     # Parameters.
+
+    @property
+    def level_counts(self) -> list[int] | None:
+        """Each outcome's number of levels, if all the outcomes are categorical."""
+        return None
 
     @abstractmethod
     def coordinates(self, components: int) -> dict[str, Coordinates]: ...
@@ -168,3 +178,7 @@ class Emission(ABC):
     def imputed(self, parameters: Parameters, probabilities: Array) -> dict[str, Array]:
         """By slot, for each outcome that has missing cells, its conditional mean."""
         return {}
+
+    def unseen(self) -> Array | None:
+        """By slot, how many cells hold a level that the fit never saw. None if no cell does."""
+        return None

@@ -9,8 +9,9 @@ import numpy as np
 
 from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Simplex
+from emcore.data.cells import reads_as_number
+from emcore.data.defaults import LABELS, NUMERIC, check_labels
 from emcore.data.rows import Chunk, Rows
-from emcore.data.table import reads_as_number
 from emcore.emissions.base import Emission, Needs, Pieces
 from emcore.errors import InputError
 from emcore.given import Given
@@ -34,7 +35,7 @@ class Categorical(Emission):
 
     levels: Mapping[str, list[str]]
 
-    column_kinds = ("number", "text")
+    column_kinds = (*NUMERIC, *LABELS)
 
     @classmethod
     def needs(cls, spec: Any) -> Needs:
@@ -49,6 +50,7 @@ class Categorical(Emission):
             if not 1 <= len(seen) <= MOST_LEVELS:
                 message = f"Column {name!r} has {len(seen)} levels; a categorical one has 1 to {MOST_LEVELS}."
                 raise InputError(message, "data", "columns", name)
+            check_labels(rows.table, name, weighted=options.weights is not None)
             levels[name] = sorted((names[code] for code in seen), key=_level_order)
         return cls(spec, rows, levels)
 
@@ -57,7 +59,10 @@ class Categorical(Emission):
         levels, notes = {name: list(given["probabilities"].value[0][name]) for name in spec.columns}, []
         for name, known in levels.items():
             if unseen := sorted(set(rows.table.labels(name)[1]).difference(known)):
-                message = f"Column {name!r} has new levels, which count as missing: {listing(unseen)}."
+                message = (
+                    f"Column {name!r} has levels that the fit never saw: {listing(unseen)}. They say nothing "
+                    "of the component, and each counts as rarer than any level seen."
+                )
                 notes.append(note("unseen_level", message))
         return cls(spec, rows, levels, notes=notes)
 
@@ -123,6 +128,10 @@ class Categorical(Emission):
         prior = overall / self._simplex.sums(overall) * (0.1 * self._simplex.sums(counts) + 0.1)
         return self.maximize([counts + prior], near)
 
+    @property
+    def level_counts(self) -> list[int]:
+        return list(self._simplex.groups)
+
     def coordinates(self, components: int) -> dict[str, Coordinates]:
         return {"probabilities": replace(self._simplex, shape=(components, self._absent))}
 
@@ -177,3 +186,11 @@ class Categorical(Emission):
                 filled[name] = np.full(self.rows.width, None, object)
                 filled[name][gaps] = np.array(self.levels[name], object)[likeliest]
         return filled
+
+    def unseen(self) -> Array | None:
+        if not self.notes:
+            return None
+        present = [
+            self.rows.lay(self.rows.pick(self.rows.table.labels(name)[0]) >= 0) for name in self.levels
+        ]
+        return ((self._codes == self._absent) * np.array(present)).sum(axis=0)

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from emcore.data.defaults import Kind, default_columns
+from emcore.data.cells import Kind
+from emcore.data.defaults import default_columns
 from emcore.data.table import Table
 from emcore.errors import InputError
 

@@ -57,9 +57,11 @@ class Covariance:
 
     @cached_property
     def floors(self) -> Array:
-        return np.maximum(
-            self.rounding, (self.LEAST_VARIANCE if len(self.scales) == 1 else 1e-13) * self.bulk
-        )
+        return self._floors(self.LEAST_VARIANCE if len(self.scales) == 1 else 1e-13)
+
+    def _floors(self, share: float) -> Array:
+        """Never so low that a residual's own rounding, about 1e-16, would matter."""
+        return np.maximum(self.rounding, np.maximum(share * self.bulk, 1e-26 * (self.bulk > 0)))
 
     @cached_property
     def column_offsets(self) -> Array:
@@ -110,6 +112,13 @@ class Covariance:
             vectors.T[values < AT_FLOOR]
             for values, vectors in zip(*self._in_floors(covariances), strict=True)
         ]
+
+    def rounding_error(self, covariances: Array) -> float:
+        """Of a log-density: from the residuals of the narrowest component, and from inverting its matrix."""
+        variances = covariances[:, :, 0] if self.diagonal else np.linalg.eigvalsh(covariances)
+        least = np.maximum(variances.min(axis=1), 1e-300)
+        condition = 1.0 if self.diagonal else variances.max(axis=1) / least
+        return float(1e-14 * len(self.scales) * (100 + condition + least**-0.5).max())
 
     def narrowest(self, covariances: Array, k: int) -> float:
         """The least ratio of component k's variance to another's, in any direction."""

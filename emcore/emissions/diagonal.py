@@ -22,7 +22,7 @@ class DiagonalCovariance(Covariance):
 
     @cached_property
     def floors(self) -> Array:
-        floors = np.maximum(self.rounding, self.LEAST_VARIANCE * self.bulk)
+        floors = self._floors(self.LEAST_VARIANCE)
         return self.shape[:, 0] * (floors / self.shape[:, 0]).min() if self.spherical else floors
 
     def whole(self, stored: Array) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from emcore.data.table import LARGEST
+from emcore.data.cells import LARGEST
 from emcore.data.terms import Variable
 from emcore.emissions.expression import Graph
 from emcore.errors import InputError, suggestion

@@ -98,7 +98,10 @@ class Gaussian(Linear):
         return {"coefficients": means.reshape(components, -1, 1), "covariances": covariances}
 
     def sort_key(self, parameters: Parameters, shares: Array) -> Array:
-        return parameters["coefficients"][:, 0, 0]
+        """The first column's mean or, where the means barely differ, as with returns, its variance."""
+        means, variances = parameters["coefficients"][:, 0, 0], parameters["covariances"][:, 0, 0]
+        alike = np.ptp(means) < 0.5 * np.sqrt(shares @ variances)
+        return variances if alike and np.ptp(variances) > 0 else means
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
         means = np.zeros((components, self.outcomes, 1))

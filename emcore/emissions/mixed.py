@@ -9,7 +9,7 @@ import numpy as np
 
 from emcore.arrays import Array, Parameters
 from emcore.coordinates import Coordinates
-from emcore.data.defaults import default_columns
+from emcore.data.defaults import LABELS, NUMERIC, default_columns
 from emcore.data.rows import Chunk, Rows
 from emcore.data.table import Table
 from emcore.emissions.base import Emission, Needs, Pieces
@@ -27,10 +27,11 @@ def _joined(parts: Iterator[dict[str, Value]]) -> dict[str, Value]:
 
 
 def _default_parts(table: Table, taken: Taken, place: Place) -> list[Any]:
-    kinds = default_columns(table, taken, ["number", "text"], strict=True)
+    kinds = default_columns(table, taken, [*NUMERIC, *LABELS], strict=True)
     if not kinds:
         raise InputError("The data has no column left to fit.", *place, "parts")
-    numbers, texts = ([name for name in kinds if kinds[name] == kind] for kind in ("number", "text"))
+    numbers = [name for name, kind in kinds.items() if kind not in LABELS]
+    texts = [name for name, kind in kinds.items() if kind in LABELS]
     parts: list[Any] = [EllipticalPart(type="gaussian", columns=numbers)] if numbers else []
     return parts + ([DiscretePart(type="categorical", columns=texts)] if texts else [])
 
@@ -123,6 +124,14 @@ class Mixed(Emission):
     def gradients(self, pieces: Pieces, parameters: Parameters) -> Parameters:
         return self._each_step(lambda part, *own: part.gradients(*own), pieces, parameters)
 
+    def rounding(self, parameters: Parameters) -> float:
+        return sum(part.rounding(own) for part, own in self._split(parameters))
+
+    @property
+    def level_counts(self) -> list[int] | None:
+        counts = [part.level_counts for part in self.parts]
+        return None if None in counts else [count for own in counts for count in own or []]
+
     def coordinates(self, components: int) -> dict[str, Coordinates]:
         return _joined(part.coordinates(components) for part in self.parts)
 
@@ -156,3 +165,7 @@ class Mixed(Emission):
     def imputed(self, parameters: Parameters, probabilities: Array) -> dict[str, Array]:
         filled = [part.imputed(own, probabilities) for part, own in self._split(parameters)]
         return {name: values for own in filled for name, values in own.items()}
+
+    def unseen(self) -> Array | None:
+        counts = [own for part in self.parts if (own := part.unseen()) is not None]
+        return np.sum(counts, axis=0) if counts else None

@@ -100,8 +100,10 @@ class Nonlinear(Noisy):
             spec, rows, matrix, Covariance.unbounded(1).of_kind(spec.covariance), curve, lines, Solver()
         )
         if (row := emission._undefined_row(emission._read(given, spec.components), usable)) is not None:
+            where = rows.table.layout.place(row).capitalize()
             raise InputError(
-                f"Row {row} lies outside the domain of the fitted formula, or overflows it.", "data"
+                f"{where} lies outside the domain of the fitted formula, or overflows it.",
+                "data",
             )
         return emission
 
@@ -135,8 +137,9 @@ class Nonlinear(Noisy):
                 if self._undefined_row((own * units)[None], counted) is None:
                     return own
         row = self._undefined_row(guesses.given[None] if guesses.given is not None else units[None], counted)
+        where = "all rows" if row is None else self.rows.table.layout.place(row)
         raise formula_error(
-            f"The formula has no finite value {'in all rows' if row is None else f'in row {row}'}, for any "
+            f"The formula has no finite value in {where}, for any "
             "parameters tried. Look for a log or root of a negative number, or a division by 0; "
             "or give first guesses in `parameters`."
         )
@@ -176,7 +179,7 @@ class Nonlinear(Noisy):
 
     def log_density(self, prepared: _Prepared, chunk: Chunk, out: Array) -> None:
         evaluate(prepared.density, self.lines, chunk.start, chunk.stop, prepared.arguments, out)
-        if not np.isfinite(out.sum()):
+        if self.guesses and not np.isfinite(out.sum()):
             out[:] = _IMPOSSIBLE
 
     def collect(self, prepared: _Prepared, chunk: Chunk, responsibilities: Array) -> _Piece:
@@ -261,7 +264,8 @@ class Nonlinear(Noisy):
     def parse(self, given: Given, components: int) -> Parameters:
         raw = self._read(given, components)
         if self.guesses and (row := self._undefined_row(raw, self.rows.weights > 0)) is not None:
-            raise given["coefficients"].error(f"with these the formula has no finite value in row {row}.")
+            where = self.rows.table.layout.place(row)
+            raise given["coefficients"].error(f"with these the formula has no finite value in {where}.")
         covariances = self.covariance.parse(given["covariances"], components)
         return {"coefficients": raw / self._fitting.units, "covariances": covariances}
 

@@ -70,6 +70,9 @@ class Noisy(Emission):
             self.covariance, covariances, spare - fixing, lambda k: self.residuals(parameters, k), weights
         )
 
+    def rounding(self, parameters: Parameters) -> float:
+        return self.covariance.rounding_error(parameters["covariances"])
+
     def features(self) -> Array:
         return self.matrix.values
 

@@ -10,17 +10,18 @@ from emcore.arrays import Array, Parameters, summed
 from emcore.coordinates import Coordinates, Positive
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
-from emcore.data.table import cell_error
 from emcore.data.terms import plain_terms
 from emcore.emissions.base import Emission, Pieces
 from emcore.given import Given
-from emcore.kernels.counts import log_factorials
+from emcore.kernels.counts import log_factorials, poisson_log_density
 from emcore.kernels.products import affine, cross
 from emcore.kernels.simd import aligned
 from emcore.options import Options
 
 _LEAST_RATE = 1e-30
 _MOST_COUNT = 2.0**53
+_LARGE_COUNT = 2.0**20
+"""Above this, y·ln λ and ln y! cancel in too many digits for their difference to be taken directly."""
 
 
 def _counts(rows: Rows, columns: list[str]) -> Matrix:
@@ -28,7 +29,8 @@ def _counts(rows: Rows, columns: list[str]) -> Matrix:
         values = rows.table.numbers(name)
         if (wrong := (values < 0) | (values > np.floor(values)) | (values > _MOST_COUNT)).any():
             row = wrong.argmax()
-            raise cell_error(f"a count is a whole number from 0 to 2⁵³, not {values[row]:g}.", name, row)
+            message = f"a count is a whole number from 0 to 2⁵³, not {values[row]:g}."
+            raise rows.table.cell_error(message, name, row)
     return Matrix.raw(rows, plain_terms(columns))
 
 
@@ -65,8 +67,22 @@ class Poisson(Emission):
     def cost(self) -> float:
         return 0.15 * len(self._lines)
 
+    @cached_property
+    def _large(self) -> bool:
+        return bool(self.matrix.values.max() > _LARGE_COUNT)
+
+    @cached_property
+    def _with_gaps(self) -> Array:
+        """The counts, NaN where missing."""
+        counts = self.matrix.values.copy()
+        for j, slots in self.matrix.missing.items():
+            counts[j, slots] = np.nan
+        return counts
+
     def prepare(self, parameters: Parameters) -> Array:
         rates = parameters["rates"]
+        if self._large:
+            return rates
         size = rates.shape[1]
         coefficients = np.empty((len(rates), len(self._lines)))
         coefficients[:, 0] = -rates.sum(axis=1)
@@ -78,7 +94,10 @@ class Poisson(Emission):
         return coefficients
 
     def log_density(self, prepared: Array, chunk: Chunk, out: Array) -> None:
-        affine(prepared, self._lines, chunk.start, chunk.stop, out)
+        if self._large:
+            poisson_log_density(self._with_gaps, chunk.start, prepared, out)
+        else:
+            affine(prepared, self._lines, chunk.start, chunk.stop, out)
 
     def collect(self, prepared: Array, chunk: Chunk, responsibilities: Array) -> Array:
         return cross(responsibilities, self._lines, chunk.start, chunk.stop)
@@ -104,6 +123,10 @@ class Poisson(Emission):
         counts, exposures = self._totals(self.gather(responsibilities, near))
         overall = counts.sum(axis=0) / np.maximum(exposures.sum(axis=0), 1e-50)
         return {"rates": np.maximum((counts + 0.5 * overall) / (exposures + 0.5), _LEAST_RATE)}
+
+    def rounding(self, parameters: Parameters) -> float:
+        rates = parameters["rates"].max(axis=0)
+        return float(1e-13 * (10 + np.minimum(rates, _LARGE_COUNT) + np.sqrt(rates)).sum())
 
     def coordinates(self, components: int) -> dict[str, Coordinates]:
         shape = (components, len(self.spec.columns))

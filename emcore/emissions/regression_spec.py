@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from emcore.data.defaults import default_columns
+from emcore.data.defaults import NUMERIC, default_columns
 from emcore.data.table import Table
 from emcore.data.terms import INTERCEPT, Term, Variable, lagged_variables, polynomial, term_name
 from emcore.emissions.columns import Place, Taken, require_all_free, require_free
@@ -20,7 +20,7 @@ def resolved(spec: Any, table: Table, taken: Taken, place: Place) -> Any:
     predictors = spec.predictors
     if predictors is None:
         predictors = (
-            [] if spec.lags else list(default_columns(table, {*taken, *targets}, ["number"], strict=True))
+            [] if spec.lags else list(default_columns(table, {*taken, *targets}, NUMERIC, strict=True))
         )
     require_all_free(table, predictors, taken, *place, "predictors")
     spec = spec.model_copy(update={"target": targets, "predictors": predictors})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.data.table import reads_as_number
+from emcore.data.cells import reads_as_number
 from emcore.forecast.quantiles import mixture_quantiles
 from emcore.given import Given
 from emcore.kernels.simd import STRIP

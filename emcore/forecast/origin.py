@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.data.table import Table, as_table, cell_error, label
+from emcore.data.cells import label
+from emcore.data.order import in_time_order
+from emcore.data.table import Table, as_table
 from emcore.data.terms import Variable
 from emcore.errors import InputError, suggestion
 from emcore.forecast.process import Process
@@ -50,16 +53,16 @@ def blocks(steps: int, cells: int) -> Iterator[slice]:
 
 
 def chosen_series(state: State, series: Any, place: str = "series") -> SeriesState | None:
-    known = {str(own.name): own for own in state.series if own.name is not None}
+    names = state.names
+    if series is None and len(names) <= 1:
+        return state.find(next(iter(names), None))
+    if series is not None and (not names or label(series) in names):
+        return state.find(label(series)) or SeriesState(name=label(series), rows=0)
+    known = [name for name in islice(names, 1000) if name is not None]
     if series is None:
-        if len(state.series) > 1:
-            message = f"The state has {len(state.series)} series, so choose one. {suggestion('', known)}"
-            raise InputError(message, place)
-        return next(iter(state.series), None)
-    if state.series and label(series) not in known:
-        hint = suggestion(label(series), known) if known else "Its one series has no name."
-        raise InputError(f"The state has no series {label(series)!r:.60}. {hint}", "series")
-    return known.get(label(series)) or SeriesState(name=label(series), rows=0)
+        raise InputError(f"The state has {len(names)} series, so choose one. {suggestion('', known)}", place)
+    hint = suggestion(label(series), known) if known else "Its one series has no name."
+    raise InputError(f"The state has no series {label(series)!r:.60}. {hint}", "series")
 
 
 def _lags(process: Process) -> dict[str, list[int]]:
@@ -82,36 +85,42 @@ def _past(name: str, lags: list[int], remembered: list[float | None], steps: int
     return np.nan_to_num(past)
 
 
-def _rows_of_series(table: Table, sequence: str | None, name: str | None) -> Array | None:
-    if sequence is None or sequence not in table:
-        return None
-    codes, levels = table.labels(sequence)
-    if name is None and len(levels) > 1:
-        raise InputError(f"The data has {len(levels)} series. Give the rows of one.", "data")
-    if name is not None and name not in levels:
+def _rows_of_series(predictor: Predictor, table: Table, name: str | None) -> Array:
+    """The table's rows of one series, in the order of time."""
+    sequence, time = (
+        role if role in table else None for role in (predictor.options.sequence, predictor.options.time)
+    )
+    if not predictor.reading.ordered and time is None:
+        return np.arange(table.rows)
+    series = in_time_order(table, sequence if predictor.reading.ordered else None, time)[0]
+    if name is None and len(series.names) > 1:
+        raise InputError(f"The data has {len(series.names)} series. Give the rows of one.", "data")
+    if name is None or series.names == [None]:
+        return series.table_rows(np.arange(table.rows))
+    if name not in series.names:
         raise InputError(f"The data has no row of the series {name!r:.60}.", "data")
-    return None if name is None else np.flatnonzero(codes == levels.index(name))
+    number = series.names.index(name)
+    return series.table_rows(np.arange(*series.bounds[number : number + 2]))
 
 
 def _future(
-    needed: Mapping[str, int], data: Any, sequence: str | None, series: str | None
+    predictor: Predictor, needed: Mapping[str, int], data: Any, series: str | None
 ) -> dict[str, Array]:
     if not needed:
         return {}
     if data is None:
         wanted = ", ".join(f"{count} of {name!r}" for name, count in list(needed.items())[:12])
         raise InputError(f"The model needs future values of its inputs in `data`: {wanted}.", "data")
-    table, future = as_table(data).spelled({*needed, sequence or ""}), {}
-    rows = _rows_of_series(table, sequence, series)
+    table, future = predictor.columns.named(as_table(data), inputs_suffice=True), {}
+    rows = _rows_of_series(predictor, table, series)
     for name, count in needed.items():
         table.require(name, "data")
-        values = table.numbers(name)[slice(count) if rows is None else rows[:count]]
+        values = table.numbers(name)[rows[:count]]
         if len(values) < count:
             message = f"The model needs {count} future values of {name!r}, and the data has {len(values)}."
             raise InputError(message, "data")
         if (gaps := np.isnan(values)).any():
-            row = gaps.argmax() if rows is None else rows[gaps.argmax()]
-            raise cell_error("a future input cannot be missing.", name, row)
+            raise table.cell_error("a future input cannot be missing.", name, rows[gaps.argmax()])
         future[name] = values
     return future
 
@@ -125,6 +134,5 @@ def origin_of(predictor: Predictor, start: str, own: SeriesState | None, data: A
     past = {name: _past(name, lags[name], remembered.get(name, []), steps) for name in lags}
     needed = {name: steps - min(lags[name]) for name in lags if name not in process.outcomes}
     needed = {name: count for name, count in needed.items() if count > 0}
-    sequence = predictor.options.sequence if reading.ordered else None
-    future = _future(needed, data, sequence, own.name if own else None)
+    future = _future(predictor, needed, data, own.name if own else None)
     return Origin(process, sources / sources.sum(), past, future)

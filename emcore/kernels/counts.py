@@ -23,6 +23,26 @@ def log_factorials(counts: Array) -> Array:
 
 
 @kernel
+def poisson_log_density(counts: Array, start: int, rates: Array, out: Array) -> None:
+    """For counts of any size, NaN where missing: ln p(y | λ) = ln p(y | y) - (y·ln(y / λ) - (y - λ))."""
+    for r in range(out.shape[1]):
+        for k in range(len(out)):
+            out[k, r] = 0.0
+        for j in range(len(counts)):
+            y = counts[j, start + r]
+            if np.isnan(y):
+                continue
+            if y < 1000:
+                peak = y * math.log(max(y, 1.0)) - y - math.lgamma(y + 1.0)
+            else:  # Stirling's series
+                peak = -0.5 * math.log(2 * math.pi * y) - 1 / (12 * y) + 1 / (360 * y**3)
+            for k in range(len(out)):
+                rate = rates[k, j]
+                ratio = math.log1p((y - rate) / rate) if 2 * y > rate else math.log(max(y, 1.0) / rate)
+                out[k, r] += peak - (y * ratio - (y - rate))
+
+
+@kernel
 def look_up(codes: Array, start: int, table: Array, out: Array) -> None:
     """out[k, r] = Σⱼ table[codes[j, start + r], k]. The table's width is a multiple of LANES."""
     components, count = out.shape

@@ -11,6 +11,7 @@ NEGLIGIBLE = -230.0
 """The log of a posterior that counts as 0. Smaller ones would fill the moments with slow subnormal floats."""
 LEAST_PROBABILITY = 1e-30
 """EM multiplies probabilities, so one that reached 0 could never grow again."""
+_OVERFLOWED = -1e300
 
 
 @kernel
@@ -48,6 +49,21 @@ def normalise(
     for k in range(components):
         sums[k] = total(load_strip(masses, (k, 0)))
     return total(log_likelihood), sums
+
+
+@kernel
+def subtract_peaks(densities: Array, peaks: Array) -> None:
+    """Move each row's largest log-density to `peaks`, so that a huge one cannot swamp the priors' digits.
+
+    One that overflowed becomes very low but finite.
+    """
+    for r in range(0, densities.shape[1], STRIP):
+        top = spread_strip(_OVERFLOWED)
+        for k in range(len(densities)):
+            top = maximum(load_strip(densities, (k, r)), top)
+        for k in range(len(densities)):
+            store(densities, (k, r), maximum(load_strip(densities, (k, r)), spread_strip(_OVERFLOWED)) - top)
+        store(peaks, (r,), top)
 
 
 @kernel

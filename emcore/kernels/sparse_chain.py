@@ -31,11 +31,15 @@ def forward_backward_in_logs(
     smoothed, filtered = np.zeros(densities.shape), np.zeros(densities.shape)
     row_terms, logs = np.zeros(densities.shape[1]), np.empty((count, components))
     first, steps, nothing = np.zeros(components), np.zeros((components, components)), np.zeros(components)
+    peaks = np.empty(count)  # kept apart, so that a huge one cannot swamp the digits of the rest
     for row in range(count):
         slot = slots[row]
+        peaks[row] = -np.inf
         for k in range(components):
-            prior = log_initial[k] if opens[row] else _log_dot(logs[row - 1], log_transition[:, k])
-            logs[row, k] = prior + densities[k, slot]
+            logs[row, k] = log_initial[k] if opens[row] else _log_dot(logs[row - 1], log_transition[:, k])
+            peaks[row] = max(peaks[row], logs[row, k] + densities[k, slot])
+        for k in range(components):
+            logs[row, k] += densities[k, slot] - peaks[row]
         row_terms[slot] = _log_dot(logs[row], nothing)
         for k in range(components):
             logs[row, k] -= row_terms[slot]
@@ -54,5 +58,6 @@ def forward_backward_in_logs(
                 share = logs[row, k] + log_transition[k, to] + ahead[to] - scale
                 steps[k, to] += np.exp(share) if share > -230 else 0.0
         for k in range(components):
-            ahead[k] = message[k] - scale + densities[k, slot] - row_terms[slot]
+            ahead[k] = message[k] - scale + (densities[k, slot] - peaks[row]) - row_terms[slot]
+        row_terms[slot] += peaks[row]
     return smoothed, filtered, row_terms, first, steps

@@ -49,6 +49,15 @@ class Regime(ABC):
     @abstractmethod
     def start(self, responsibilities: Array) -> Parameters: ...
 
+    def started_at(self, init: Parameters) -> Self:
+        """The regime for a fit from the user's `init`, which may fix some of its parameters."""
+        return self
+
+    @property
+    def is_plain_mixture(self) -> bool:
+        """Whether rows are independent and identically distributed."""
+        return False
+
     def revived(self, statistics: Any, parameters: Parameters) -> Parameters | None:
         """With probabilities lifted that are near 0 but growing, which EM would take long to raise."""
         return None

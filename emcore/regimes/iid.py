@@ -22,6 +22,10 @@ class Mixture(Regime):
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows)
 
+    @property
+    def is_plain_mixture(self) -> bool:
+        return True
+
     def cost(self, components: int) -> float:
         return 0.6 * components
 

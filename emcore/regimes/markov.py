@@ -124,6 +124,12 @@ class Chain(Regime):
 
 @dataclass(frozen=True, eq=False)
 class Markov(Chain):
+    impossible: Array | None = None
+    """K×K: the steps that the user's `init` gave a probability of exactly 0, where it stays."""
+
+    def started_at(self, init: Parameters) -> Self:
+        return replace(self, impossible=init["transition"] == 0)
+
     def transition(self, parameters: Parameters, chunk: Chunk) -> Array:
         return parameters["transition"]
 
@@ -166,7 +172,10 @@ class Markov(Chain):
 
     def coordinates(self, components: int) -> dict[str, Coordinates]:
         groups = (components,)
-        return {"initial": Simplex(groups, groups), "transition": Simplex((components, components), groups)}
+        return {
+            "initial": Simplex(groups, groups),
+            "transition": Simplex((components, components), groups, self.impossible),
+        }
 
     def gradients(self, statistics: Counts, parameters: Parameters) -> Parameters:
         return {"initial": statistics.first, "transition": self._counted(statistics)}

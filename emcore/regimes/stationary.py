@@ -33,7 +33,7 @@ class StationaryMarkov(Markov):
         return {"transition": self._first_transition(responsibilities)}
 
     def coordinates(self, components: int) -> dict[str, Coordinates]:
-        return {"transition": Simplex((components, components), (components,))}
+        return {"transition": Simplex((components, components), (components,), self.impossible)}
 
     def gradients(self, statistics: Counts, parameters: Parameters) -> Parameters:
         return {

@@ -36,6 +36,10 @@ class ModelProblem(Problem):
     def slack(self, statistics: Statistics, parameters: Parameters) -> float:
         return self.model.emission.slack(statistics.emission, parameters)
 
+    def rounding(self, parameters: Parameters, log_likelihood: float) -> float:
+        by_row = self.model.emission.rounding(parameters)
+        return 1e-12 * abs(log_likelihood) + by_row * self.model.rows.observations
+
     def escapes(
         self, statistics: Statistics, parameters: Parameters, log_likelihood: float
     ) -> Iterator[Parameters]:

@@ -107,7 +107,7 @@ class Race:
         self.budget -= 4 * model.iteration_seconds
         if model is not self.model:
             warm = self.advance(runner, min(steps, _POOLED_STEPS), replace(self.rule, acceleration=None)).run
-            runner = Runner(number, replace(warm, converged=False, plain_steps=0), self.model)
+            runner = Runner(number, replace(warm, converged=False, fell_to=None, plain_steps=0), self.model)
         return self.advance(runner, steps)
 
     @cached_property
@@ -116,7 +116,7 @@ class Race:
 
     def advance(self, runner: Runner, steps: int, rule: Rule | None = None) -> Runner:
         """The run after `steps` iterations in all, or once it has converged."""
-        if runner.run.converged:
+        if runner.run.ended:
             return runner
         model = runner.model
         rule = replace(rule or self.rule, max_iterations=min(steps, self.rule.max_iterations))

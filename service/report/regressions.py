@@ -31,7 +31,7 @@ def _input_values(scene: Scene, name: str, lag: int) -> np.ndarray | None:
         values = scene.table.numbers(name)
     except ValueError:
         return None
-    order = np.argsort(scene.series, kind="stable")
+    order = scene.order if lag else slice(None)
     lagged = np.empty_like(values)
     lagged[order] = np.roll(values[order], lag)
     return lagged

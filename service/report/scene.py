@@ -11,6 +11,8 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
 import emcore
+from emcore.data.order import in_time_order
+from emcore.data.series import Series
 from emcore.predict import Predictor
 
 # The dashboard's style sheet has the same colours.
@@ -52,9 +54,8 @@ class Scene:
     def __init__(self, fit: "emcore.Fit", data: Any, spec: Mapping[str, Any]) -> None:
         self.fit, self.spec = fit, spec
         self.result = fit.to_dict()
-        self.reading = Predictor(self.result).reading
-        roles = filter(None, map(spec.get, ("weights", "sequence", "time")))
-        self.table = emcore.as_table(data).spelled({*self.reading.columns, *roles})
+        predictor = Predictor(self.result)
+        self.reading, self.table = predictor.reading, predictor.named(emcore.as_table(data))
         self.model = self.result["model"]
         self.shares = np.array(self.result["shares"])
         self.components = len(self.shares)
@@ -69,11 +70,13 @@ class Scene:
         return np.nan_to_num(self.table.numbers(name)) if name else np.ones(self.table.rows)
 
     @cached_property
-    def series(self) -> np.ndarray:
-        """The number of each row's series."""
-        if not (name := self.spec.get("sequence")):
-            return np.zeros(self.table.rows, int)
-        return self.table.labels(name)[0]
+    def series(self) -> Series:
+        return in_time_order(self.table, self.spec.get("sequence"), self.spec.get("time"))[0]
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The rows, series after series, each in the order of time."""
+        return self.series.table_rows(np.arange(self.table.rows))
 
     def scatter(self, axes: Axes, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Draws the rows, or a sample of them, in their components' colours, and returns those drawn."""

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from emcore.data import order
 from service.report.estimates import outcomes
 from service.report.scene import INK, Panel, Scene, colour, colours, label, note
 
@@ -17,15 +18,15 @@ class Timeline:
     """The rows, series after series, gathered into at most `MAX_BINS` runs of neighbours."""
 
     def __init__(self, scene: Scene) -> None:
-        self.order = np.argsort(scene.series, kind="stable")
-        self.breaks = np.flatnonzero(np.diff(scene.series[self.order])) + 1
+        self.order, self.breaks = scene.order, scene.series.bounds[1:-1]
         rows = len(self.order)
         self.starts = np.unique(np.linspace(0, rows, min(rows, MAX_BINS), endpoint=False).astype(int))
         self.name, times = "row", np.arange(rows)
         if len(self.breaks):
             self.name = f"row, in order of {label(scene.spec['sequence'])}"
-        elif (name := scene.spec.get("time")) and scene.table.cells(name).dtype.kind in "Miuf":
-            self.name, times = label(name), scene.table.cells(name)
+        elif name := scene.spec.get("time"):
+            self.name, times = label(name), order.times(scene.table, name)[self.order]
+            times = times / np.timedelta64(1, "s") if times.dtype.kind == "m" else times
         times = times.astype("datetime64[us]" if times.dtype.kind == "M" else float)
         self.x = times[self.starts]
         half = np.diff(self.x) / 2 if rows > 1 else np.ones(1, int)

@@ -21,8 +21,10 @@ def through_json(value):
     return json.loads(json.dumps(value, allow_nan=False))
 
 
-def assert_never_falls(trace):
-    assert (np.diff(trace) >= 0).all()
+def assert_never_falls(fit):
+    """A step that loses is not in the trace: it ends the run."""
+    assert fit.stop_reason != "failed_step"
+    assert (np.diff(fit.trace) >= 0).all()
 
 
 def assert_same_numbers(actual, wanted, tolerance):

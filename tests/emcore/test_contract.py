@@ -2,7 +2,6 @@
 
 import itertools
 from functools import cache
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ from numpy.testing import assert_allclose
 from scipy.special import entr
 
 import emcore
-from emcore.em import Problem
 from tests.emcore.checks import (
     assert_never_falls,
     assert_same_numbers,
@@ -63,7 +61,7 @@ def test_the_fit_is_a_maximum_of_the_oracles_likelihood(key, solver):
     assert fit.log_likelihood > oracle.log_likelihood(case(*key).truth)
     assert fit.trace[-1] == pytest.approx(fit.log_likelihood, rel=1e-12)
     assert len(fit.trace) == fit.iterations + 1
-    assert_never_falls(fit.trace)
+    assert_never_falls(fit)
     if solver == "auto":
         assert Surface(oracle, fit.parameters).gain_within_reach() < 1e-3
     else:
@@ -72,21 +70,10 @@ def test_the_fit_is_a_maximum_of_the_oracles_likelihood(key, solver):
 
 @every_solver
 def test_no_step_loses(key, solver):
-    """The driver keeps the old parameters when a step loses, so the trace alone would not show it."""
     own, seen = case(*key), []
-    inner = {} if solver == "auto" else {"inner_steps": 1}
-    with mock.patch.object(Problem, "fell") as fell:
-        emcore.fit(own.data, **own.spec, **inner, solver=solver, starts=1, tolerance=0, max_iterations=12)
-        fit = steps_from(
-            own.truth,
-            own.data,
-            3,
-            **own.spec,
-            **inner,
-            solver=solver,
-            on_iteration=lambda progress: seen.append(progress.parameters()),
-        )
-    assert all(before - after < 1e-8 for _, before, after in (call.args for call in fell.call_args_list))
+    spec = own.spec | {"solver": solver} | ({} if solver == "auto" else {"inner_steps": 1})
+    assert_never_falls(emcore.fit(own.data, **spec, starts=1, tolerance=0, max_iterations=12))
+    fit = steps_from(own.truth, own.data, 3, **spec, on_iteration=lambda step: seen.append(step.parameters()))
     heights = list(map(own.oracle().log_likelihood, [own.truth, *seen[-3:]]))
     assert_allclose(fit.trace, heights, rtol=1e-10)
     assert heights[1] > heights[0]

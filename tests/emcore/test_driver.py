@@ -52,7 +52,7 @@ def test_every_acceleration_reaches_the_plain_optimum(family, regime, method):
         emcore.fit(own.data, **own.spec, init=own.truth, acceleration=how) for how in (method, "none")
     )
     assert quick.converged
-    assert_never_falls(quick.trace)
+    assert_never_falls(quick)
     assert quick.log_likelihood == pytest.approx(own.oracle().log_likelihood(quick.parameters), rel=1e-10)
     assert quick.log_likelihood == pytest.approx(plain.log_likelihood, abs=0.002)
 
@@ -150,7 +150,7 @@ def test_run_em_solves_the_linkage_example(start, method):
     assert result.parameters == pytest.approx(0.6268214980, abs=5e-8)
     assert result.e_steps == problem.e_steps
     assert [progress.log_likelihood for progress in seen] == result.trace[1:]
-    assert_never_falls(result.trace)
+    assert_never_falls(result)
 
 
 def test_run_em_is_near_the_top_by_default():

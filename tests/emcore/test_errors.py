@@ -139,7 +139,7 @@ def test_a_wrong_option(options, pointer, words):
         (DATA | {"n": [0] * 60}, {}, {"weights": "n"}, "/data", "weight 0"),
         (DATA | {"n": [1] * 60}, MARKOV, {"weights": "n"}, "/weights", "chain"),
         (DATA | {"n": [1] * 60}, LAGGED, {"weights": "n"}, "/weights", "lags"),
-        (DATA | {"t": with_cell(6, range(60))}, MARKOV, {"time": "t"}, "/data/columns/t/7", "Sort"),
+        (DATA | {"t": with_cell(6, range(60))}, MARKOV, {"time": "t"}, "/data/columns/t/7", "repeats"),
         (DATA | {"t": DAYS[::-1]}, MARKOV, {}, "/data/columns/t", "backwards"),
         (DATA | {"t": DAYS[::-1].astype(str).tolist()}, LAGGED, {}, "/data/columns/t", "backwards"),
         (DATA | {"s": with_cell(None, ["a"] * 60)}, MARKOV, {"sequence": "s"}, "/data/columns/s/7", "series"),

@@ -139,12 +139,12 @@ def test_counts_and_levels_are_imputed_too():
     ]
 
 
-def test_an_unseen_level_counts_as_missing():
+def test_an_unseen_level_says_nothing_of_the_component():
     fit, data = known("categorical", "iid")
     rows = take(data, slice(2))
     unseen, missing = fit.predict(rows | {"p": ["mauve", "red"]}), fit.predict(rows | {"p": [None, "red"]})
     assert_allclose(unseen.probabilities, missing.probabilities)
-    assert_allclose(unseen.log_likelihood, missing.log_likelihood)
+    assert_allclose(unseen.log_likelihood - missing.log_likelihood, [np.log(0.5 / fit.observations), 0])
     assert "mauve" in unseen.warnings[0]["message"]
     assert codes(missing) == []
 

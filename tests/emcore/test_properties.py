@@ -107,7 +107,7 @@ def assert_sound_or_refused(data, spec):
         assert error.pointer.startswith("/")
         return
     fit = emcore.Fit.from_dict(through_json(result))
-    assert_never_falls(fit.trace)
+    assert_never_falls(fit)
     assert sum(fit.shares) == pytest.approx(1)
     answers = through_json(fit.predict(data, "initial").to_dict())
     assert all(sum(line) == pytest.approx(1) for line in answers["probabilities"] if line)

@@ -59,3 +59,10 @@ def test_bic_makes_the_published_choice(file, choice):
 def test_the_mean_of_a_column_with_gaps():
     fit = emcore.fit(table("airquality.csv"), **CASES["airquality-missing"]["spec"], tolerance=1e-9)
     assert fit.parameters.means[0, 0] == pytest.approx(41.87117, abs=1e-4)
+
+
+def test_the_turbulent_state_keeps_its_index_in_rolling_windows():
+    returns, model = table("sp500_returns.csv"), {"type": "gaussian", "components": 2, "switching": "markov"}
+    for first in range(0, len(returns) - 1000, 60):
+        calm, turbulent = emcore.fit(returns[first : first + 1000], model).parameters.covariances.ravel()
+        assert calm < turbulent

@@ -39,7 +39,7 @@ def test_all_solvers_reach_one_optimum_of_the_arx_system():
     assert np.ptp([fit.log_likelihood for fit in fits]) < 0.01
     for solver, fit in zip(SOLVERS, fits, strict=True):
         assert (fit.solver, fit.converged) == (solver, True)
-        assert_never_falls(fit.trace)
+        assert_never_falls(fit)
 
 
 def test_the_default_recovers_the_arx_system():
@@ -57,7 +57,7 @@ def test_the_default_recovers_the_arx_system():
 def test_converged_means_that_nothing_is_left_to_gain(solver, inputs, inner_steps):
     data = switching_arx(1, rows=1000, **inputs)
     fit = emcore.fit(data, model=ARX_MODEL, solver=solver, inner_steps=inner_steps, starts=1)
-    assert_never_falls(fit.trace)
+    assert_never_falls(fit)
     if fit.converged:
         assert left_to_gain(fit, data) < 0.01
     else:
