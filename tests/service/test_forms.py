@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 Z = np.arange(200) // 50 % 2
-Y, X = np.random.default_rng(0).normal([[0], [0]], 1, (2, 200)) + [4 * Z, 0 * Z]
+Y, X = np.random.default_rng(0).normal([4 * Z, 0 * Z])
 
 
 def fitted(server, data, **spec):
