@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from emcore.errors import InputError
+from emcore.machine import cpu_quota
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -25,42 +25,61 @@ _pool: ContextVar[tuple[ThreadPoolExecutor, Callable[[], int]] | None] = Context
 
 
 def available_cores() -> int:
-    """The cores that this process may use: those of its affinity, within its container's quota."""
+    """The cores that this process may use: those of its affinity, within its CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, _quota())
 
 
-@cache
-def _quota() -> int:
-    path = Path("/sys/fs/cgroup/cpu.max")
-    allowed, period = path.read_text().split() if path.exists() else ("max", "1")
-    return sys.maxsize if allowed == "max" else -(-int(allowed) // int(period))
+_quota = cache(cpu_quota)
+
+#: SciPy brings a BLAS of its own, which is loaded with the first of these modules.
+_SCIPY_BLAS_USERS = ("scipy.linalg._fblas", "scipy.special._ufuncs")
+
+
+def _scipy_loaded() -> tuple[bool, ...]:
+    return tuple(name in sys.modules for name in _SCIPY_BLAS_USERS)
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas(scipy_loaded: tuple[bool, ...]) -> ThreadpoolController:
+    """The BLAS libraries in this process. Finding them takes milliseconds, so it is redone only for SciPy."""
     return ThreadpoolController().select(user_api="blas")
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while any fit runs: its own threads would reorder sums, and crowd ours."""
+    """Holds BLAS to one thread while any fit runs: its own threads would reorder sums, and crowd ours.
+
+    SciPy may be imported in mid-fit. To hear of that, this object stands among Python's import finders,
+    where it finds nothing.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limiter: Any = None
+        self._limiters: dict[ThreadpoolController, Any] = {}
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._users:
-                self._limiter = _blas().limit(limits=1)
             self._users += 1
+            if self not in sys.meta_path:
+                sys.meta_path.insert(0, self)
+        self._limit()
+
+    def find_spec(self, *_: object, **__: object) -> None:
+        if self._users and any(_scipy_loaded()):
+            self._limit()
+
+    def _limit(self) -> None:
+        libraries = _blas(_scipy_loaded())
+        with self._lock:
+            if self._users and libraries not in self._limiters:
+                self._limiters[libraries] = libraries.limit(limits=1)
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
-            if not self._users:
-                self._limiter.restore_original_limits()
+            while self._limiters and not self._users:
+                self._limiters.popitem()[1].restore_original_limits()  # the latest first
 
 
 _serial_blas = _SerialBlas()
