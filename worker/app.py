@@ -1,4 +1,4 @@
-"""A worker: a Celery pool for short jobs, one for long jobs, and a sweeper, under one parent."""
+"""A worker: a Celery pool for short jobs, one for long jobs, a keeper and a sweeper, under one parent."""
 
 import gc
 import logging
@@ -23,20 +23,23 @@ from celery.worker.state import maybe_shutdown
 
 import emcore
 from emcore.threads import available_cores
+from worker import memory
 from worker.board import Board
 from worker.jobs import broker
 from worker.jobs.errors import StartupError
-from worker.jobs.lease import Lease
+from worker.jobs.lease import Lease, NoRoom
 from worker.jobs.records import LANES, Lane
 from worker.jobs.settings import Settings
 from worker.jobs.store import Store
 from worker.jobs.sweeper import sweep
+from worker.keeper import Keeper
 from worker.run import Attempt
 from worker.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 0.25
+ROOM_SECONDS = 0.1  # between tries to claim a job that does not yet fit in memory
 GRACE_SECONDS = 8
 MAX_DEFAULT_CONCURRENCY = 8
 LONG_LANE_NICENESS = 5
@@ -54,14 +57,18 @@ def run_worker(settings: Settings, concurrency: int | None) -> None:
     pa.array([0.0]).to_numpy()  # its first call imports pandas, where that is installed
     gc.freeze()
     with Supervisor(GRACE_SECONDS) as supervisor:
+        supervisor.start("keeper", lambda: Keeper(store, board).run())
         for lane in LANES:
-            supervisor.start(lane, partial(_run_lane, store, board, lane))
+            supervisor.start(lane, partial(_run_lane, store, board, lane, name))
         supervisor.start("sweeper", partial(_run_sweeper, store, board, name))
-        if supervisor.wait_until(lambda: board.ready):
-            log.info("Worker ready: %d cores, concurrency %d.", cores, board.concurrency)
-            supervisor.keep_running()
-        board.stop()
-        supervisor.stop("sweeper", *LANES)
+        try:
+            if supervisor.wait_until(lambda: board.ready):
+                log.info("Worker ready: %d cores, concurrency %d.", cores, board.concurrency)
+                supervisor.keep_running()
+        finally:
+            board.stop()
+            supervisor.stop("sweeper", *LANES)
+            board.close()  # the keeper goes last, as it hands back the jobs whose processes were killed
     with suppress(redis.RedisError):
         store.redis.zrem(store.key("workers"), name)
 
@@ -97,15 +104,16 @@ class EagerConsumer(Consumer):
         return conn.ensure_connection(interval_start=1, interval_step=0, callback=maybe_shutdown)
 
 
-def _run_lane(store: Store, board: Board, lane: Lane) -> None:
+def _run_lane(store: Store, board: Board, lane: Lane, worker: str) -> None:
     warnings.simplefilter("ignore", SecurityWarning)  # it advises a --uid flag that this command lacks
     warnings.simplefilter("ignore", CPendingDeprecationWarning)  # on late acks, at each reconnection
     if lane == "long":
         os.nice(LONG_LANE_NICENESS)  # the API, Redis and short jobs go first when cores are scarce
 
-    @store.celery.task(name=broker.TASK)
-    def fit(job_id: str) -> None:
-        _run_job(store, board, lane, job_id)
+    @store.celery.task(name=broker.TASK, bind=True)
+    def fit(task: Any, _job_id: str) -> None:
+        if lease := _claim(store, board, lane, worker, broker.sent_at(task.request.id)):
+            _run_job(lease, board)
 
     @signals.setup_logging.connect(weak=False)
     def keep_our_logging(**_: Any) -> None:
@@ -113,11 +121,12 @@ def _run_lane(store: Store, board: Board, lane: Lane) -> None:
 
     @signals.worker_process_init.connect(weak=False)
     def prepare_process(**_: Any) -> None:
-        board.set_busy(lane, current_process().index, False)  # the process before may have died busy
+        board.seat(lane, current_process().index).vacate()  # the process before may have died busy
+        memory.volunteer_for_oom_killer()
         # Spare the first job what a new process does once: copying the pages it writes, and connecting.
         emcore.fit(np.random.default_rng(0).normal(size=(100, 2)), model=WARM_UP_MODEL, threads=1).to_dict()
         with suppress(redis.RedisError):
-            Lease.claim(store, "")
+            store.census()
 
     @signals.worker_ready.connect(weak=False)
     def announce(sender: Any, **_: Any) -> None:
@@ -139,20 +148,26 @@ def _run_lane(store: Store, board: Board, lane: Lane) -> None:
     ).start()
 
 
-def _run_job(store: Store, board: Board, lane: Lane, job_id: str) -> None:
-    """Run the job if it is still queued. If it is left queued, the sweeper sends its message again."""
-    try:
-        lease = None if board.stopping else Lease.claim(store, job_id)
-    except redis.RedisError as error:
-        log.warning("not claimed: %s", error, extra={"job": job_id})
-        return
-    if lease is None:
-        return
-    board.set_busy(lane, current_process().index, True)
+def _claim(store: Store, board: Board, lane: Lane, worker: str, sent_at: int) -> Lease | None:
+    """The job whose turn it is, once it fits in memory. If it is left queued, the sweeper sends a message."""
+    while not board.stopping:
+        try:
+            return Lease.claim(store, lane, worker, sent_at)
+        except NoRoom:
+            time.sleep(ROOM_SECONDS)
+        except redis.RedisError as error:
+            log.warning("No job was claimed: %s", error)
+            break
+    return None
+
+
+def _run_job(lease: Lease, board: Board) -> None:
+    seat, before = board.seat(lease.claimed.lane, current_process().index), memory.held_by()
     # A service manager may send SIGTERM to every process: the job then ends when the parent says so.
     handler = signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
-        Attempt(lease, store.settings, board).run()
+        Attempt(lease, board, seat, seat.take(lease.claimed, before)).run()
     finally:
+        seat.vacate()
         signal.signal(signal.SIGTERM, handler)
-        board.set_busy(lane, current_process().index, False)
+    memory.give_back(before)

@@ -37,7 +37,7 @@ def test_running_jobs_share_the_cores():
     board = Board(concurrency=8, cores=8)
     shares = []
     for lane, index in [("long", 0), ("short", 0), ("long", 5), *[("short", n) for n in range(1, 8)]]:
-        board.set_busy(lane, index, True)
+        board.seat(lane, index).take(None, 0)
         shares.append(board.threads())
     assert shares == [8, 4, 2, 2, 1, 1, 1, 1, 1, 1]
 

@@ -7,13 +7,15 @@ import pytest
 
 from emcore.errors import InputError
 from tests.support.processes import wait_for
+from tests.support.store import claim
+from worker.jobs.connection import encoded
 from worker.jobs.errors import Conflict, LimitError, NotFound
-from worker.jobs.lease import Lease
-from worker.jobs.records import Failure, Job, JobWithResult
+from worker.jobs.records import Failure, Job, JobWithResult, Summary
 from worker.jobs.store import Retry, Submission
 from worker.jobs.sweeper import sweep
 
 RESULT = {"converged": True, "log_likelihood": -1.5, "model": {"components": 2}, "warnings": []}
+SUCCESS = encoded(RESULT), Summary.of(RESULT)
 REPORT = {"spent_seconds": 0.1}
 
 
@@ -37,16 +39,21 @@ def messages(store):
 def record_keys(store):
     """The keys that remain, other than counters and the broker's."""
     names = {key.decode().removeprefix(store.prefix) for key in store.redis.keys(store.key("*"))}
-    return {name for name in names if not name.startswith("celery:")} - {"metrics", "stored", "sweeps"}
+    return {name for name in names if not name.startswith("celery:")} - {
+        "metrics",
+        "served",
+        "stored",
+        "sweeps",
+    }
 
 
 def test_a_job_is_claimed_once_and_finished_once(open_store):
     store = open_store()
     job_id = submit(store)
-    lease = Lease.claim(store, job_id)
-    assert (lease.options, lease.data()) == ({"seed": 1}, {"y": [1, None]})
-    assert Lease.claim(store, job_id) is None
-    assert lease.succeed(RESULT, REPORT)
+    lease = claim(store, job_id)
+    assert lease.inputs()[:2] == ({"y": [1, None]}, {"seed": 1})
+    assert claim(store, job_id) is None
+    assert lease.succeed(*SUCCESS, REPORT)
     assert not lease.fail(Failure(code="internal", message="late"), REPORT)
     store.cancel("ann", job_id)
     job = store.get("ann", job_id, JobWithResult)
@@ -56,31 +63,31 @@ def test_a_job_is_claimed_once_and_finished_once(open_store):
 def test_a_worker_that_lost_its_lease_changes_nothing(open_store):
     store = open_store(lease_seconds=0.5)
     job_id = submit(store)
-    stale = Lease.claim(store, job_id)
-    stale.renew(REPORT | {"checkpoint": b"\x00\xff", "checkpoint_at": 7})
+    stale = claim(store, job_id)
+    stale.report(REPORT | {"checkpoint": b"\x00\xff", "checkpoint_at": 7})
     sweep_until(store, lambda: status(store, job_id) == "queued")
-    fresh = Lease.claim(store, job_id)
-    assert (fresh.checkpoint, fresh.checkpoint_at, fresh.attempt) == (b"\x00\xff", 7, 2)
-    assert stale.renew(REPORT) is None
-    assert not stale.succeed(RESULT, REPORT) and not stale.release("short", REPORT)
+    fresh = claim(store, job_id)
+    assert (*fresh.inputs()[2:4], fresh.claimed.attempt) == (b"\x00\xff", 7, 2)
+    assert stale.renew(1) is None and not stale.report(REPORT)
+    assert not stale.succeed(*SUCCESS, REPORT) and not stale.release("short", REPORT)
     assert status(store, job_id) == "running"
 
 
 def test_a_checkpoint_of_another_release_is_not_used(open_store):
     store = open_store()
     job_id = submit(store)
-    Lease.claim(store, job_id).release("short", REPORT | {"checkpoint": b"old", "checkpoint_at": 7})
+    claim(store, job_id).release("short", REPORT | {"checkpoint": b"old", "checkpoint_at": 7})
     store.redis.hset(store.key("job", job_id), "engine", "0.0.1")
-    lease = Lease.claim(store, job_id)
-    assert (lease.checkpoint, lease.checkpoint_at, lease.attempt) == (None, 0, 1)
+    lease = claim(store, job_id)
+    assert (*lease.inputs()[2:4], lease.claimed.attempt) == (None, 0, 1)
 
 
 def test_leases_are_spared_just_after_an_outage(open_store):
     store = open_store(lease_seconds=0.5)
-    lease = Lease.claim(store, submit(store))
+    lease = claim(store, submit(store))
     time.sleep(0.6)
     sweep(store)
-    assert lease.renew(REPORT) is not None
+    assert lease.renew(1) is not None
 
 
 def test_a_lost_message_is_sent_again_but_a_waiting_one_is_not(open_store):
@@ -98,13 +105,13 @@ def test_deleting_leaves_no_key_and_no_charge(open_store):
     store = open_store()
     dataset = store.datasets.add("ann", "d", pa.table({"y": [1.0]}), [])
     done = submit(store, name="a:b *", retry=Retry("key", "print"), dataset=dataset.id)
-    Lease.claim(store, done).succeed(RESULT, REPORT | {"batch": b"[]", "recorded": 3})
+    claim(store, done).succeed(*SUCCESS, REPORT | {"batch": b"[]", "recorded": 3})
     running, queued = submit(store), submit(store)
-    lease = Lease.claim(store, running)
+    lease = claim(store, running)
     store.datasets.delete("ann", dataset.id)
     for job_id in (done, running, queued, done):
         store.delete("ann", job_id)
-    assert lease.renew(REPORT) is None
+    assert lease.renew(1) is None
     assert record_keys(store) == set()
     census = store.census()
     assert census.stored_bytes == 0
@@ -121,7 +128,7 @@ def test_a_deleted_dataset_stays_for_its_jobs(open_store):
         store.datasets.get("ann", dataset.id)
     with pytest.raises(InputError, match="deleted"):
         submit(store, dataset=dataset.id)
-    assert Lease.claim(open_store(), job_id).data().equals(table)
+    assert claim(open_store(), job_id).inputs().data.equals(table)
 
 
 def test_nothing_expires_without_a_retention(open_store):
@@ -151,6 +158,6 @@ def test_a_record_from_a_newer_version_is_left_alone(open_store):
     store = open_store()
     job_id = submit(store)
     store.redis.hset(store.key("job", job_id), "version", 2)
-    assert Lease.claim(store, job_id) is None
+    assert claim(store, job_id) is None
     with pytest.raises(Conflict, match="newer version"):
         status(store, job_id)

@@ -1,4 +1,4 @@
-"""Celery as the messenger. A message carries a job's id and nothing else: the record decides."""
+"""Celery as the messenger. A message says only that a job waits in a lane: Redis decides which one runs."""
 
 import logging
 import os
@@ -71,6 +71,11 @@ def send(app: Celery, ticket: Ticket) -> None:
         app.send_task(TASK, (ticket.id,), queue=ticket.lane, task_id=f"{ticket.id}.{ticket.time}")
     except (OperationalError, redis.RedisError) as error:
         log.warning("message not sent: %s", error, extra={"job": ticket.id})
+
+
+def sent_at(task_id: str) -> int:
+    """The `time` of the ticket that a message was sent for."""
+    return int(task_id.rpartition(".")[2])
 
 
 def ticket_from(reply: list[Any]) -> Ticket:

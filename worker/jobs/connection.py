@@ -40,7 +40,7 @@ class Connection:
         # Typed loosely because redis-py's annotations cover its asynchronous client too.
         self.redis: Any = redis.Redis.from_url(redis_url(settings), socket_connect_timeout=2)
         sources = {path.name: path.read_text() for path in files("worker.jobs").joinpath("steps").iterdir()}
-        common = sources.pop("common.lua")
+        common = sources.pop("rights.lua") + sources.pop("common.lua")
         self._steps = {
             name.removesuffix(".lua"): self.redis.register_script(common + source)
             for name, source in sources.items()
@@ -67,7 +67,7 @@ class Connection:
         return found, int(entries[limit - 1][1]) if len(entries) > limit else None
 
     def check(self) -> None:
-        """Wait for Redis to answer, and refuse one that could lose jobs without a crash."""
+        """Wait for Redis to answer, and refuse one that denies us a right, or could lose jobs."""
         info = self._wait_for_info()
         policy = info.get("maxmemory_policy", "")
         if policy.startswith("allkeys"):
@@ -76,8 +76,19 @@ class Connection:
             )
         if not info.get("aof_enabled"):
             log.warning("Redis does not persist every write, so its crash can lose jobs. Set appendonly yes.")
-        for script in self._steps.values():
-            self.redis.script_load(script.script)
+        try:
+            for script in self._steps.values():
+                self.redis.script_load(script.script)
+            self.step("census")  # like every step, it first checks all our rights
+        except redis.ResponseError as error:
+            raise _refusal(error) from None
+
+    def answers(self) -> bool:
+        """Whether Redis is up, and able to write to its disk."""
+        try:
+            return self.redis.ping()
+        except redis.RedisError:
+            return False
 
     def _wait_for_info(self) -> dict[str, Any]:
         deadline = time.monotonic() + CONNECT_SECONDS
@@ -88,11 +99,15 @@ class Connection:
             except redis.BusyLoadingError:
                 pass  # a large store may take minutes to load
             except (redis.AuthenticationError, redis.ResponseError) as error:
-                raise StartupError(f"The Redis at EMSERVICE_REDIS_URL refused us: {error}") from None
+                raise _refusal(error) from None
             except OUTAGE as error:
                 if time.monotonic() > deadline:
                     raise StartupError(f"Cannot reach the Redis at EMSERVICE_REDIS_URL: {error}") from None
             time.sleep(0.05)
+
+
+def _refusal(error: redis.RedisError) -> StartupError:
+    return StartupError(f"The Redis at EMSERVICE_REDIS_URL refused us: {error}")
 
 
 def encoded(value: Any) -> bytes:

@@ -11,6 +11,24 @@ OUTAGE = (
 )
 
 
+def is_full(error: redis.RedisError) -> bool:
+    return isinstance(error, redis.OutOfMemoryError) or "OOM " in str(
+        error
+    )  # Redis 6 wraps a script's errors
+
+
+def cannot_save(error: redis.RedisError) -> bool:
+    """Whether Redis has stopped taking writes because its disk does not."""
+    return "MISCONF" in str(error)
+
+
+def may_heal(error: redis.RedisError) -> bool:
+    """Whether the error comes from the state of Redis, which can change, and not from the command."""
+    if isinstance(error, (*OUTAGE, redis.exceptions.NoPermissionError)):
+        return True
+    return is_full(error) or cannot_save(error) or str(error).startswith(("BUSY ", "NOREPLICAS "))
+
+
 class StartupError(Exception):
     """A process cannot start as it is configured. The message says what to change."""
 

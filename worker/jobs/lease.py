@@ -2,72 +2,107 @@
 
 import secrets
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic_core import from_json
 
 import emcore
 from worker.jobs import broker
 from worker.jobs.connection import encoded
+from worker.jobs.errors import NotFound
 from worker.jobs.records import FORMAT_VERSION, Failure, Lane, Summary
+from worker.jobs.settings import LONG_JOBS_SHARE
 from worker.jobs.store import Store, digest
 
 #: A checkpoint continues to the same result only under the very code that wrote it.
 ENGINE = digest(b"".join(path.read_bytes() for path in sorted(Path(emcore.__file__).parent.rglob("*.py"))))
 
 
-class Lease:
-    def __init__(self, store: Store, job_id: str, token: str, fields: dict[bytes, bytes]) -> None:
-        def value(name: bytes, default: Any = None) -> Any:
-            return from_json(fields[name]) if name in fields else default
+class NoRoom(Exception):
+    """The job whose turn it is does not fit in memory beside those that this worker is running."""
 
-        self._store = store
-        self._token = token
-        self._inline_data = fields.get(b"data", b"")
-        self._dataset: str | None = value(b"dataset")
-        self.job_id = job_id
-        self.lane: Lane = value(b"lane")
-        self.attempt: int = value(b"attempts")
-        self.options: dict[str, Any] = value(b"options")
-        self.timeout_seconds: float | None = value(b"timeout_seconds")
-        self.spent_seconds: float = value(b"spent_seconds", 0.0)
-        self.checkpoint = fields.get(b"checkpoint")
-        self.checkpoint_at: int = value(b"checkpoint_at", 0)
-        self.recorded: int = value(b"recorded", 0)
+
+class Claim(NamedTuple):
+    """What it takes to keep a lease, and to tell when the attempt must end. It is small whatever the job."""
+
+    token: str
+    lane: Lane
+    job_id: str
+    attempt: int
+    timeout_seconds: float  # 0 for none
+    spent_seconds: float  # in earlier attempts
+    memory_bytes: int  # the estimate; 0 for a job that an earlier release accepted
+
+
+class Inputs(NamedTuple):
+    """What a fit starts from. `checkpoint_at` and `recorded` count iterations."""
+
+    data: Any
+    options: dict[str, Any]
+    checkpoint: bytes | None
+    checkpoint_at: int
+    recorded: int
+
+
+class Lease:
+    def __init__(self, store: Store, claimed: Claim) -> None:
+        self.store = store
+        self.claimed = claimed
 
     @classmethod
-    def claim(cls, store: Store, job_id: str) -> Self | None:
-        """The lease of a queued job, or None if the job is running, finished or gone."""
-        token = secrets.token_hex(12)
-        lease_ms = round(store.settings.lease_seconds * 1000)
-        flat = store.step(
-            "claim", id=job_id, token=token, lease_ms=lease_ms, version=FORMAT_VERSION, engine=ENGINE
+    def claim(cls, store: Store, lane: Lane, worker: str, sent_at: int) -> Self | None:
+        """Answer the message of time `sent_at`: lease the job whose turn it is, if any is queued."""
+        token, settings = secrets.token_hex(12), store.settings
+        reply = store.step(
+            "claim",
+            lane=lane,
+            worker=worker,
+            sent_at=sent_at,
+            token=token,
+            lease_ms=round(settings.lease_seconds * 1000),
+            version=FORMAT_VERSION,
+            engine=ENGINE,
+            job_bytes=int(settings.job_memory_bytes),
+            long_bytes=round(LONG_JOBS_SHARE * settings.worker_memory_bytes),
+            worker_bytes=settings.worker_memory_bytes,
         )
-        return cls(store, job_id, token, dict(zip(flat[::2], flat[1::2], strict=True))) if flat else None
+        if reply == b"no_room":
+            raise NoRoom
+        return (
+            cls(store, Claim(token, lane, *(from_json(value or "0") for value in reply))) if reply else None
+        )
 
-    def data(self) -> Any:
-        return self._store.datasets.table(self._dataset) if self._dataset else from_json(self._inline_data)
+    def inputs(self) -> Inputs:
+        names = ("dataset", "data", "options", "checkpoint", "checkpoint_at", "recorded")
+        job = self.store.key("job", self.claimed.job_id)
+        dataset, inline, options, checkpoint, checkpoint_at, recorded = self.store.redis.hmget(job, names)
+        if options is None:
+            raise NotFound("The job has been deleted.")
+        data = self.store.datasets.table(from_json(dataset)) if dataset else from_json(inline)
+        return Inputs(data, from_json(options), checkpoint, int(checkpoint_at or 0), int(recorded or 0))
 
     def _write(self, step: str, **arguments: Any) -> Any:
-        return self._store.step(step, id=self.job_id, token=self._token, engine=ENGINE, **arguments)
+        return self.store.step(
+            step, id=self.claimed.job_id, token=self.claimed.token, engine=ENGINE, **arguments
+        )
 
-    def renew(self, report: dict[str, Any]) -> int | None:
-        """How many short jobs are waiting, or None if the job is no longer ours."""
-        return self._write("renew", lease_ms=round(self._store.settings.lease_seconds * 1000), **report)
+    def renew(self, seconds: float | None) -> int | None:
+        """Let the lease end in `seconds`, or for None just look at it.
+
+        Returns how many short jobs are waiting, or None if the job is no longer ours.
+        """
+        return self._write("renew", lease_ms=None if seconds is None else round(seconds * 1000))
+
+    def report(self, report: dict[str, Any]) -> bool:
+        return bool(self._write("report", **report))
 
     def release(self, lane: Lane, report: dict[str, Any]) -> bool:
         if reply := self._write("release", lane=lane, **report):
-            broker.send(self._store.celery, broker.ticket_from(reply))
+            broker.send(self.store.celery, broker.ticket_from(reply))
         return bool(reply)
 
-    def succeed(self, result: dict[str, Any], report: dict[str, Any]) -> bool:
-        summary = Summary(
-            converged=result["converged"],
-            log_likelihood=result["log_likelihood"],
-            components=result["model"]["components"],
-            warnings=[warning["code"] for warning in result["warnings"]],
-        )
-        return bool(self._write("finish", result=encoded(result), summary=encoded(summary), **report))
+    def succeed(self, result: bytes, summary: Summary, report: dict[str, Any]) -> bool:
+        return bool(self._write("finish", result=result, summary=encoded(summary), **report))
 
     def fail(self, failure: Failure, report: dict[str, Any]) -> bool:
         return bool(self._write("finish", error=encoded(failure), **report))

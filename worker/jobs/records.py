@@ -66,6 +66,15 @@ class Summary(BaseModel):
     components: int
     warnings: list[str]
 
+    @classmethod
+    def of(cls, result: dict[str, Any]) -> Self:
+        return cls(
+            converged=result["converged"],
+            log_likelihood=result["log_likelihood"],
+            components=result["model"]["components"],
+            warnings=[warning["code"] for warning in result["warnings"]],
+        )
+
 
 class Job(Record):
     """A job without its result."""

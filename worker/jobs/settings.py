@@ -1,6 +1,7 @@
 """Every setting, read from `EMSERVICE_*` environment variables."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -15,10 +16,15 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from emcore.machine import memory_limit
 from worker.jobs.errors import LimitError, StartupError
 
 DEFAULT_OWNER = "default"
 KIB, MIB, GIB = 2**10, 2**20, 2**30
+#: What the service's idle processes take together, with their libraries and kernels.
+IDLE_BYTES = 512 * MIB
+#: The part of a worker's memory that long jobs may take. The rest keeps the short lane moving.
+LONG_JOBS_SHARE = 0.9
 
 _KEY = re.compile(r"(?:(?P<owner>[\w.@-]{1,64}):)??(?P<secret>[!-9;-~]+)(?P<read>:read)?", re.ASCII)
 
@@ -33,6 +39,19 @@ def _items(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
+def _spare(memory_bytes: int) -> int:
+    return max(memory_bytes - IDLE_BYTES, memory_bytes // 4)
+
+
+def _share(fraction: float, at_most: float) -> Callable[[dict[str, Any]], ByteSize]:
+    """A default that is this fraction of the memory left for work."""
+    return lambda given: ByteSize(min(fraction * _spare(given["memory_bytes"]), at_most))
+
+
+def _request_memory(given: dict[str, Any]) -> ByteSize:
+    return _share(1 / 3, at_most=given["max_job_memory_bytes"])(given)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="EMSERVICE_", env_ignore_empty=True, frozen=True)
 
@@ -41,14 +60,17 @@ class Settings(BaseSettings):
     data_dir: Path = Path("~/.local/share/emservice")
     api_keys: Annotated[list[ApiKey], NoDecode] = []
     cors_origins: Annotated[list[str], NoDecode] = []
+    root_path: Annotated[str, Field(pattern=r"^(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)*$")] = ""
     log_level: Annotated[str, Field(pattern=r"(?i)^(debug|info|warning|error)$")] = "info"
 
     threads: PositiveInt | None = None
+    memory_bytes: ByteSize = Field(default_factory=lambda: ByteSize(memory_limit()))
     lease_seconds: Annotated[float, Field(ge=0.5)] = 10
     checkpoint_seconds: PositiveFloat = 1
     max_attempts: PositiveInt = 3
     retention_seconds: PositiveFloat | None = None
-    cache_bytes: ByteSize = ByteSize(256 * MIB)
+    cache_bytes: ByteSize = Field(default_factory=_share(1 / 64, at_most=256 * MIB))
+    disk_cache_bytes: ByteSize = ByteSize(8 * GIB)
 
     max_body_bytes: ByteSize = ByteSize(16 * MIB)
     max_spec_bytes: ByteSize = ByteSize(256 * KIB)
@@ -61,7 +83,11 @@ class Settings(BaseSettings):
     max_forecast_steps: PositiveInt = 10_000
     max_queued_jobs: PositiveInt = 10_000
     max_stored_bytes: ByteSize = ByteSize(8 * GIB)
-    max_job_memory_bytes: ByteSize = ByteSize(8 * GIB)
+    max_job_memory_bytes: ByteSize = Field(default_factory=_share(1 / 2, at_most=8 * GIB))
+    max_result_bytes: ByteSize = ByteSize(256 * MIB)
+    max_request_memory_bytes: ByteSize = Field(default_factory=_request_memory)
+    max_request_seconds: PositiveFloat = 300
+    max_slow_requests: PositiveInt = 32
     max_progress_items: Annotated[int, Field(ge=100)] = 20_000
     max_wait_seconds: PositiveFloat = 300
 
@@ -89,9 +115,26 @@ class Settings(BaseSettings):
     def _parse_origins(cls, given: Any) -> Any:
         return [origin.rstrip("/") for origin in _items(given)] if isinstance(given, str) else given
 
+    @field_validator("root_path", mode="before")
+    @classmethod
+    def _parse_root_path(cls, given: str) -> str:
+        return f"/{given.strip('/')}".rstrip("/")
+
+    @property
+    def worker_memory_bytes(self) -> int:
+        """What the running jobs of one worker may take together: about half, unless one job may take more."""
+        spare = _spare(self.memory_bytes)
+        return round(min(max(spare / 2, self.max_job_memory_bytes) / LONG_JOBS_SHARE, spare))
+
+    @property
+    def job_memory_bytes(self) -> int:
+        """What one job may take here, which is less than the limit on a machine too small for that."""
+        return min(self.max_job_memory_bytes, round(LONG_JOBS_SHARE * self.worker_memory_bytes))
+
     def limit_error(self, setting: str, what: str, *, status: int = 422, pointer: str = "") -> LimitError:
         """The refusal of `what`, naming the limit and the variable that sets it."""
-        message = f"{what}: the limit is {int(getattr(self, setting)):,} (EMSERVICE_{setting.upper()})."
+        limit = f"{getattr(self, setting):,}".removesuffix(".0")
+        message = f"{what}: the limit is {limit} (EMSERVICE_{setting.upper()})."
         return LimitError(message, status, pointer)
 
     def enforce(self, setting: str, amount: float, unit: str, pointer: str = "") -> None:

@@ -22,9 +22,9 @@ AnyJob = TypeVar("AnyJob", bound=Job)
 
 
 class Retry(NamedTuple):
-    """An Idempotency-Key, and a hash of the request that came with it."""
+    """Hashes of an Idempotency-Key, and of the request that came with it."""
 
-    key: str
+    key_hash: str
     fingerprint: str
 
 
@@ -41,6 +41,24 @@ class Submission:
     name: str | None = None
     timeout_seconds: float | None = None
     retry: Retry | None = None
+    memory_bytes: int = 0
+
+    def packed(self) -> dict[str, Any]:
+        """The arguments of `steps/submit.lua`. Encoding them takes a while if the data is large."""
+        return {
+            "owner": self.owner,
+            "name": encoded(self.name),
+            "name_hash": None if self.name is None else digest(self.name),
+            "spec": encoded(self.spec),
+            "options": encoded(self.options),
+            "data": None if self.columns is None else encoded(self.columns),
+            "dataset": self.dataset,
+            "lane": self.lane,
+            "timeout_seconds": self.timeout_seconds,
+            "memory_bytes": self.memory_bytes,
+            "idempotency_key": self.retry and self.retry.key_hash,
+            "fingerprint": self.retry and self.retry.fingerprint,
+        }
 
 
 class Census(NamedTuple):
@@ -63,41 +81,35 @@ class Store(Connection):
 
     def submit(self, new: Submission) -> str:
         """Queue a job and return its id. A retry returns the id of the first."""
-        job_id = secrets.token_hex(12)
+        return self.submit_packed(new.packed())
+
+    def submit_packed(self, new: dict[str, Any]) -> str:
+        job_id, owner, lane = secrets.token_hex(12), new["owner"], new["lane"]
         outcome, *rest = self.step(
             "submit",
             version=FORMAT_VERSION,
             id=job_id,
-            owner=new.owner,
-            name=encoded(new.name),
-            name_hash=None if new.name is None else digest(new.name),
-            spec=encoded(new.spec),
-            options=encoded(new.options),
-            data=None if new.columns is None else encoded(new.columns),
-            dataset=new.dataset,
-            lane=new.lane,
-            timeout_seconds=new.timeout_seconds,
-            idempotency_key=new.retry and digest(new.retry.key),
-            fingerprint=new.retry and new.retry.fingerprint,
             max_queued_jobs=self.settings.max_queued_jobs,
             max_stored_bytes=int(self.settings.max_stored_bytes),
+            **new,
         )
         match outcome:
-            case b"retry" if new.retry:
-                return self.first_try(new.owner, new.retry) or self.submit(new)
+            case b"retry":
+                retry = Retry(new["idempotency_key"], new["fingerprint"])
+                return self.first_try(owner, retry) or self.submit_packed(new)
             case b"no_dataset":
                 raise InputError("The dataset has been deleted.", "data", "dataset")
             case b"queue_full":
                 raise self.settings.limit_error("max_queued_jobs", "Too many queued jobs", status=429)
             case b"over_quota":
                 raise self.datasets.quota_error()
-        broker.send(self.celery, Ticket(job_id, new.lane, rest[0]))
-        log.debug("queued", extra={"job": job_id, "owner": new.owner, "lane": new.lane})
+        broker.send(self.celery, Ticket(job_id, lane, rest[0]))
+        log.debug("queued", extra={"job": job_id, "owner": owner, "lane": lane})
         return job_id
 
     def first_try(self, owner: str, retry: Retry) -> str | None:
         """The job that this Idempotency-Key made, if it still exists."""
-        job_id = self.redis.hget(self.key("idempotency", owner), digest(retry.key))
+        job_id = self.redis.hget(self.key("idempotency", owner), retry.key_hash)
         fingerprint = job_id and self.redis.hget(self.key("job", job_id.decode()), "fingerprint")
         if not fingerprint:
             return None
@@ -129,6 +141,9 @@ class Store(Connection):
     def result(self, job: Job) -> bytes:
         """The JSON result of a job that succeeded."""
         return self._field(job, "result")
+
+    def result_bytes(self, job: Job) -> int:
+        return self.redis.hstrlen(self.key("job", job.id), "result")
 
     def data(self, job: Job) -> Any:
         """The job's own data: an Arrow table or a mapping of columns."""

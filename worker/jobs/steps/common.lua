@@ -4,7 +4,11 @@
 --   progress:ID          stream  batches of iterations, each under the number of its last
 --   jobs:OWNER           zset    ids by order of submission; also jobs:OWNER:STATUS and jobs:OWNER:name:HASH
 --   idempotency:OWNER    hash    hash of an Idempotency-Key -> id
---   queued:LANE          zset    ids by the time of their latest message
+--   queued:LANE          zset    ids, each with the time of one message that is on its way to a worker
+--   line:LANE:OWNER      zset    the same ids, of one owner, by order of submission
+--   turns:LANE           zset    the owners that have a line, by when they were last served
+--   served               hash    LANE:OWNER -> when that was, as a sequence number
+--   running:WORKER       set     the ids that a worker has claimed, and has set memory aside for
 --   leases               zset    running ids by the end of their lease
 --   finished             zset    ids by the time they ended
 --   dataset:ID           hash    the record, and how many jobs use it
@@ -46,15 +50,33 @@ end
 -- Tell the API processes of a change, as `ID`, or of a job's last one, as `ID end`.
 local function announce(id, last) redis.call('PUBLISH', key('changes'), last and id .. ' end' or id) end
 
+local function join_line(id, lane)
+  local job = key('job', id)
+  local owner = field(job, 'owner')
+  redis.call('ZADD', key('line', lane, owner), field(job, 'sequence'), id)
+  redis.call('ZADD', key('turns', lane), 'NX', redis.call('HGET', key('served'), lane .. ':' .. owner) or 0, owner)
+end
+
+local function leave_line(id, lane, owner)
+  redis.call('ZREM', key('line', lane, owner), id)
+  if redis.call('EXISTS', key('line', lane, owner)) == 0 then redis.call('ZREM', key('turns', lane), owner) end
+end
+
 -- Take a job out of everything that lists it under its present status.
 local function leave_status(id)
   local job = key('job', id)
   local status = field(job, 'status')
   if not status then return end
-  redis.call('ZREM', key('jobs', field(job, 'owner'), status), id)
-  redis.call('ZREM', key('queued', field(job, 'lane')), id)
-  redis.call('ZREM', key('leases'), id)
-  redis.call('HDEL', job, 'token')
+  local owner, lane, worker = field(job, 'owner'), field(job, 'lane'), field(job, 'worker')
+  redis.call('ZREM', key('jobs', owner, status), id)
+  if status == 'queued' then
+    redis.call('ZREM', key('queued', lane), id)
+    leave_line(id, lane, owner)
+  elseif status == 'running' then
+    redis.call('ZREM', key('leases'), id)
+    if worker then redis.call('SREM', key('running', worker), id) end
+    redis.call('HDEL', job, 'token', 'worker')
+  end
   count('jobs:' .. status, -1)
 end
 
@@ -72,6 +94,7 @@ local function enqueue(id, lane)
   set_status(id, 'queued')
   redis.call('HSET', key('job', id), 'lane', cjson.encode(lane))
   redis.call('ZADD', key('queued', lane), now, id)
+  join_line(id, lane)
   return {id, lane, now}
 end
 

@@ -19,7 +19,7 @@ redis.call('HSET', job, 'version', given.version, 'sequence', sequence, 'created
 for _, name in ipairs({'id', 'owner', 'dataset', 'name_hash', 'idempotency_key', 'fingerprint'}) do
   if given[name] then redis.call('HSET', job, name, cjson.encode(given[name])) end
 end
-for _, name in ipairs({'name', 'spec', 'options', 'data', 'timeout_seconds'}) do
+for _, name in ipairs({'name', 'spec', 'options', 'data', 'timeout_seconds', 'memory_bytes'}) do
   if given[name] then redis.call('HSET', job, name, given[name]) end
 end
 charge(job, size)

@@ -27,7 +27,7 @@ if now - field(sweeps, 'resumed') > GRACE_MS then
   end
 end
 
--- Messages are taken in order. A job queued well before the oldest message that still waits has lost its own.
+-- Messages are taken in order, so one sent well before the oldest that still waits has been lost.
 for _, lane in ipairs({'short', 'long'}) do
   local message = redis.call('LINDEX', key('celery', lane), -1)
   local oldest = message and tonumber(string.match(cjson.decode(message).headers.id, '%d+$')) or now
