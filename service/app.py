@@ -8,17 +8,21 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
+import pyarrow as pa
 import uvicorn
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.cors import CORSMiddleware
 
 import emcore
-from service import auth, dashboard, errors, openapi
+from service import auth, dashboard, disk, errors, openapi, submission
 from service.changes import Changes
-from service.routes import datasets, health, jobs, progress, results
+from service.dependencies import check_disk
+from service.page_files import PageFiles
+from service.pool.scheduler import Pool
+from service.proxy import UnderRootPath
+from service.routes import datasets, docs, health, jobs, progress, results
 from worker.jobs import broker
-from worker.jobs.cache import Cache
 from worker.jobs.records import Ticket
 from worker.jobs.settings import Settings
 from worker.jobs.store import Store
@@ -30,12 +34,13 @@ DESCRIPTION = """Fits mixtures, hidden Markov models and switching regressions b
 Submit a job, follow its log-likelihood, then read its parameters and predictions."""
 
 
-def create_app(store: Store) -> FastAPI:
+def create_app(store: Store, pool: Pool) -> FastAPI:
     app = FastAPI(
         title="emservice",
         version=version("emservice"),
         description=DESCRIPTION,
         lifespan=_lifespan,
+        docs_url=None,
         redoc_url=None,
         responses=openapi.PROBLEMS,
         generate_unique_id_function=lambda route: route.name,
@@ -43,10 +48,15 @@ def create_app(store: Store) -> FastAPI:
     settings = store.settings
     app.state.store = store
     app.state.changes = Changes(store)
-    app.state.fits = Cache(settings.cache_bytes)
-    for resource in (jobs, results, progress, datasets, health, dashboard):
+    app.state.pool = pool
+    app.state.page_files = PageFiles(settings.disk_cache_bytes)
+    app.state.private_folder = disk.private_folder(settings)
+    for resource in (jobs, results, progress):
         app.include_router(resource.router)
-    errors.install(app)
+    app.include_router(datasets.router, dependencies=[Depends(_room_for_uploads)])
+    for resource in (health, docs, dashboard):
+        app.include_router(resource.router)
+    errors.install(app, settings)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -57,17 +67,29 @@ def create_app(store: Store) -> FastAPI:
         )
     if not settings.api_keys:
         app.add_middleware(auth.LocalOnly, origins=settings.cors_origins)
+    if settings.root_path:
+        app.add_middleware(UnderRootPath, root_path=settings.root_path)
     openapi.complete(app)
     return app
+
+
+async def _room_for_uploads(request: Request) -> None:
+    if request.method == "POST":
+        check_disk(request)
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     # A message for no job opens the way that the first real one takes, and starts the first thread.
     await run_in_threadpool(broker.send, app.state.store.celery, Ticket("", "short", 0))
-    listener = asyncio.create_task(app.state.changes.listen())
+    await app.state.pool.warm_up(submission.rehearse)
+    tasks = [
+        asyncio.create_task(app.state.changes.listen()),
+        asyncio.create_task(app.state.pool.keep_watch()),
+    ]
     yield
-    listener.cancel()
+    for task in tasks:
+        task.cancel()
 
 
 class _Server(uvicorn.Server):
@@ -78,10 +100,11 @@ class _Server(uvicorn.Server):
 
 def run_api(settings: Settings, host: str, port: int) -> None:
     auth.check_exposure(settings, host)
-    store = Store(settings)
+    store = Store(settings.model_copy(update={"cache_bytes": 0}))  # only the pool's processes read tables
     store.check()
-    app = create_app(store)
     emcore.warm_up()
+    pa.array([0.0]).to_numpy()  # its first call imports pandas, where that is installed
+    app = create_app(store, Pool(settings))
     gc.freeze()  # a full collection of everything imported would stall a request
     config = uvicorn.Config(
         app, host, port, log_config=None, access_log=False, timeout_keep_alive=75, timeout_graceful_shutdown=5

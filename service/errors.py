@@ -1,5 +1,6 @@
 """Every error as an RFC 9457 problem document."""
 
+import errno
 import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -12,13 +13,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from emcore.errors import FitError, InputError
-from worker.jobs.errors import OUTAGE, Conflict, LimitError, NotFound
+from service import disk
+from worker.jobs.errors import OUTAGE, Conflict, LimitError, NotFound, cannot_save, is_full
+from worker.jobs.settings import Settings
 
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 MAX_LISTED = 20
 RETRY_SOON = {"Retry-After": "2"}
+RETRY_LATER = {"Retry-After": "30"}
 
 
 class Fault(BaseModel):
@@ -41,6 +45,14 @@ class InputErrors(Exception):
         self.errors = errors
 
 
+class Refusal(Exception):
+    """An error that a process of the pool has already made into its response."""
+
+    def __init__(self, response: Response) -> None:
+        super().__init__(response)
+        self.response = response
+
+
 def problem(
     status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
 ) -> Response:
@@ -53,8 +65,10 @@ def _invalid(faults: Sequence[Fault]) -> Response:
     return problem(422, f"{first.pointer}: {first.detail}" if first.pointer else first.detail, faults)
 
 
-async def _respond(request: Request, error: Exception) -> Response:
+def response_to(error: Exception, settings: Settings) -> Response:
     match error:
+        case Refusal():
+            return error.response
         case InputError():
             return _invalid([Fault(pointer=error.pointer, detail=str(error))])
         case InputErrors():
@@ -78,26 +92,44 @@ async def _respond(request: Request, error: Exception) -> Response:
         case HTTPException():
             return problem(error.status_code, error.detail, headers=error.headers)
         case ClientDisconnect():
-            return problem(400, "The connection closed before the whole body had arrived.")
+            return problem(400, "The connection closed before the request was answered.")
         case redis.RedisError():
-            return _redis_problem(error)
+            return _redis_problem(error, settings)
+        case disk.DiskFull():
+            return problem(503, str(error), headers=RETRY_LATER)
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            detail = "The disk for the API's temporary files is full. Free some space on it, or set TMPDIR."
+            return problem(503, detail, headers=RETRY_LATER)
+        case MemoryError():
+            return problem(422, "The request takes more memory than the machine has.")
     return problem(500, "The service hit a bug. Its log has the details.")
 
 
-def _redis_problem(error: redis.RedisError) -> Response:
-    if isinstance(error, redis.OutOfMemoryError) or "OOM " in str(error):  # Redis 6 wraps a script's errors
+def _redis_problem(error: redis.RedisError, settings: Settings) -> Response:
+    if is_full(error):
         detail = "Redis is full, so no new work is accepted. Delete jobs or datasets, or raise its maxmemory."
-        return problem(503, detail, headers={"Retry-After": "30"})
+        return problem(503, detail, headers=RETRY_LATER)
+    if cannot_save(error):
+        detail = f"Redis cannot write to its disk, which may be full, so no new work is accepted: {error}"
+        return problem(503, detail, headers=RETRY_LATER)
+    if isinstance(error, redis.exceptions.NoPermissionError):
+        return problem(503, f"Redis denies the service a right. {error}", headers=RETRY_LATER)
+    if full := disk.shortage(disk.private_folder(settings), redis_is_down=True):
+        return response_to(full, settings)
     if not isinstance(error, OUTAGE):
         log.error("Redis refused a command: %s", error)
-    return problem(
-        503, "Redis is unavailable. Accepted jobs are kept; try again shortly.", headers=RETRY_SOON
-    )
+    detail = "Redis is unavailable. Accepted jobs are kept; try again shortly."
+    hint = "If it stays down, see its log: it exits when its disk is full."
+    return problem(503, f"{detail} {hint}", headers=RETRY_SOON)
 
 
-def install(app: FastAPI) -> None:
+def install(app: FastAPI, settings: Settings) -> None:
+    async def respond(request: Request, error: Exception) -> Response:
+        return response_to(error, settings)
+
+    # The server logs the errors that only `Exception` catches.
     for kind in (
-        *(InputError, InputErrors, FitError, RequestValidationError, LimitError, NotFound, Conflict),
-        *(HTTPException, ClientDisconnect, redis.RedisError, Exception),
+        *(InputError, InputErrors, FitError, RequestValidationError, LimitError, NotFound, Conflict, Refusal),
+        *(HTTPException, ClientDisconnect, redis.RedisError, disk.DiskFull, Exception),
     ):
-        app.add_exception_handler(kind, _respond)
+        app.add_exception_handler(kind, respond)

@@ -53,7 +53,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
     }
     for status, description in {
         "4XX": "The request is wrong, not allowed or past a limit. `errors` names each place.",
-        "503": "Redis is down or full, or no worker is up. Try again after `Retry-After` seconds.",
+        "503": "Redis is down, it or a disk is full, or no worker is up. Try again after `Retry-After`.",
     }.items()
 }
 

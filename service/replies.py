@@ -7,6 +7,7 @@ from fastapi import Response
 from pydantic import BaseModel, Field
 
 from worker.jobs.connection import encoded
+from worker.jobs.records import Job
 
 Item = TypeVar("Item")
 
@@ -19,6 +20,11 @@ class Page(BaseModel, Generic[Item]):
 def json_reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     """Serialised once, where it is called: FastAPI would validate it again, and on the event loop."""
     return Response(encoded(content), status, headers, "application/json")
+
+
+def job_chunks(job: Job, result: bytes | None) -> list[bytes]:
+    """The JSON of a `JobWithResult`, in pieces. The stored result goes in as it is, without being parsed."""
+    return [encoded(job).removesuffix(b"}"), b',"result":', result or b"null", b"}"]
 
 
 def page_reply(items: list[Any], cursor: int | None) -> Response:

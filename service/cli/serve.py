@@ -36,7 +36,7 @@ def run_all(
         redis = None if settings.redis_url else stack.enter_context(private_redis(data_dir))
         supervisor = stack.enter_context(Supervisor(GRACE_SECONDS))
         if redis:
-            settings = settings.model_copy(update={"redis_url": SecretStr(redis.url)})
+            settings = settings.model_copy(update={"redis_url": SecretStr(redis.url), "data_dir": data_dir})
             supervisor.start("Redis", partial(_become, redis.command, settings))
             try:
                 if not supervisor.wait_until(redis.answers):
@@ -67,7 +67,8 @@ def run_all(
 
 def _become(command: list[str], settings: Settings) -> None:
     os.setsid()  # Ctrl-C then reaches the parent alone, which stops Redis last
-    os.execve(command[0], command, os.environ | {"EMSERVICE_REDIS_URL": redis_url(settings)})
+    given = {"EMSERVICE_REDIS_URL": redis_url(settings), "EMSERVICE_DATA_DIR": str(settings.data_dir)}
+    os.execve(command[0], command, os.environ | given)
 
 
 def _free_port(host: str, port: int) -> int:

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from service.auth import Reader
-from service.dependencies import store_of
+from service.dependencies import check_disk, store_of
 from service.errors import RETRY_SOON
 from worker.jobs.records import Status
 from worker.jobs.store import Census
@@ -29,7 +29,9 @@ async def alive() -> dict[str, str]:
 
 @router.get("/readyz")
 def ready(request: Request) -> dict[str, str | int]:
-    """Redis and at least one worker are up."""
+    """Redis and at least one worker are up, and Redis has room on its disk."""
+    check_disk(request)
+    store_of(request).redis.ping()  # a Redis that cannot write to its disk refuses this too
     workers = store_of(request).census().workers
     if not workers:
         raise HTTPException(503, "No worker is up. Jobs are accepted, and wait for one.", RETRY_SOON)

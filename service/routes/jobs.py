@@ -2,17 +2,19 @@
 
 import re
 import time
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from service import bodies, openapi, submission
+from service import answers, bodies, openapi, submission
 from service.auth import Reader, Writer
 from service.changes import changed
-from service.dependencies import JobId, changes_of, store_of
-from service.replies import Page, json_reply, page_reply
+from service.dependencies import JobId, changes_of, check_disk, page_files_of, pool_of, store_of
+from service.replies import Page, job_chunks, page_reply
+from worker.jobs.errors import LimitError
 from worker.jobs.records import Job, JobWithResult, Status
+from worker.jobs.store import Store
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -22,18 +24,45 @@ Prefer = Annotated[
 _WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?([0-9]+(?:\.[0-9]+)?)', re.IGNORECASE)
 
 
-async def _job_after_waiting(request: Request, owner: str, job_id: str, prefer: Prefer) -> JobWithResult:
+#: A longer result is a costly request. A shorter one is read along with its job.
+SMALL_RESULT_BYTES = 2**20
+
+
+class Seen(NamedTuple):
+    """`result` is None if there is none, or if it is large."""
+
+    job: Job
+    result: bytes | None
+
+
+def _read(store: Store, owner: str, job_id: str) -> Seen:
+    job = store.get(owner, job_id, Job)
+    small = job.status == "succeeded" and store.result_bytes(job) <= SMALL_RESULT_BYTES
+    return Seen(job, store.result(job) if small else None)
+
+
+async def _after_waiting(request: Request, owner: str, job_id: str, prefer: Prefer) -> Seen:
     store, changes = store_of(request), changes_of(request)
     wish = _WAIT.search(",".join(prefer or ()))
     deadline = time.monotonic() + (min(float(wish[1]), store.settings.max_wait_seconds) if wish else 0)
     with changes.watch(job_id, end_only=True) as event:
         while True:
-            job = await run_in_threadpool(store.get, owner, job_id, JobWithResult)
+            seen = await run_in_threadpool(_read, store, owner, job_id)
             left = deadline - time.monotonic()
-            if job.finished or left <= 0 or changes.closing:
-                return job
+            if seen.job.finished or left <= 0 or changes.closing:
+                return seen
             if not await changed(event, left) and await request.is_disconnected():
-                return job
+                return seen
+
+
+def _as_seen(seen: Seen) -> Response:
+    return Response(b"".join(job_chunks(seen.job, seen.result)), media_type="application/json")
+
+
+async def _with_result(request: Request, seen: Seen) -> Response:
+    if seen.job.status == "succeeded" and seen.result is None:
+        return await pool_of(request).run(request, seen.job.owner, answers.job_with_result, seen.job)
+    return _as_seen(seen)
 
 
 @router.post(
@@ -50,11 +79,20 @@ async def submit_job(
     idempotency_key: Annotated[str | None, Header(description="A retry returns the first job.")] = None,
 ) -> Response:
     """Queue a fit. Once this answers, the job will end in exactly one final state."""
+    check_disk(request)
     body = await bodies.read(request)
-    job_id = await run_in_threadpool(submission.submit, store_of(request), owner, body, idempotency_key)
-    job = await _job_after_waiting(request, owner, job_id, prefer)
-    status = 200 if job.finished and prefer else 202
-    return json_reply(job, status, {"Location": f"{router.prefix}/{job_id}"})
+    new = await pool_of(request).run(request, owner, submission.prepare, owner, body, idempotency_key)
+    job_id = new if isinstance(new, str) else await run_in_threadpool(store_of(request).submit_packed, new)
+    del body, new  # the wait may be long
+    seen = await _after_waiting(request, owner, job_id, prefer)
+    try:
+        reply = await _with_result(request, seen)
+        reply.status_code = 200 if seen.job.finished and prefer else 202
+    except LimitError:  # the job is accepted all the same, and its result can be fetched later
+        reply = _as_seen(seen)
+        reply.status_code = 202
+    reply.headers["Location"] = f"{router.prefix}/{job_id}"
+    return reply
 
 
 @router.get("", response_model=Page[Job])
@@ -72,18 +110,18 @@ def list_jobs(
 
 @router.get("/{id}", response_model=JobWithResult)
 async def get_job(request: Request, owner: Reader, id: JobId, prefer: Prefer = None) -> Response:
-    return json_reply(await _job_after_waiting(request, owner, id, prefer))
+    return await _with_result(request, await _after_waiting(request, owner, id, prefer))
 
 
 @router.post("/{id}/cancel", response_model=JobWithResult)
-def cancel_job(request: Request, owner: Writer, id: JobId) -> Response:
+async def cancel_job(request: Request, owner: Writer, id: JobId) -> Response:
     """End a queued or running job. One that has already ended stays as it is."""
-    store = store_of(request)
-    store.cancel(owner, id)
-    return json_reply(store.get(owner, id, JobWithResult))
+    await run_in_threadpool(store_of(request).cancel, owner, id)
+    return await get_job(request, owner, id)
 
 
 @router.delete("/{id}", status_code=204)
-def delete_job(request: Request, owner: Writer, id: JobId) -> None:
+async def delete_job(request: Request, owner: Writer, id: JobId) -> None:
     """Stop the job, and remove it with its data, progress and result. Safe to repeat."""
-    store_of(request).delete(owner, id)
+    await run_in_threadpool(store_of(request).delete, owner, id)
+    page_files_of(request).drop(owner, id)

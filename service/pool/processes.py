@@ -1,0 +1,136 @@
+"""The pool's processes as the API sees them, and the fork server that makes them."""
+
+import asyncio
+import gc
+import logging
+import os
+import pickle
+import signal
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import IO, Any
+
+import psutil
+from celery.platforms import set_pdeathsig
+
+from service.pool import child
+from service.workspace import Workspace
+from worker import memory
+from worker.jobs.settings import Settings
+from worker.supervisor import STOP_SIGNALS
+
+log = logging.getLogger(__name__)
+
+
+class Process:
+    """Its methods raise `EOFError` or `ConnectionError` if it has died."""
+
+    def __init__(self, connection: socket.socket, reader: asyncio.StreamReader, writer: asyncio.StreamWriter):
+        self.used_bytes = 0
+        self.cpu_seconds = 0.0
+        self.idle_since = time.monotonic()
+        self._connection, self._reader, self._writer = connection, reader, writer
+        self._process: psutil.Process | None = None
+        self._baseline = 0
+
+    async def greet(self) -> None:
+        pid, self._baseline = await self.receive()
+        with suppress(psutil.NoSuchProcess):
+            self._process = psutil.Process(pid)
+
+    @property
+    def alive(self) -> bool:
+        return not self._reader.at_eof()
+
+    def send(self, message: Any, file: IO[bytes] | None) -> None:
+        content = pickle.dumps(message)
+        header = len(content).to_bytes(child.HEADER_BYTES)
+        if file:
+            socket.send_fds(self._connection, [header], [file.fileno()])
+        self._writer.write(content if file else header + content)
+
+    async def receive(self) -> Any:
+        size = int.from_bytes(await self._reader.readexactly(child.HEADER_BYTES))
+        return pickle.loads(await self._reader.readexactly(size))
+
+    def measure(self) -> None:
+        """Update `used_bytes`, which is what it has gained since its fork, and `cpu_seconds`."""
+        with suppress(psutil.NoSuchProcess):
+            if self._process:
+                self.used_bytes = max(0, memory.held_by(self._process) - self._baseline)
+                self.cpu_seconds = sum(self._process.cpu_times()[:2])
+
+    def kill(self) -> None:
+        self._writer.close()
+        with suppress(psutil.NoSuchProcess):
+            if self._process:
+                self._process.kill()
+
+
+class ForkServer:
+    """A copy of the API from before it had threads or clients. Its forks are ready in milliseconds."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._start()
+
+    def _start(self) -> None:
+        self._orders, theirs = socket.socketpair()
+        with theirs:
+            self._pid = _fork(partial(_take_orders, theirs, self._settings))
+
+    async def fork(self) -> Process:
+        if os.waitpid(self._pid, os.WNOHANG)[0]:
+            log.warning("The fork server ended. Restarting it.")
+            self._orders.close()
+            self._start()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(self._orders, [b"+"], [theirs.fileno()])
+        process = Process(ours, *await asyncio.open_unix_connection(sock=ours, limit=child.PIECE_BYTES))
+        try:
+            await process.greet()
+        except BaseException:
+            process.kill()
+            raise
+        return process
+
+
+def _fork(main: Callable[[], None]) -> int:
+    """Run `main` in a process that dies with this one."""
+    parent = os.getpid()
+    if pid := os.fork():
+        return pid
+    try:
+        set_pdeathsig("SIGKILL")
+        if os.getppid() == parent:
+            main()
+    except ConnectionError:
+        pass  # the API has hung up
+    except Exception:
+        log.exception("a process of the pool raised an error")
+    finally:
+        os._exit(0)
+
+
+def _take_orders(orders: socket.socket, settings: Settings) -> None:
+    """Fork a process for each socket that arrives."""
+    gc.freeze()
+    signal.set_wakeup_fd(-1)
+    for number in (*STOP_SIGNALS, signal.SIGCHLD):  # the API decides when to stop; the kernel reaps
+        signal.signal(number, signal.SIG_IGN)
+    os.closerange(3, orders.fileno())
+    os.closerange(orders.fileno() + 1, min(os.sysconf("SC_OPEN_MAX"), 2**20))
+    workspace = Workspace(settings)
+
+    def serve(connection: socket.socket) -> None:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        orders.close()
+        child.serve(connection, workspace)
+
+    while files := socket.recv_fds(orders, 1, 1)[1]:
+        with socket.socket(fileno=files[0]) as connection:
+            _fork(partial(serve, connection))
