@@ -100,8 +100,11 @@ def page(parts: Parts, offset: int, limit: int) -> dict[str, Any]:
         content = _joined(content, piece) if content else piece
         if block.series is not None:
             touched.update(block.series[start : start + count].tolist())
-    ends = [parts.get(1 + _blocks(header) + position) for position in sorted(touched)]
-    state = header.state and header.state | ({"series": ends} if ends else {})
+    state = header.state
+    if series := parts.length - 1 - _blocks(header):
+        ends = [parts.get(1 + _blocks(header) + position) for position in sorted(touched)]
+        # These are the fitted rows, so the series that are left out stand where the fit left them.
+        state = {**(state or {}), "continues_fit": len(ends) < series, "series": ends}
     return content | {"state": state, "offset": offset, "total": header.rows}
 
 

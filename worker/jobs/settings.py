@@ -74,7 +74,7 @@ class Settings(BaseSettings):
 
     max_body_bytes: ByteSize = ByteSize(16 * MIB)
     max_spec_bytes: ByteSize = ByteSize(256 * KIB)
-    max_upload_bytes: ByteSize = ByteSize(2 * GIB)
+    max_upload_bytes: ByteSize = Field(default_factory=_share(1 / 4, at_most=2 * GIB))
     max_rows: PositiveInt = 50_000_000
     max_columns: PositiveInt = 10_000
     max_components: PositiveInt = 1_000
