@@ -1,7 +1,7 @@
 FROM python:3.11-slim
 
 # Numba keeps compiled kernels here. They suit the building machine's processor; on another kind,
-# the first start compiles them again.
+# the first start compiles them again. A read-only container copies them to /tmp.
 ENV NUMBA_CACHE_DIR=/home/emservice/kernels PYTHONUNBUFFERED=1
 RUN useradd --create-home --uid 1000 emservice
 

@@ -41,9 +41,7 @@ $(BIN)/python:
 	$(INSTALL) -e '.[test]'
 	@touch $@
 
-# Numba's cache misses a change in a helper that a kernel inlines from another file, so drop it whole.
 .venv/.compiled: .venv/.installed $(shell find emcore -name '*.py')
-	$(if $(filter emcore/kernels/%,$?),rm -rf emcore/kernels/__pycache__)
 	@echo "Compiling the kernels. This can take a minute or two, once."
 	$(BIN)/python -c 'import emcore; emcore.warm_up()'
 	@touch $@

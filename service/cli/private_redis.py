@@ -46,12 +46,14 @@ class PrivateRedis(NamedTuple):
 def private_redis(data_dir: Path) -> Iterator[PrivateRedis]:
     """Lock the folder, and yield how to run and reach its server."""
     program = _program()
-    folder = data_dir.expanduser().resolve()
+    folder = Path(os.path.expanduser(data_dir)).resolve()
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         lock = (folder / "lock").open("w")
     except OSError as error:
-        raise StartupError(f"Cannot use {folder} as the data folder: {error.strerror}.") from None
+        raise StartupError(
+            f"Cannot use {folder} as the data folder: {error.strerror}. Pass --data-dir."
+        ) from None
     # A socket's path must be short, so it is under /tmp, and the data folder has a link to it.
     with lock, tempfile.TemporaryDirectory(prefix="emservice-", dir="/tmp") as sockets:
         _acquire(lock, folder)
