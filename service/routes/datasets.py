@@ -73,8 +73,7 @@ async def upload_dataset(
             if await request.is_disconnected():
                 raise ClientDisconnect
             dataset = await run_in_threadpool(_add, store_of(request), owner, upload.file, hints)
-    location = f"{request.scope.get('root_path', '')}{router.prefix}/{dataset.id}"
-    return json_reply(dataset, 201, {"Location": location})
+    return json_reply(dataset, 201, {"Location": f"{router.prefix}/{dataset.id}"})
 
 
 @asynccontextmanager

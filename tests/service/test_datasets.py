@@ -1,5 +1,12 @@
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import redis
+
 from tests.support import jobs
 from tests.support.jobs import refusal
+from tests.support.processes import Redis, Server, wait_for
 
 CSV = b"height,kind\n1.5,oak\n,elm\n2.5,oak\n"
 
@@ -33,6 +40,67 @@ def test_an_upload_says_how_it_was_read_and_takes_settings(server):
     assert columns("missing=-9,APAC&missing=EMEA") == [("region", "text", 2), ("y", "integer", 1)]
     assert columns("header=none") == [("x0", "text", 1), ("x1", "text", 0)]
     assert "dmy" in refusal(server.http.post("/v1/datasets?date_order=x", content=CSV), 422)["detail"]
+
+
+def test_errors_name_the_files_line_at_submission_and_in_predict(server):
+    rows = [f"{n % 7}.5,{n % 5}" for n in range(60)]
+    job_id = jobs.fitted(server.http, jobs.small(data=uploaded(server, ["y,z", *rows])))["id"]
+    rows[56] = "oops,1"
+    for above, line in ((["y,z"], 58), (["Spring run", "", "y,z"], 60)):
+        data = uploaded(server, [*above, *rows])
+        for path, body in (("", jobs.small(data=data)), (f"/{job_id}/predict", {"data": data})):
+            assert (
+                f"'y', line {line}:" in refusal(server.http.post(f"/v1/jobs{path}", json=body), 422)["detail"]
+            )
+
+
+def uploaded(server, lines):
+    return {"dataset": server.http.post("/v1/datasets", content="\n".join(lines)).json()["id"]}
+
+
+def test_the_private_redis_writes_to_disk_before_it_confirms(server):
+    with redis.Redis(unix_socket_path=str((server.folder / "data/redis.sock").resolve())) as store:
+        assert store.config_get("append*").items() >= {"appendonly": "yes", "appendfsync": "always"}.items()
+
+
+def test_an_api_that_is_killed_during_an_upload_leaves_no_file(launch, tmp_path):
+    (folder := tmp_path / "temporary").mkdir()
+    api = launch(Server, role="api", redis_url=launch(Redis).url, TMPDIR=folder).ready()
+    descriptors = psutil.Process(api.popen.pid)
+    with socket.create_connection(("127.0.0.1", api.port)) as client:
+        client.sendall(b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99000000\r\n\r\n")
+        before = descriptors.num_fds()
+        client.sendall(b"1\n" * 16_000_000)  # more than the sockets hold, so most of it has been received
+        wait_for(lambda: descriptors.num_fds() > before)
+        api.kill()
+    assert [path for path in folder.rglob("*") if path.is_file()] == []
+
+
+def test_large_uploads_are_read_one_at_a_time_and_small_ones_pass_them(launch):
+    store = launch(Redis)
+    api = launch(Server, role="api", redis_url=store.url).ready()
+
+    def upload(content):
+        with api.client() as client:
+            return client.post("/v1/datasets", content=content).status_code
+
+    def held():
+        return sum(
+            client["cmd"] == "evalsha" and "b" in client["flags"] for client in store.client.client_list()
+        )
+
+    store.client.execute_command("CLIENT", "PAUSE", 60_000, "WRITE")  # so that each stays in its turn
+    with ThreadPoolExecutor(5) as pool:
+        replies = [pool.submit(upload, b"y\n" + b"%d.5\n" % n * 300_000) for n in range(4)]
+        try:
+            wait_for(held)
+            replies.append(pool.submit(upload, CSV))
+            wait_for(lambda: held() > 1)
+            assert api.http.get("/v1/jobs").status_code == 200
+            assert held() == 2
+        finally:
+            store.client.execute_command("CLIENT", "UNPAUSE")
+    assert [reply.result() for reply in replies] == [201] * 5
 
 
 def test_a_job_outlives_the_deletion_of_its_dataset(server):
