@@ -1,13 +1,52 @@
-# EMSERVICE_API_KEYS=$(openssl rand -hex 24) docker compose up --build --scale worker=2
+# Make a key once. It stays in .env, where you and every later compose command can read it:
+#   grep -qs ^EMSERVICE_API_KEYS= .env || (umask 077; printf '\nEMSERVICE_API_KEYS=%s\n' "$(openssl rand -hex 24)" >> .env)
+# Then:
+#   docker compose up --build --scale emservice-worker=2
 name: emservice
 
+# Each comes from the environment or .env, and an empty one has its default. They are listed because
+# env_file would miss the environment, and hand the containers every other secret in .env.
+x-emservice-settings: &settings
+  EMSERVICE_REDIS_URL: redis://emservice-redis:6379/0
+  EMSERVICE_PREFIX: ${EMSERVICE_PREFIX:-}
+  EMSERVICE_DATA_DIR: ${EMSERVICE_DATA_DIR:-}
+  EMSERVICE_CORS_ORIGINS: ${EMSERVICE_CORS_ORIGINS:-}
+  EMSERVICE_ROOT_PATH: ${EMSERVICE_ROOT_PATH:-}
+  EMSERVICE_LOG_LEVEL: ${EMSERVICE_LOG_LEVEL:-}
+  EMSERVICE_THREADS: ${EMSERVICE_THREADS:-}
+  EMSERVICE_MEMORY_BYTES: ${EMSERVICE_MEMORY_BYTES:-}
+  EMSERVICE_LEASE_SECONDS: ${EMSERVICE_LEASE_SECONDS:-}
+  EMSERVICE_CHECKPOINT_SECONDS: ${EMSERVICE_CHECKPOINT_SECONDS:-}
+  EMSERVICE_MAX_ATTEMPTS: ${EMSERVICE_MAX_ATTEMPTS:-}
+  EMSERVICE_RETENTION_SECONDS: ${EMSERVICE_RETENTION_SECONDS:-}
+  EMSERVICE_CACHE_BYTES: ${EMSERVICE_CACHE_BYTES:-}
+  EMSERVICE_DISK_CACHE_BYTES: ${EMSERVICE_DISK_CACHE_BYTES:-}
+  EMSERVICE_MAX_BODY_BYTES: ${EMSERVICE_MAX_BODY_BYTES:-}
+  EMSERVICE_MAX_SPEC_BYTES: ${EMSERVICE_MAX_SPEC_BYTES:-}
+  EMSERVICE_MAX_UPLOAD_BYTES: ${EMSERVICE_MAX_UPLOAD_BYTES:-}
+  EMSERVICE_MAX_ROWS: ${EMSERVICE_MAX_ROWS:-}
+  EMSERVICE_MAX_COLUMNS: ${EMSERVICE_MAX_COLUMNS:-}
+  EMSERVICE_MAX_COMPONENTS: ${EMSERVICE_MAX_COMPONENTS:-}
+  EMSERVICE_MAX_TERMS: ${EMSERVICE_MAX_TERMS:-}
+  EMSERVICE_MAX_CANDIDATES: ${EMSERVICE_MAX_CANDIDATES:-}
+  EMSERVICE_MAX_FORECAST_STEPS: ${EMSERVICE_MAX_FORECAST_STEPS:-}
+  EMSERVICE_MAX_QUEUED_JOBS: ${EMSERVICE_MAX_QUEUED_JOBS:-}
+  EMSERVICE_MAX_STORED_BYTES: ${EMSERVICE_MAX_STORED_BYTES:-}
+  EMSERVICE_MAX_JOB_MEMORY_BYTES: ${EMSERVICE_MAX_JOB_MEMORY_BYTES:-}
+  EMSERVICE_MAX_RESULT_BYTES: ${EMSERVICE_MAX_RESULT_BYTES:-}
+  EMSERVICE_MAX_REQUEST_MEMORY_BYTES: ${EMSERVICE_MAX_REQUEST_MEMORY_BYTES:-}
+  EMSERVICE_MAX_REQUEST_SECONDS: ${EMSERVICE_MAX_REQUEST_SECONDS:-}
+  EMSERVICE_MAX_SLOW_REQUESTS: ${EMSERVICE_MAX_SLOW_REQUESTS:-}
+  EMSERVICE_MAX_PROGRESS_ITEMS: ${EMSERVICE_MAX_PROGRESS_ITEMS:-}
+  EMSERVICE_MAX_WAIT_SECONDS: ${EMSERVICE_MAX_WAIT_SECONDS:-}
+
 services:
-  api:
+  emservice-api:
     build: .
     command: ["emservice", "api", "--host", "0.0.0.0", "--port", "8000"]
     environment:
-      EMSERVICE_REDIS_URL: redis://redis:6379/0
-      EMSERVICE_API_KEYS: ${EMSERVICE_API_KEYS:?Set it to a secret, such as the output of openssl rand -hex 24}
+      <<: *settings
+      EMSERVICE_API_KEYS: ${EMSERVICE_API_KEYS:?Put a secret in .env, as the first lines of docker-compose.yml show}
     ports:
       - "127.0.0.1:${PORT:-8000}:8000"
     healthcheck:
@@ -15,31 +54,30 @@ services:
       interval: 10s
       start_period: 3m
     depends_on:
-      redis:
+      emservice-redis:
         condition: service_healthy
     restart: unless-stopped
 
-  worker:
+  emservice-worker:
     build: .
     command: ["emservice", "worker"]
-    environment:
-      EMSERVICE_REDIS_URL: redis://redis:6379/0
-      EMSERVICE_THREADS: ${EMSERVICE_THREADS:-}
+    environment: *settings
     healthcheck:
       test: ["CMD", "emservice", "worker", "--check"]
       interval: 30s
       start_period: 3m
     depends_on:
-      redis:
+      emservice-redis:
         condition: service_healthy
     init: true
     stop_grace_period: 15s
     restart: unless-stopped
 
-  redis:
+  emservice-redis:
     image: redis:7
     command:
-      ["redis-server", "--appendonly", "yes", "--appendfsync", "always", "--save", "", "--rdbcompression", "no", "--maxmemory-policy", "noeviction"]
+      ["redis-server", "--appendonly", "yes", "--appendfsync", "always", "--save", "",
+       "--rdbcompression", "no", "--maxmemory-policy", "noeviction"]
     volumes:
       - redis-data:/data
     healthcheck:
