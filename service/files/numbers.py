@@ -26,6 +26,7 @@ RESPELLINGS = [
     (r"^([\d.,' ]+)-$", r"-\1"),
 ]
 SPACED_THOUSANDS = r"^[-+]?[1-9]\d{0,2}([ '’]\d{3})+([.,]\d*)?$"
+FRACTION = r"\.0+[1-9]"
 TELEPHONE = r"^\+\d{7,}$"
 SAMPLE_CELLS = 20_000
 
@@ -121,14 +122,16 @@ def _alike_codes(bare: pa.ChunkedArray, numbers: pa.ChunkedArray) -> list[int]:
     Measurements are often written unevenly, as 2 beside 2.0. They are known by a negative value; or, unless
     each cell is unique as an id is, by a fraction such as 1.05, which no numbering 1.1, 1.2, ... 1.10 has.
     """
-    if pc.min(numbers).as_py() < 0:
+    first = bare[:1000].drop_null()
+    if pc.min(numbers).as_py() < 0 or (
+        len(pc.unique(first)) < len(first) and _count(_matches(first, FRACTION))
+    ):
         return []
     values = np.sort(numbers.drop_null().to_numpy())
-    if not (values[1:] == values[:-1]).any():
-        return []
-    spellings = pc.unique(bare).drop_null()
-    if len(spellings) < len(values):
-        if _count(_matches(spellings, r"\.0+[1-9]")):
+    repeated = bare.filter(pc.is_in(numbers, pa.array(np.unique(values[1:][values[1:] == values[:-1]]))))
+    spellings = pc.unique(repeated)
+    if len(spellings) < len(repeated):
+        if _count(_matches(first, FRACTION)):
             return []
         spellings = spellings.filter(pc.invert(_matches(spellings, r"\.0*$|^\+")))
     values = spellings.cast(pa.float64()).to_numpy()

@@ -2,7 +2,9 @@
 
 import json
 import re
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from shutil import which
+from threading import Thread
 
 import pandas as pd
 import pytest
@@ -172,6 +174,47 @@ def test_the_form_does_not_silently_skip_a_faulty_column_or_fit_a_row_number(pag
     page.get_by_label("exactly as listed").check()
     submit(page)
     assert job_on(page, server.http)["result"]["model"]["columns"] == ["n", "duration", "wait"]
+
+
+@pytest.fixture
+def proxied(start_server):
+    """A service, and the address of a proxy that serves it under /em/ and nowhere else."""
+    server, strays = start_server(root_path="/em"), []
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if not self.path.startswith("/em/"):
+                strays.append(self.path)
+                return self.send_error(404)
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            reply = server.http.request(self.command, self.path[3:], headers=dict(self.headers), content=body)
+            self.send_response_only(reply.status_code)
+            for name in reply.headers.keys() - {"transfer-encoding"}:
+                self.send_header(name, reply.headers[name])
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+        do_POST = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        Thread(target=proxy.serve_forever).start()
+        yield server, f"http://127.0.0.1:{proxy.server_port}/em/"
+        proxy.shutdown()
+    assert strays == []
+
+
+def test_it_works_under_a_proxys_prefix(proxied, page):
+    server, address = proxied
+    page.goto(address)
+    with page.expect_response(lambda reply: reply.status == 201) as uploaded:
+        upload(page, tables()["geyser"].to_csv(index=False))
+    assert uploaded.value.headers["location"] == f"/em/v1/datasets/{uploaded.value.json()['id']}"
+    submit(page)
+    job_on(page, server.http)
+    expect_plot(page)
+    assert len(pd.read_csv(download(page, "Predictions CSV"))) == 272
+    page.get_by_role("link", name="API").click()
+    expect(page).to_have_url(f"{address}docs")
 
 
 def test_with_keys_on_the_page_asks_for_one(page, start_server):
