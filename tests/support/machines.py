@@ -35,12 +35,7 @@ class SmallDiskServer(Server):
     def __init__(self, folder: Path, **settings) -> None:
         (data := folder / "data").mkdir(parents=True)
         inside = f'mount -t tmpfs -o size=64m tmpfs {shlex.quote(str(data))} && exec "$0" "$@"'
-        program = folder / "start"
-        program.write_text(
-            f'#!/bin/sh\nexec {shlex.join([*_OWN_MOUNTS, "sh", "-c", inside, EMSERVICE])} "$@"\n'
-        )
-        program.chmod(0o700)
-        super().__init__(folder, program=program, **settings)
+        super().__init__(folder, program=[*_OWN_MOUNTS, "sh", "-c", inside, EMSERVICE], **settings)
 
     def fill_disk(self) -> Path:
         """Returns the file that fills it."""

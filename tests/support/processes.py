@@ -16,6 +16,7 @@ import psutil
 import redis
 
 EMSERVICE = str(Path(sys.executable).with_name("emservice"))
+MISBEHAVING = [sys.executable, "-P", Path(__file__).with_name("misbehaving.py")]
 START_SECONDS = 180  # enough to compile the kernels
 
 
@@ -48,6 +49,10 @@ def alive(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def _words(program) -> list:
+    return program if isinstance(program, list) else [program]
 
 
 class Process:
@@ -119,8 +124,8 @@ class Redis(Process):
 
 
 class Worker(Process):
-    def __init__(self, folder: Path, concurrency: int = 1, **variables) -> None:
-        super().__init__([EMSERVICE, "worker", "--concurrency", concurrency], folder, **variables)
+    def __init__(self, folder: Path, concurrency: int = 1, *, program=EMSERVICE, **variables) -> None:
+        super().__init__([*_words(program), "worker", "--concurrency", concurrency], folder, **variables)
 
     def pool(self) -> list[psutil.Process]:
         """The processes that run the fits."""
@@ -137,7 +142,7 @@ class Server(Process):
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = self.client()
         self._probe = "/readyz" if role == "serve" else "/healthz"
-        command = [program, role, "--port", self.port, *options]
+        command = [*_words(program), role, "--port", self.port, *options]
         super().__init__(command, folder, **{"data_dir": folder / "data"} | variables)
 
     def client(self, key: str | None = None) -> httpx.Client:
