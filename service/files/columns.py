@@ -44,6 +44,8 @@ class ColumnReader:
             column = column.cast(pa.string())
         elif column.type == pa.string() and column.null_count < len(column):
             column = self._dates(column, name, report) if self.declared else self._typed(column, name, report)
+            if column.type != pa.string():  # so that -99 also matches -99.0
+                column = _without_stated_gaps(column, self.options.missing)
         if column.null_count > cells.null_count:
             counts = pc.value_counts(cells.filter(pc.is_null(column)).drop_null())[:10].to_pylist()
             found = ", ".join(f"{each['values']!r:.40} in {each['counts']:,}" for each in counts)

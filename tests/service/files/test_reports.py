@@ -153,6 +153,7 @@ def test_missing_says_which_spellings_are_gaps():
     regions = ["NA", "EMEA", "APAC", "NA"]
     assert opened(text, missing=[""]).to_pydict() == {"region": regions, "y": [1, -99, 3, None]}
     assert opened(text, missing=["-99"]).to_pydict() == {"region": regions, "y": [1, None, 3, None]}
+    assert opened("y\n-99.0\n1.5\n", missing=["-99"])["y"].to_pylist() == [None, 1.5]
     assert opened('{"y": -99.0}\n{"y": 1.5}\n', missing=["-99"])["y"].to_pylist() == [None, 1.5]
 
 
