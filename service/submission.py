@@ -82,6 +82,7 @@ def _admit(data: Any, options: Options, settings: Settings) -> "emcore.Workload"
     settings.enforce("max_candidates", workload.candidates, "candidate models", "/model/components")
     settings.enforce("max_terms", workload.terms, "terms after lags and degree", "/model")
     settings.enforce("max_job_memory_bytes", workload.memory_bytes, "bytes of memory", "/model")
+    settings.enforce("max_result_bytes", workload.result_bytes, "bytes in the result", "/model")
     # The check sets the model up. Where a request may not have the memory for that, the worker checks.
     if workload.memory_bytes <= settings.max_request_memory_bytes:
         emcore.check(table, options)

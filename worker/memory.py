@@ -2,7 +2,9 @@
 
 import ctypes
 import gc
+import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -13,10 +15,12 @@ from worker.jobs.settings import MIB
 #: Smaller leftovers are not worth the milliseconds that it takes to return them.
 LEFTOVER_BYTES = 32 * MIB
 
+_process = cache(psutil.Process)
+
 
 def held_by(process: psutil.Process | None = None) -> int:
     """A process's resident bytes, without the files that it maps. By default, this process's."""
-    usage = (process or psutil.Process()).memory_info()
+    usage = (process or _process(os.getpid())).memory_info()
     return usage.rss - getattr(usage, "shared", 0)
 
 

@@ -26,6 +26,7 @@ _WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?([0-9]+(?:\.[0-9]+)?)', re.IGNORECAS
 
 #: A longer result is a costly request. A shorter one is read along with its job.
 SMALL_RESULT_BYTES = 2**20
+MOMENT_SECONDS = 0.25
 
 
 class Seen(NamedTuple):
@@ -41,10 +42,16 @@ def _read(store: Store, owner: str, job_id: str) -> Seen:
     return Seen(job, store.result(job) if small else None)
 
 
-async def _after_waiting(request: Request, owner: str, job_id: str, prefer: Prefer) -> Seen:
-    store, changes = store_of(request), changes_of(request)
+def _deadline(request: Request, prefer: Prefer) -> float:
     wish = _WAIT.search(",".join(prefer or ()))
-    deadline = time.monotonic() + (min(float(wish[1]), store.settings.max_wait_seconds) if wish else 0)
+    return time.monotonic() + (
+        min(float(wish[1]), store_of(request).settings.max_wait_seconds) if wish else 0
+    )
+
+
+async def _read_by(deadline: float, request: Request, owner: str, job_id: str) -> Seen:
+    """The job once it has ended, or as it is at the deadline."""
+    store, changes = store_of(request), changes_of(request)
     with changes.watch(job_id, end_only=True) as event:
         while True:
             seen = await run_in_threadpool(_read, store, owner, job_id)
@@ -53,6 +60,19 @@ async def _after_waiting(request: Request, owner: str, job_id: str, prefer: Pref
                 return seen
             if not await changed(event, left) and await request.is_disconnected():
                 return seen
+
+
+async def _accept(deadline: float, request: Request, owner: str, idempotency_key: str | None) -> str:
+    """Queue the job, and give it a moment to end: a small one then has to be read only once."""
+    body = await bodies.read(request)
+    new = await pool_of(request).run(request, owner, submission.prepare, owner, body, idempotency_key)
+    if isinstance(new, str):
+        return new
+    with changes_of(request).watch(new["id"], end_only=True) as event:
+        job_id = await run_in_threadpool(store_of(request).submit_packed, new)
+        if (left := deadline - time.monotonic()) > 0:
+            await changed(event, min(left, MOMENT_SECONDS))
+    return job_id
 
 
 def _as_seen(seen: Seen) -> Response:
@@ -80,11 +100,9 @@ async def submit_job(
 ) -> Response:
     """Queue a fit. Once this answers, the job will end in exactly one final state."""
     check_disk(request)
-    body = await bodies.read(request)
-    new = await pool_of(request).run(request, owner, submission.prepare, owner, body, idempotency_key)
-    job_id = new if isinstance(new, str) else await run_in_threadpool(store_of(request).submit_packed, new)
-    del body, new  # the wait may be long
-    seen = await _after_waiting(request, owner, job_id, prefer)
+    deadline = _deadline(request, prefer)
+    job_id = await _accept(deadline, request, owner, idempotency_key)
+    seen = await _read_by(deadline, request, owner, job_id)
     try:
         reply = await _with_result(request, seen)
         reply.status_code = 200 if seen.job.finished and prefer else 202
@@ -110,7 +128,7 @@ def list_jobs(
 
 @router.get("/{id}", response_model=JobWithResult)
 async def get_job(request: Request, owner: Reader, id: JobId, prefer: Prefer = None) -> Response:
-    return await _with_result(request, await _after_waiting(request, owner, id, prefer))
+    return await _with_result(request, await _read_by(_deadline(request, prefer), request, owner, id))
 
 
 @router.post("/{id}/cancel", response_model=JobWithResult)

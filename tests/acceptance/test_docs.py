@@ -72,5 +72,5 @@ def test_every_route_is_listed(server):
 def test_the_calling_service_finds_the_api_of_the_compose_file():
     (caller,) = yaml.safe_load(blocks("integration.md", "yaml")[0])["services"].values()
     services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
-    assert caller["depends_on"].keys() <= services.keys()
-    assert caller["environment"]["EMSERVICE_URL"] == f"http://api:{services['api']['command'][-1]}"
+    (api,) = caller["depends_on"]
+    assert caller["environment"]["EMSERVICE_URL"] == f"http://{api}:{services[api]['command'][-1]}"

@@ -15,6 +15,7 @@ LIMITS = {
     "max_rows": 20_000,
     "max_columns": 30,
     "max_queued_jobs": 2,
+    "max_result_bytes": 300_000,
     "max_spec_bytes": 10_000,
 }
 
@@ -80,6 +81,11 @@ def test_a_jobs_estimated_memory(server):
     data = {"dataset": jobs.upload(server.http, jobs.blobs(rows=3, width=3000))}
     spec = {"data": data, "model": {"type": "gaussian", "components": 1000}}
     assert_refused(server.http.post("/v1/jobs", json=spec), 422, "MAX_JOB_MEMORY_BYTES")
+
+
+def test_a_result_too_large_to_store(http):
+    spec = {"data": jobs.inline(jobs.blobs(100, width=30)), "model": {"type": "gaussian", "components": 20}}
+    assert_refused(http.post("/v1/jobs", json=spec), 422, "MAX_RESULT_BYTES")
 
 
 def test_a_full_queue_asks_to_come_back(http):

@@ -46,6 +46,7 @@ class Submission:
     def packed(self) -> dict[str, Any]:
         """The arguments of `steps/submit.lua`. Encoding them takes a while if the data is large."""
         return {
+            "id": secrets.token_hex(12),
             "owner": self.owner,
             "name": encoded(self.name),
             "name_hash": None if self.name is None else digest(self.name),
@@ -84,11 +85,10 @@ class Store(Connection):
         return self.submit_packed(new.packed())
 
     def submit_packed(self, new: dict[str, Any]) -> str:
-        job_id, owner, lane = secrets.token_hex(12), new["owner"], new["lane"]
+        job_id, owner, lane = new["id"], new["owner"], new["lane"]
         outcome, *rest = self.step(
             "submit",
             version=FORMAT_VERSION,
-            id=job_id,
             max_queued_jobs=self.settings.max_queued_jobs,
             max_stored_bytes=int(self.settings.max_stored_bytes),
             **new,
