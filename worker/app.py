@@ -112,8 +112,13 @@ def _run_lane(store: Store, board: Board, lane: Lane, worker: str) -> None:
 
     @store.celery.task(name=broker.TASK, bind=True)
     def fit(task: Any, _job_id: str) -> None:
-        if lease := _claim(store, board, lane, worker, broker.sent_at(task.request.id)):
-            _run_job(lease, board)
+        # A service manager may send SIGTERM to every process: the job then ends when the parent says so.
+        handler = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        try:
+            if lease := _claim(store, board, lane, worker, broker.sent_at(task.request.id)):
+                _run_job(lease, board)
+        finally:
+            signal.signal(signal.SIGTERM, handler)
 
     @signals.setup_logging.connect(weak=False)
     def keep_our_logging(**_: Any) -> None:
@@ -163,11 +168,8 @@ def _claim(store: Store, board: Board, lane: Lane, worker: str, sent_at: int) ->
 
 def _run_job(lease: Lease, board: Board) -> None:
     seat, before = board.seat(lease.claimed.lane, current_process().index), memory.held_by()
-    # A service manager may send SIGTERM to every process: the job then ends when the parent says so.
-    handler = signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
         Attempt(lease, board, seat, seat.take(lease.claimed, before)).run()
     finally:
         seat.vacate()
-        signal.signal(signal.SIGTERM, handler)
     memory.give_back(before)

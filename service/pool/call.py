@@ -23,6 +23,7 @@ class Call:
         self.body_bytes = body_bytes
         self.alone = False  # whether it has the slow lane to itself, for the memory
         self.process: Process | None = None
+        self.inherited_bytes = 0  # what its process held from earlier calls, as last measured
         self.places: dict[Lane, Place] = {}
         self._began = 0.0
         self._cpu_before: float | None = None
@@ -45,6 +46,7 @@ class Call:
 
     def begin(self, process: Process) -> None:
         self.process, self._began, self._cpu_before = process, time.monotonic(), None
+        self.inherited_bytes = process.used_bytes
 
     def is_slow(self) -> bool:
         """Ask after each measurement of its process. CPU time counts from the first."""

@@ -119,7 +119,7 @@ class Pool:
         seconds = self._settings.max_request_seconds
         async with call.within(seconds, self._waited_too_long()):
             await call.join(lane).granted
-            process = await self._idle_or_new()
+            process = await (self._forks.fork() if call.alone else self._idle_or_new())
             call.begin(process)
         async with call.within(seconds, self._ran_too_long()):
             process.send(message, file)
@@ -190,7 +190,10 @@ class Pool:
                     process.kill()
 
     def _guard_memory(self, used: dict[Call, int]) -> None:
-        """When requests together take too much, idle processes go first, and then the largest request."""
+        """When requests together take too much, idle processes go first, and then the largest request.
+
+        Unless it is too large by itself, it starts again alone, in a process with empty caches.
+        """
         limit = self._settings.max_request_memory_bytes
         busy = sum(used.values()) + sum(call.body_bytes for call in self._calls)
         while self._idle and busy + sum(process.used_bytes for process in self._idle) > limit:
@@ -198,7 +201,7 @@ class Pool:
         if busy <= limit or not used:
             return
         call = max(used, key=lambda one: (used[one] > limit, not one.holds(self._downloads), used[one]))
-        if used[call] + call.body_bytes > limit:
+        if used[call] - call.inherited_bytes + call.body_bytes > limit:
             what = "The request takes too many bytes of memory"
             call.interrupt(self._settings.limit_error("max_request_memory_bytes", what))
         elif call.alone or call.holds(self._downloads):
