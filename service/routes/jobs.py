@@ -109,7 +109,7 @@ async def submit_job(
     except LimitError:  # the job is accepted all the same, and its result can be fetched later
         reply = _as_seen(seen)
         reply.status_code = 202
-    reply.headers["Location"] = f"{store_of(request).settings.root_path}{router.prefix}/{job_id}"
+    reply.headers["Location"] = f"{router.prefix}/{job_id}"
     return reply
 
 
