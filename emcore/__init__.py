@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 from emcore.errors import FitError, InputError
 
 if TYPE_CHECKING:
-    from emcore.custom import EmResult, run_em
     from emcore.data.table import Table, as_table
-    from emcore.fitting import check, fit
-    from emcore.journal import Progress
+    from emcore.driver.own_model import EmResult, run_em
+    from emcore.fitted.predictions import Predictions
+    from emcore.fitting.fit import check, fit
+    from emcore.fitting.result import Fit
+    from emcore.fitting.warm import warm_up
+    from emcore.fitting.workload import Workload, measure
     from emcore.options import Options
-    from emcore.predictions import Predictions
-    from emcore.result import Fit
+    from emcore.search.journal import Progress
     from emcore.threads import available_cores
-    from emcore.warm import warm_up
-    from emcore.workload import Workload, measure
 
 __all__ = [
     "EmResult",
@@ -37,16 +37,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "custom": ("EmResult", "run_em"),
+    "driver.own_model": ("EmResult", "run_em"),
     "data.table": ("Table", "as_table"),
-    "fitting": ("check", "fit"),
-    "journal": ("Progress",),
+    "fitting.fit": ("check", "fit"),
+    "search.journal": ("Progress",),
     "options": ("Options",),
-    "predictions": ("Predictions",),
-    "result": ("Fit",),
+    "fitted.predictions": ("Predictions",),
+    "fitting.result": ("Fit",),
     "threads": ("available_cores",),
-    "warm": ("warm_up",),
-    "workload": ("Workload", "measure"),
+    "fitting.warm": ("warm_up",),
+    "fitting.workload": ("Workload", "measure"),
 }
 
 

@@ -6,11 +6,11 @@ from typing import Any
 from pydantic_core import from_json
 
 import emcore
+from emcore.report.estimates import estimates as labelled_estimates
 from service import bodies, pages
 from service.files.writers import csv_chunks, parquet_chunks
 from service.pool.child import Reply
 from service.replies import job_chunks
-from service.report.estimates import estimates as labelled_estimates
 from service.tables import table_of
 from service.workspace import Fitted, Workspace
 from worker.jobs.connection import encoded
@@ -40,7 +40,7 @@ def estimates(workspace: Workspace, owner: str, job_id: str) -> Reply:
 
 
 def plot(workspace: Workspace, owner: str, job_id: str, format: str) -> Reply:
-    from service.report.plot import render  # Matplotlib loads on the first plot
+    from emcore.report.plot import render  # Matplotlib loads on the first plot
 
     job, fit = workspace.fitted(owner, job_id)
     table = emcore.as_table(workspace.store.data(job))

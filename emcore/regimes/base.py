@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from emcore.arrays import Array, Parameters
-from emcore.coordinates import Coordinates
 from emcore.data.rows import Chunk, Rows
-from emcore.given import Given
+from emcore.parameters.coordinates import Coordinates
+from emcore.parameters.given import Given
 
 LogDensity = Callable[[Chunk, Array], None]
 Visit = Callable[[Chunk, Array, Array], Any]

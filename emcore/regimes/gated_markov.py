@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from emcore.arrays import Array, Parameters
-from emcore.coordinates import Coordinates, Free, Simplex
 from emcore.data.rows import Chunk, Rows
-from emcore.given import Given
+from emcore.parameters.coordinates import Coordinates, Free, Simplex
+from emcore.parameters.given import Given
 from emcore.regimes.base import lifted
 from emcore.regimes.forward_backward import Lattice
 from emcore.regimes.logit import Logit, rebased

@@ -7,11 +7,11 @@ import numpy as np
 
 from emcore import threads
 from emcore.arrays import Array, Parameters
-from emcore.coordinates import Coordinates, Free
 from emcore.data.rows import Chunk, Rows
-from emcore.given import Given
 from emcore.kernels.mixture import normalise
 from emcore.kernels.simd import aligned
+from emcore.parameters.coordinates import Coordinates, Free
+from emcore.parameters.given import Given
 from emcore.regimes.base import Inference, LogDensity, Regime, Visit
 from emcore.regimes.logit import Logit, Targets, rebased
 

@@ -11,9 +11,9 @@ from emcore.arrays import Array, summed
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
 from emcore.data.terms import INTERCEPT
-from emcore.given import Given
 from emcore.kernels.logit import log_softmax, logit_terms
 from emcore.kernels.simd import aligned
+from emcore.parameters.given import Given
 from emcore.solvers.least_squares import solve_damped
 
 Targets = Sequence[Array]

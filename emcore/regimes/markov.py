@@ -8,13 +8,13 @@ import numpy as np
 
 from emcore import threads
 from emcore.arrays import Array, Parameters, summed
-from emcore.coordinates import Coordinates, Simplex
 from emcore.data.rows import Chunk, Rows
-from emcore.given import Given
 from emcore.kernels.mixture import proportions
 from emcore.kernels.products import cross
 from emcore.kernels.simd import LANES
 from emcore.kernels.viterbi import viterbi
+from emcore.parameters.coordinates import Coordinates, Simplex
+from emcore.parameters.given import Given
 from emcore.regimes.base import Inference, LogDensity, Regime, Visit, lifted
 from emcore.regimes.forward_backward import Lattice, forward_backward, forward_backward_exactly
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from emcore.arrays import Array, Parameters
-from emcore.coordinates import Coordinates, Simplex
-from emcore.given import Given
 from emcore.kernels.stationary import effective_counts, improve_transition, stationary
+from emcore.parameters.coordinates import Coordinates, Simplex
+from emcore.parameters.given import Given
 from emcore.regimes.markov import Counts, Markov
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from emcore.arrays import Array, Parameters
-from emcore.em import Problem
-from emcore.model import Model, Statistics
+from emcore.driver.em import Problem
+from emcore.model.model import Model, Statistics
 from emcore.search.moves import Moves
 
 _ALIKE = 0.02

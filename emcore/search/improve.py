@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from emcore.arrays import Parameters
-from emcore.model import Model
+from emcore.model.model import Model
 from emcore.search.geometry import Random
 from emcore.search.race import Race
 from emcore.search.trials import Trials

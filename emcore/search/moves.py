@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from emcore.arrays import Array, Parameters
-from emcore.model import Model
+from emcore.model.model import Model
 from emcore.search.geometry import (
     Random,
     clusters,

@@ -8,12 +8,12 @@ from math import isfinite
 import numpy as np
 
 from emcore.arrays import Array, Parameters
-from emcore.em import Rule, Run
-from emcore.emissions.base import Health
-from emcore.journal import Journal, Label
-from emcore.model import Model
+from emcore.driver.em import Rule, Run
+from emcore.families.base.emission import Health
+from emcore.model.model import Model
 from emcore.search.climb import ModelProblem
 from emcore.search.geometry import Random
+from emcore.search.journal import Journal, Label
 
 SPRINT = 10
 """Iterations after which runs are first compared."""

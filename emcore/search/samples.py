@@ -4,7 +4,7 @@ import numpy as np
 
 from emcore.arrays import Array, Parameters
 from emcore.data.rows import Rows
-from emcore.model import Model
+from emcore.model.model import Model
 from emcore.search.geometry import Random
 
 _GROWTH = 6

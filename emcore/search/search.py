@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from emcore.arrays import Parameters
-from emcore.em import Rule, Run
+from emcore.driver.em import Rule, Run
 from emcore.errors import FitError
-from emcore.journal import Journal, Label
-from emcore.model import Model
+from emcore.model.model import Model
 from emcore.search.climb import ModelProblem
 from emcore.search.geometry import Random
 from emcore.search.improve import Improver
+from emcore.search.journal import Journal, Label
 from emcore.search.moves import Moves
 from emcore.search.race import SPRINT, Race, Runner
 from emcore.search.samples import sample_sizes, subsample

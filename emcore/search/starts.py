@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.model import Model
+from emcore.model.model import Model
 from emcore.search.geometry import (
     Random,
     clusters,

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from emcore.arrays import Array, Parameters
-from emcore.model import Model
+from emcore.model.model import Model
 from emcore.search.moves import Moves
 from emcore.search.race import Runner
 

@@ -66,7 +66,7 @@ class LocalFit:
         return csv_chunks(table) if format == "csv" else parquet_chunks(table)
 
     def plot(self, format: str) -> Iterator[bytes]:
-        from service.report.plot import render
+        from emcore.report.plot import render
 
         yield render(self.fitted, self.table, self.spec, format)
 

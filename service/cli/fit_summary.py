@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
-from service.report.estimates import Estimates, estimates
+from emcore.report.estimates import Estimates, estimates
 
 MAX_LABEL = 48
 

@@ -4,10 +4,10 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
+from emcore.report.estimates import Estimates
 from service import answers
 from service.auth import Reader
 from service.dependencies import JobId, pool_of
-from service.report.estimates import Estimates
 
 router = APIRouter(prefix="/v1/jobs/{id}", tags=["results"])
 

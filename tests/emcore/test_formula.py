@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from emcore import InputError
 from emcore.data.terms import Variable
-from emcore.emissions.expression import evaluated
-from emcore.emissions.formula import DEEPEST, LONGEST, parse
+from emcore.formula.expression import evaluated
+from emcore.formula.parser import DEEPEST, LONGEST, parse
 
 quick = settings(max_examples=250, deadline=None, derandomize=True, database=None)
 X = np.random.default_rng(0).uniform(-2, 3, 70)

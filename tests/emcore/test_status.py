@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import emcore
-from emcore.model import Model
+from emcore.model.model import Model
 from tests.emcore.checks import assert_never_falls, assert_same_numbers, codes, message
 
 Z = np.arange(400) // 50 % 2

@@ -1,0 +1,1 @@
+"""Covariance structures, the floors that bound them, and the diagnosis of a collapse."""

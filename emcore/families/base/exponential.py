@@ -1,0 +1,148 @@
+"""Columns that are independent within a component, each from one exponential family:
+
+    ln p(y) = Σₘ ηₘ·tₘ(y) - A + h(y)
+
+A family gives the sufficient statistics t, the base measure h, and each component's natural parameters η and
+log-partition A. Densities, statistics and missing cells then follow from two matrix products.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from emcore.arrays import Array, Parameters
+from emcore.data.matrix import Matrix
+from emcore.data.rows import Chunk, Rows
+from emcore.data.table import Table
+from emcore.data.terms import plain_terms
+from emcore.families.base.columns import ColumnFamily
+from emcore.families.base.emission import Emission
+from emcore.families.base.family import NUMBER_BYTES, Footprint, Settings, Taken
+from emcore.kernels.products import affine, cross
+from emcore.kernels.simd import aligned
+
+
+class ExponentialFamily(ColumnFamily):
+    order: ClassVar[int]
+    """The number of parameters, and of sufficient statistics, for each column."""
+
+    def footprint(self, table: Table, taken: Taken, settings: Settings) -> Footprint:
+        columns = len(self.likely_columns(table, taken))
+        size = columns * self.order
+        return Footprint(
+            variables=columns,
+            row_numbers=3 * columns + 2 * size + 3,
+            features=columns,
+            parameters=size,
+            statistics=size + columns + 2,
+            result_bytes=NUMBER_BYTES * size,
+            nanoseconds=0.15 * (size + 2),
+        )
+
+    def values(self, rows: Rows, outside: Callable[[Array], Array], allowed: str) -> Matrix:
+        """The columns in their own units. A cell `outside` the family's range is an error."""
+        for name in self.named_columns():
+            cells = rows.table.numbers(name)
+            if (wrong := outside(cells)).any():
+                raise rows.table.cell_error(
+                    allowed.format(f"{cells[wrong.argmax()]:g}"), name, wrong.argmax()
+                )
+        return Matrix.raw(rows, plain_terms(self.named_columns()))
+
+
+@dataclass(frozen=True, eq=False)
+class ExponentialEmission(Emission):
+    matrix: Matrix
+
+    @abstractmethod
+    def sufficient(self) -> tuple[list[Array], Array]:
+        """Each tₘ as columns × slots, and Σ h by slot. Missing cells and padding must add 0 to both."""
+
+    @abstractmethod
+    def natural(self, parameters: Parameters) -> tuple[list[Array], Array]:
+        """Each ηₘ, and A, as components × columns."""
+
+    @abstractmethod
+    def column_means(self, parameters: Parameters) -> Array: ...
+
+    def on(self, rows: Rows) -> Self:
+        return replace(self, rows=rows, matrix=self.matrix.on(rows))
+
+    @cached_property
+    def _gappy(self) -> list[int]:
+        return sorted(self.matrix.missing)
+
+    @cached_property
+    def _variables(self) -> Array:
+        """The log-density is affine in these: each t, Σ h, whether each gappy column is present, and 1."""
+        statistics, base = self.sufficient()
+        present = [~self.matrix.missing[j] for j in self._gappy]
+        variables = [*(own for each in statistics for own in each), base, *present, np.ones(self.rows.width)]
+        return np.stack(variables, out=aligned(len(variables), self.rows.width))
+
+    @cached_property
+    def _size(self) -> int:
+        """How many sufficient statistics all the columns have."""
+        return len(self._variables) - len(self._gappy) - 2
+
+    def prepare(self, parameters: Parameters) -> Array:
+        naturals, partition = self.natural(parameters)
+        coefficients, size = np.empty((len(partition), len(self._variables))), self._size
+        coefficients[:, 0] = -partition.sum(axis=1)
+        coefficients[:, 1 : 1 + size] = np.concatenate(naturals, axis=1) if naturals[1:] else naturals[0]
+        coefficients[:, 1 + size] = 1.0
+        if self._gappy:
+            coefficients[:, 2 + size :] = -partition[:, self._gappy]
+            coefficients[:, 0] = -np.delete(partition, self._gappy, axis=1).sum(axis=1)
+        return coefficients
+
+    def log_density(self, prepared: Array, chunk: Chunk, out: Array) -> None:
+        affine(prepared, self._variables, chunk.start, chunk.stop, out)
+
+    def collect(self, prepared: Array, chunk: Chunk, responsibilities: Array) -> Array:
+        return cross(responsibilities, self._variables, chunk.start, chunk.stop)
+
+    def totals(self, statistics: Array) -> list[Array]:
+        """As components × columns: the weighted sum of each tₘ, and last the weight of the cells present."""
+        columns = len(self.matrix.terms)
+        masses = statistics[:, -1:].repeat(columns, axis=1)
+        if self._gappy:
+            masses[:, self._gappy] = statistics[:, self._size + 1 : -1]
+        return [*(statistics[:, first : first + columns] for first in range(0, self._size, columns)), masses]
+
+    def start(self, responsibilities: Array, near: Parameters) -> Parameters:
+        """With half an average row in each component, so that none starts on the edge of its range."""
+        statistics = self.gather(responsibilities, near)
+        overall = statistics.sum(axis=0)
+        return self.maximize(statistics + 0.5 * overall / max(overall[-1], 1e-50), near)
+
+    @property
+    def cost(self) -> float:
+        return 0.15 * len(self._variables)
+
+    def stabilised(self) -> Array:
+        """The values, on a scale where all components have about the same spread."""
+        return self.matrix.values.copy()
+
+    @cached_property
+    def _features(self) -> Array:
+        features = self.stabilised()
+        for j, column in enumerate(features):
+            observed = self.matrix.observed(j)
+            column[:] = np.where(observed, column - column[observed].mean(), 0.0) if observed.any() else 0.0
+        return features / max(float(features.std()), 1e-9)
+
+    def features(self) -> Array:
+        return self._features
+
+    def sort_key(self, parameters: Parameters, shares: Array) -> Array:
+        return self.column_means(parameters)[:, 0]
+
+    def imputed(self, parameters: Parameters, probabilities: Array) -> dict[str, Array]:
+        return {
+            self.matrix.names[j]: self.column_means(parameters)[:, j] @ probabilities for j in self._gappy
+        }

@@ -1,0 +1,178 @@
+"""What the families with normal noise have in common."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from emcore import threads
+from emcore.arrays import Array, Parameters
+from emcore.covariance.collapse import diagnose
+from emcore.covariance.structure import Covariance
+from emcore.data.matrix import Matrix
+from emcore.data.rows import Chunk, Rows
+from emcore.families.base.emission import Emission
+from emcore.families.base.missing import missing_outcomes, sort_by_pattern
+from emcore.kernels import gaps, normal
+from emcore.kernels.products import affine
+from emcore.kernels.simd import aligned
+
+
+@dataclass(frozen=True, eq=False)
+class Noisy(Emission):
+    """outcomes = a mean + noise with `covariances` (K×T×T). The outcomes are the matrix's last T lines."""
+
+    matrix: Matrix
+    covariance: Covariance
+
+    @cached_property
+    def outcomes(self) -> int:
+        return len(self.covariance.scales)
+
+    def on(self, rows: Rows) -> Self:
+        return replace(self, rows=rows, matrix=self.matrix.on(rows))
+
+    def with_covariance(self, kind: str) -> Self:
+        spec = self.spec.model_copy(update={"covariance": kind})
+        return replace(self, spec=spec, covariance=self.covariance.of_kind(kind))
+
+    @property
+    @abstractmethod
+    def own_terms(self) -> int:
+        """How many parameters of an outcome's mean belong to one component alone."""
+
+    @abstractmethod
+    def standard_means(self, parameters: Parameters) -> Array:
+        """components × outcomes × slots, in standardised units."""
+
+    def means(self, parameters: Parameters) -> Array:
+        """components × outcomes × slots, in the data's units."""
+        centres = self.matrix.centres[-self.outcomes :, None]
+        return self.standard_means(parameters) * self.covariance.scales[:, None] + centres
+
+    def residuals(self, parameters: Parameters, component: int) -> Array:
+        """outcomes × slots, NaN where missing."""
+        own = {name: value[component : component + 1] for name, value in parameters.items()}
+        first = len(self.matrix.terms) - self.outcomes
+        residuals = self.matrix.values[first:] - self.standard_means(own)[0]
+        for j, slots in self.matrix.missing.items():
+            if j >= first:
+                residuals[j - first, slots] = np.nan
+        return residuals
+
+    def health(self, parameters: Parameters, sizes: Array) -> Array:
+        fixing = self.own_terms + (1 if self.covariance.diagonal else self.outcomes)
+        spare = np.full(len(sizes), sizes.sum()) if self.covariance.pooled else sizes
+        covariances, weights = parameters["covariances"], self.rows.weights
+        return diagnose(
+            self.covariance, covariances, spare - fixing, lambda k: self.residuals(parameters, k), weights
+        )
+
+    def rounding(self, parameters: Parameters) -> float:
+        return self.covariance.rounding_error(parameters["covariances"])
+
+    def features(self) -> Array:
+        return self.matrix.values
+
+    def imputed(self, parameters: Parameters, probabilities: Array) -> dict[str, Array]:
+        first = len(self.matrix.terms) - self.outcomes
+        gappy = sorted(j for j in self.matrix.missing if j >= first)
+        if not gappy:
+            return {}
+        filled = np.einsum("kn,ktn->tn", probabilities, self.means(parameters))
+        filled += self._expected_residuals(parameters, probabilities) * self.covariance.scales[:, None]
+        return {self.matrix.names[j]: filled[j - first] for j in gappy}
+
+    def _expected_residuals(self, parameters: Parameters, probabilities: Array) -> Array:
+        """What a row's observed outcomes say about the noise in its missing ones."""
+        return np.zeros((self.outcomes, 1))
+
+
+class Factors(NamedTuple):
+    coefficients: Array
+    whiteners: Array
+    offsets: Array
+    precisions: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Noisy):
+    """The mean is linear in the matrix's other lines, with `coefficients` K×T×(1+P), the intercept first."""
+
+    @cached_property
+    def _missing(self) -> Array | None:
+        return missing_outcomes(self.matrix, self.outcomes)
+
+    @cached_property
+    def _gaps(self) -> list[gaps.Gaps] | None:
+        missing = self._missing
+        if missing is None:
+            return None
+        return threads.each(
+            lambda chunk: sort_by_pattern(self.matrix.values, missing, chunk), self.rows.chunks
+        )
+
+    @cached_property
+    def _diagonal_moments(self) -> bool:
+        """Whether the statistics are only each outcome's first and second moments."""
+        return self.covariance.diagonal and len(self.matrix.terms) == self.outcomes and self._missing is None
+
+    @property
+    def cost(self) -> float:
+        lines = 1 + len(self.matrix.terms)
+        if self._diagonal_moments:
+            return 0.15 * lines
+        products = 0.15 * lines + 0.012 * (lines**2 + self.outcomes**2) + 0.1 * lines**3 / self.rows.count
+        return products * (1 if self._missing is None else 3)
+
+    def prepare(self, parameters: Parameters) -> Any:
+        covariances = parameters["covariances"]
+        precisions = None if self._gaps is None else self.covariance.precisions(covariances)
+        return Factors(parameters["coefficients"], *self.covariance.whiten(covariances), precisions)
+
+    def _quadratic(self, factors: Factors, chunk: Chunk, constants: float, slope: float, out: Array) -> None:
+        """out = constants·(the normal log-density at the mean) + slope·(the squared distance)"""
+        coefficients, whiteners, offsets, precisions = factors
+        offsets = offsets if constants == 1 else offsets * constants
+        if self._gaps is None:
+            normal.distances(
+                self.matrix.values, chunk.start, chunk.stop, coefficients, whiteners, offsets, slope, out
+            )
+        else:
+            columns, own = self.covariance.column_offsets * constants, self._gaps[chunk.number]
+            gaps.distances(
+                own, coefficients, whiteners, precisions, offsets, slope, columns, -0.5 * constants, out
+            )
+
+    def _moments(self, factors: Factors, chunk: Chunk, weights: Array, responsibilities: Array) -> Array:
+        if self._gaps is None:
+            kernel = normal.diagonal_moments if self._diagonal_moments else normal.moments
+            return kernel(self.matrix.values, chunk.start, chunk.stop, factors.coefficients, weights)
+        own = self._gaps[chunk.number]
+        return gaps.moments(own, factors.coefficients, factors.precisions, weights, responsibilities)
+
+    def log_density(self, prepared: Any, chunk: Chunk, out: Array) -> None:
+        self._quadratic(prepared, chunk, 1.0, -0.5, out)
+
+    def collect(self, prepared: Any, chunk: Chunk, responsibilities: Array) -> Any:
+        return self._moments(prepared, chunk, responsibilities, responsibilities)
+
+    def standard_means(self, parameters: Parameters) -> Array:
+        components, outcomes, terms = parameters["coefficients"].shape
+        out = aligned(components * outcomes, self.rows.width)
+        affine(parameters["coefficients"].reshape(-1, terms), self.matrix.values, 0, self.rows.width, out)
+        return out.reshape(components, outcomes, -1)
+
+    def _expected_residuals(self, parameters: Parameters, probabilities: Array) -> Array:
+        expected = np.zeros((self.outcomes, self.rows.width))
+        precisions = self.covariance.precisions(parameters["covariances"])
+        for chunk, own in zip(self.rows.chunks, self._gaps or [], strict=False):
+            filled = np.empty((self.outcomes, chunk.size))
+            for coefficients, precision, share in zip(
+                parameters["coefficients"], precisions, probabilities, strict=True
+            ):
+                gaps.filled_residuals(own, coefficients, precision, filled)
+                expected[:, chunk.span] += share[chunk.span] * filled
+        return expected if self.rows.counted is None else expected * self.rows.counted

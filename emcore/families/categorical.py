@@ -1,0 +1,196 @@
+"""Labels, independent within a component: latent class analysis."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from emcore.arrays import Array, Parameters, summed
+from emcore.data.cells import reads_as_number
+from emcore.data.defaults import LABELS, NUMERIC, check_labels
+from emcore.data.rows import Chunk, Rows
+from emcore.errors import InputError
+from emcore.families.base.emission import Emission, Needs, Pieces
+from emcore.kernels.counts import look_up, tally
+from emcore.kernels.mixture import LEAST_PROBABILITY
+from emcore.kernels.simd import LANES, aligned
+from emcore.notes import listing, note
+from emcore.options import Options
+from emcore.parameters.coordinates import Coordinates, Simplex
+from emcore.parameters.given import Given
+
+MOST_LEVELS = 10_000
+_MOST_FEATURES = 100
+
+
+def _level_order(level: str) -> tuple[float, str]:
+    return (float(level) if reads_as_number(level) else np.inf, level)
+
+
+@dataclass(frozen=True, eq=False)
+class Categorical(Emission):
+    """`probabilities` is K × the levels of all columns, end to end. One more code stands for missing."""
+
+    levels: Mapping[str, list[str]]
+
+    column_kinds = (*NUMERIC, *LABELS)
+
+    @classmethod
+    def needs(cls, spec: Any) -> Needs:
+        return Needs(labels=spec.columns)
+
+    @classmethod
+    def for_fitting(cls, spec: Any, rows: Rows, options: Options) -> Self:
+        levels, counts = {}, rows.weights[rows.slots] > 0
+        for name in spec.columns:
+            codes, names = rows.table.labels(name)
+            seen = np.flatnonzero(np.bincount((rows.pick(codes) + 1) * counts)[1:])
+            if not 1 <= len(seen) <= MOST_LEVELS:
+                message = f"Column {name!r} has {len(seen)} levels; a categorical one has 1 to {MOST_LEVELS}."
+                raise InputError(message, "data", "columns", name)
+            check_labels(rows.table, name, weighted=options.weights is not None)
+            levels[name] = sorted((names[code] for code in seen), key=_level_order)
+        return cls(spec, rows, levels)
+
+    @classmethod
+    def for_predicting(cls, spec: Any, rows: Rows, given: Given) -> Self:
+        levels, notes = {name: list(given["probabilities"].value[0][name]) for name in spec.columns}, []
+        for name, known in levels.items():
+            if unseen := sorted(set(rows.table.labels(name)[1]).difference(known)):
+                message = (
+                    f"Column {name!r} has levels that the fit never saw: {listing(unseen)}. They say nothing "
+                    "of the component, and each counts as rarer than any level seen."
+                )
+                notes.append(note("unseen_level", message))
+        return cls(spec, rows, levels, notes=notes)
+
+    def on(self, rows: Rows) -> Self:
+        return replace(self, rows=rows)
+
+    @cached_property
+    def _spans(self) -> dict[str, slice]:
+        stops = np.cumsum([len(levels) for levels in self.levels.values()]).tolist()
+        return {
+            name: slice(stop - len(self.levels[name]), stop)
+            for name, stop in zip(self.levels, stops, strict=True)
+        }
+
+    @cached_property
+    def _simplex(self) -> Simplex:
+        groups = tuple(len(levels) for levels in self.levels.values())
+        return Simplex((1, sum(groups)), groups)
+
+    @property
+    def _absent(self) -> int:
+        return self._simplex.shape[1]
+
+    @cached_property
+    def _codes(self) -> Array:
+        codes = np.empty((len(self.levels), self.rows.width), np.uint32)
+        for line, (name, levels) in zip(codes, self.levels.items(), strict=True):
+            own, names = self.rows.table.labels(name)
+            position = {level: index for index, level in enumerate(levels, self._spans[name].start)}
+            recoding = np.array(
+                [*(position.get(level, self._absent) for level in names), self._absent], np.uint32
+            )
+            self.rows.lay(recoding[self.rows.pick(own)], self._absent, line)
+        return codes
+
+    @property
+    def cost(self) -> float:
+        return 1 + 0.25 * len(self.levels)
+
+    def prepare(self, parameters: Parameters) -> Array:
+        probabilities = parameters["probabilities"]
+        table = aligned(self._absent + 1, -(-len(probabilities) // LANES) * LANES)
+        table[:] = 0.0
+        table[:-1, : len(probabilities)] = np.log(probabilities.T)
+        return table
+
+    def log_density(self, prepared: Array, chunk: Chunk, out: Array) -> None:
+        look_up(self._codes, chunk.start, prepared, out)
+
+    def collect(self, prepared: Array, chunk: Chunk, responsibilities: Array) -> Array:
+        return tally(self._codes, chunk.start, self._absent + 1, responsibilities)[:, :-1]
+
+    def maximize(self, pieces: Pieces, parameters: Parameters) -> Parameters:
+        counts = summed(pieces)
+        sums = self._simplex.sums(counts)
+        shares = np.maximum(counts / sums, LEAST_PROBABILITY)
+        return {"probabilities": np.where(sums > 1e-50, shares, parameters["probabilities"])}
+
+    def start(self, responsibilities: Array, near: Parameters) -> Parameters:
+        """Drawn towards the overall frequencies: EM is slow to leave a probability of 0."""
+        counts = summed(self.gather(responsibilities, near))
+        overall = counts.sum(axis=0, keepdims=True) + 1e-3
+        prior = overall / self._simplex.sums(overall) * (0.1 * self._simplex.sums(counts) + 0.1)
+        return self.maximize([counts + prior], near)
+
+    @property
+    def level_counts(self) -> list[int]:
+        return list(self._simplex.groups)
+
+    def coordinates(self, components: int) -> dict[str, Coordinates]:
+        return {"probabilities": replace(self._simplex, shape=(components, self._absent))}
+
+    def gradients(self, pieces: Pieces, parameters: Parameters) -> Parameters:
+        return {"probabilities": summed(pieces)}
+
+    def describe(self, parameters: Parameters) -> dict[str, Any]:
+        return {
+            "probabilities": [
+                {
+                    name: dict(zip(self.levels[name], line[span], strict=True))
+                    for name, span in self._spans.items()
+                }
+                for line in parameters["probabilities"].tolist()
+            ]
+        }
+
+    def parse(self, given: Given, components: int) -> Parameters:
+        out = np.empty((components, self._absent))
+        for line, component in zip(out, given["probabilities"].items(components), strict=True):
+            for name, levels in self.levels.items():
+                column = component[name]
+                line[self._spans[name]] = Given(column.named(levels), column.place).probabilities(len(levels))
+        return {"probabilities": np.maximum(out, LEAST_PROBABILITY)}
+
+    def sort_key(self, parameters: Parameters, shares: Array) -> Array:
+        return shares
+
+    def blank(self, components: int, rng: np.random.Generator) -> Parameters:
+        ones = np.ones((components, self._absent))
+        return {"probabilities": ones / self._simplex.sums(ones)}
+
+    @cached_property
+    def _indicators(self) -> Array:
+        """Of the commonest levels, centred."""
+        counts = tally(self._codes, 0, self._absent + 1, self.rows.weights[None])[0, :-1]
+        commonest = np.sort(np.argsort(-counts, kind="stable")[:_MOST_FEATURES])
+        codes = self._codes[np.repeat(np.arange(len(self.levels)), self._simplex.groups)[commonest]]
+        shares = (counts / np.maximum(self._simplex.sums(counts), 1e-9))[commonest]
+        return ((codes == commonest[:, None]) - shares[:, None]) * (codes != self._absent) * np.sqrt(2)
+
+    def features(self) -> Array:
+        return self._indicators
+
+    def imputed(self, parameters: Parameters, probabilities: Array) -> dict[str, Array]:
+        """Labels have no mean, so a gap gets its most likely level."""
+        filled = {}
+        for name, span in self._spans.items():
+            gaps = self.rows.lay(self.rows.pick(self.rows.table.labels(name)[0]) < 0) > 0
+            if gaps.any():
+                likeliest = (parameters["probabilities"][:, span].T @ probabilities[:, gaps]).argmax(axis=0)
+                filled[name] = np.full(self.rows.width, None, object)
+                filled[name][gaps] = np.array(self.levels[name], object)[likeliest]
+        return filled
+
+    def unseen(self) -> Array | None:
+        if not self.notes:
+            return None
+        present = [
+            self.rows.lay(self.rows.pick(self.rows.table.labels(name)[0]) >= 0) for name in self.levels
+        ]
+        return ((self._codes == self._absent) * np.array(present)).sum(axis=0)

@@ -1,0 +1,1 @@
+"""Regressions whose mean is a formula."""

@@ -1,0 +1,1 @@
+"""Regressions on columns, their lags and their products."""

@@ -1,0 +1,108 @@
+"""DO-EM on very many terms. The statistics are the rows' weights and residuals, and XᵀWX is never formed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emcore import threads
+from emcore.arrays import Array, Parameters, summed
+from emcore.data.rows import Chunk
+from emcore.families.base.emission import Pieces
+from emcore.families.regression.linear import Regression
+from emcore.kernels.products import affine, cross
+from emcore.kernels.simd import aligned
+from emcore.kernels.sweeps import SHARED, sweep_rows
+from emcore.solvers.conjugate import attainable_gain
+
+
+def _scatter(weights: Array, residuals: Array) -> Array:
+    return (residuals * weights[:, None]) @ residuals.transpose(0, 2, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixFreeRegression(Regression):
+    @property
+    def cost(self) -> float:
+        return 1.5 * len(self.roles)
+
+    def prepare(self, parameters: Parameters) -> Any:
+        return super().prepare(parameters), {}
+
+    def _fitted(self, coefficients: Array, chunk: Chunk) -> Array:
+        components, outcomes, terms = coefficients.shape
+        out = aligned(components * outcomes, chunk.size)
+        affine(coefficients.reshape(-1, terms), self.matrix.values, chunk.start, chunk.stop, out)
+        return out.reshape(components, outcomes, -1)
+
+    def _residuals(self, prepared: Any, chunk: Chunk) -> Array:
+        factors, known = prepared
+        if chunk.number not in known:
+            targets = self.matrix.values[-self.outcomes :, chunk.span]
+            known[chunk.number] = targets - self._fitted(factors.coefficients, chunk)
+        return known[chunk.number]
+
+    def log_density(self, prepared: Any, chunk: Chunk, out: Array) -> None:
+        whitened = self.covariance.whole(prepared[0].whiteners) @ self._residuals(prepared, chunk)
+        out[:] = prepared[0].offsets[:, None] - 0.5 * (whitened**2).sum(axis=1)
+
+    def collect(self, prepared: Any, chunk: Chunk, responsibilities: Array) -> tuple[Array, Array]:
+        return responsibilities.copy(), self._residuals(prepared, chunk)
+
+    def _rows(self, pieces: Pieces) -> tuple[Array, Array]:
+        """New arrays of the weights (K×slots) and residuals (K×T×slots)."""
+        weights, residuals = zip(*pieces, strict=True)
+        components, width = len(weights[0]), self.rows.width
+        whole = aligned(components * self.outcomes, width).reshape(components, -1, width)
+        return np.concatenate(weights, 1, aligned(components, width)), np.concatenate(residuals, 2, whole)
+
+    def maximize(self, pieces: Pieces, parameters: Parameters) -> Parameters:
+        weights, residuals = self._rows(pieces)
+        precisions, rounds = (
+            self.covariance.precisions(parameters["covariances"]),
+            self.method.rounds(30, 0.1),
+        )
+        coupled = (self.roles == SHARED).any()
+        groups = [slice(None)] if coupled else [slice(k, k + 1) for k in range(len(weights))]
+        steps = threads.each(
+            lambda k: sweep_rows(
+                self.matrix.values, weights[k], residuals[k], precisions[k], self.roles, *rounds
+            ),
+            groups,
+        )
+        return self._moved(
+            parameters, np.concatenate(steps), _scatter(weights, residuals), weights.sum(axis=1)
+        )
+
+    def _projected(self, lines: Array, chunk: Chunk) -> Array:
+        """K×T×slots onto the terms: K×T×P."""
+        products = cross(
+            lines.reshape(-1, chunk.size), self.matrix.values[: -self.outcomes], chunk.start, chunk.stop
+        )
+        return np.concatenate(
+            [lines.sum(axis=2, keepdims=True), products.reshape(*lines.shape[:2], -1)], axis=2
+        )
+
+    def _sums(self, pieces: Pieces) -> tuple[Array, Array, Array]:
+        def project(chunk: Chunk) -> Array:
+            weights, residuals = pieces[chunk.number]
+            return self._projected(weights[:, None] * residuals, chunk)
+
+        weights, residuals = self._rows(pieces)
+        return (
+            summed(threads.each(project, self.rows.chunks)),
+            _scatter(weights, residuals),
+            weights.sum(axis=1),
+        )
+
+    def slack(self, pieces: Pieces, parameters: Parameters) -> float:
+        def times_gram(step: Array) -> Array:
+            def part(chunk: Chunk) -> Array:
+                return self._projected(pieces[chunk.number][0][:, None] * self._fitted(step, chunk), chunk)
+
+            return summed(threads.each(part, self.rows.chunks))
+
+        gradient, _, masses = self._sums(pieces)
+        curvatures = masses[:, None].repeat(len(self.roles), axis=1)  # the terms are standardised
+        precisions = self.covariance.precisions(parameters["covariances"])
+        return attainable_gain(times_gram, gradient, curvatures, precisions, self.roles, patience=200)

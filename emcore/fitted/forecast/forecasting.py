@@ -1,0 +1,157 @@
+"""`forecast`: each step's predictive law, exactly as far as that goes, and by simulation from there."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emcore.arrays import Array
+from emcore.errors import InputError
+from emcore.families.base.distributions import Categorical, Numeric
+from emcore.fitted.forecast.linear import is_linear, linear_forecast
+from emcore.fitted.forecast.origin import Origin, blocks, chosen_series, origin_of
+from emcore.fitted.forecast.process import Process
+from emcore.fitted.forecast.requests import ForecastRequest, checked
+from emcore.fitted.forecast.simulation import simulate
+from emcore.fitted.model import Predictor
+from emcore.fitted.predictions import as_json
+from emcore.formula.expression import evaluated
+from emcore.kernels.simd import STRIP
+
+_MOST_NUMBERS = 20_000_000
+_PATHS, _FEWEST_PATHS = 10_000, 500
+_MOST_DRAWS = 20_000_000
+_LEAST_TAIL = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """An entry for each step; NaN where there is no finite answer."""
+
+    mean: dict[str, Array]
+    lower: dict[str, Array]
+    upper: dict[str, Array]
+    probabilities: Array  # steps × components
+    levels: dict[str, dict[str, Array]]
+    """For each categorical column, the probability of each level."""
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, key)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: _plain(value) for key, value in vars(self).items() if key != "levels" or value}
+
+
+def _plain(value: Any) -> Any:
+    return {key: _plain(own) for key, own in value.items()} if isinstance(value, dict) else as_json(value)
+
+
+@dataclass(frozen=True)
+class _Answers:
+    """Filled in place. A better way of finding an answer overwrites a rougher one."""
+
+    probabilities: Array  # steps × components
+    shifts: Array  # steps × outcomes: the mean of what the inputs add
+    bounds: Array  # 2 × steps × outcomes
+
+
+def _path_count(process: Process, steps: int, tail: float) -> int:
+    """Enough to put 50 paths into each tail, if the time and memory allow."""
+    work = len(process.outcomes) + len(process.program.steps) // 16
+    if steps > (most := _MOST_DRAWS * 20 // (_FEWEST_PATHS * work)):
+        raise InputError(f"A simulated forecast of this model may have at most {most} steps.", "steps")
+    wanted, affordable = max(_PATHS, int(50 / tail)), _MOST_DRAWS // (work * max(steps, 100))
+    return -(-max(min(wanted, affordable), _FEWEST_PATHS) // STRIP) * STRIP
+
+
+def _simulated(origin: Origin, first: int, tail: float, seed: int, out: _Answers) -> None:
+    """A path is lost once it overflows or leaves the formula's domain. A few do not move the quantiles."""
+    steps, count = out.probabilities.shape
+    paths = _path_count(origin.process, steps, tail)
+    for span, components, shifts, values in simulate(origin, steps, paths, seed):
+        out.shifts[span] = shifts.mean(axis=2).T
+        for step, chosen, drawn in zip(range(steps)[span], components, values.swapaxes(0, 1), strict=True):
+            if step < first:
+                continue
+            if not (alive := np.isfinite(drawn).all(axis=0)).all():
+                chosen, drawn = chosen[alive], drawn[:, alive]
+            if paths - len(chosen) > 0.1 * tail * paths:
+                out.probabilities[step] = out.bounds[:, step] = np.nan
+                continue
+            out.probabilities[step] = np.bincount(chosen, minlength=count) / len(chosen)
+            rank = int(tail * len(chosen))
+            out.bounds[:, step] = np.sort(drawn)[:, [rank, -1 - rank]].T
+
+
+def _exact_probabilities(origin: Origin, steps: int, out: _Answers) -> None:
+    process, current = origin.process, origin.sources
+    for span in blocks(steps, process.gating.size + len(process.variables)):
+        transitions = process.transitions(origin.known(span))
+        for step in range(span.stop - span.start):
+            current = current @ transitions[step % len(transitions), : len(current)]
+            out.probabilities[span.start + step] = current
+
+
+def _exact_mixtures(origin: Origin, steps: int, levels: Array, out: _Answers) -> None:
+    """While all inputs are known, a step's law is a mixture of the components' own."""
+    process = origin.process
+    for span in blocks(steps, 2 * process.components * len(process.outcomes) + len(process.variables)):
+        weights = out.probabilities[span]
+        shifts = np.moveaxis(evaluated(process.program, origin.known(span), process.shift.coefficients), 2, 0)
+        out.shifts[span] = (weights[:, None] @ shifts)[:, 0]
+        # Once a chain has forgotten its start, one step is like the next.
+        moved = np.diff(shifts, axis=0).any(axis=(1, 2))
+        fresh = np.append(True, moved | (np.abs(np.diff(weights, axis=0)) > 1e-15).any(axis=1))
+        for law, columns in process.spans():
+            if isinstance(law, Numeric):
+                quantiles = law.quantiles(weights[fresh], shifts[fresh][:, :, columns], levels)
+                out.bounds[:, span, columns] = quantiles[:, fresh.cumsum() - 1]
+
+
+def _answers(origin: Origin, steps: int, tail: float, seed: int) -> _Answers:
+    process, levels = origin.process, np.array([tail, 1 - tail])
+    shape = steps, len(process.outcomes)
+    out = _Answers(np.empty((steps, process.components)), np.empty(shape), np.empty((2, *shape)))
+    settled = process.settled(process.fed[:, 0], steps)
+    linear = linear_forecast(origin, steps, levels) if settled < steps and is_linear(process) else None
+    branching = linear[1].shape[1] if linear else 0
+    if (exact := max(settled, branching)) < steps:
+        _simulated(origin, exact, tail, seed, out)
+    _exact_probabilities(origin, process.settled(process.predictors, steps), out)
+    if linear:
+        out.shifts[:], out.bounds[:, :branching] = linear
+    if settled > branching:
+        _exact_mixtures(origin, settled, levels, out)
+    return out
+
+
+def _check_size(process: Process, steps: int) -> None:
+    sizes = [
+        len(law.levels) if isinstance(law, Categorical) else 3 * len(law.columns) for law in process.laws
+    ]
+    if steps > (most := _MOST_NUMBERS // (sum(sizes) + process.components)):
+        raise InputError(f"A forecast of this model may have at most {most} steps.", "steps")
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def forecast(
+    predictor: Predictor, steps: int, level: float, state: Any, series: Any, data: Any, seed: int
+) -> Forecast:
+    asked, begun = checked(ForecastRequest, steps=steps, level=level, seed=seed), predictor.state(state)
+    origin = origin_of(predictor, begun.start, chosen_series(begun, series), data, asked.steps)
+    _check_size(origin.process, asked.steps)
+    answers = _answers(origin, asked.steps, max((1 - asked.level) / 2, _LEAST_TAIL), asked.seed)
+    out = Forecast({}, {}, {}, answers.probabilities, {})
+    for law, span in origin.process.spans():
+        if isinstance(law, Categorical):
+            shares = answers.probabilities @ law.probabilities
+            out.levels[law.columns[0]] = dict(zip(law.levels, shares.T, strict=True))
+        elif isinstance(law, Numeric):
+            own = answers.probabilities @ law.means if law.means.any() else 0.0
+            lines = answers.shifts[:, span] + own, *answers.bounds[:, :, span]
+            for field, values in zip((out.mean, out.lower, out.upper), lines, strict=True):
+                field.update(zip(law.columns, _finite(values).T, strict=True))
+    return out

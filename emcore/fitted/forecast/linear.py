@@ -1,0 +1,98 @@
+"""Exact forecasts where the outcomes are linear in their own past, and do not govern the switching.
+
+Along one sequence of components, a branch, the future is then normal. The predictive law is the mixture of
+all branches. Once there are too many, those that end alike are merged, which still keeps the means exact.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from emcore.arrays import Array
+from emcore.families.base.distributions import Normal, normal_quantiles
+from emcore.fitted.forecast.origin import Origin, blocks
+from emcore.fitted.forecast.process import Process
+from emcore.formula.expression import evaluated
+
+_MOST_BRANCHES = 64
+_MOST_CELLS = 2**16
+"""In the covariances of all branches."""
+
+
+class Branches(NamedTuple):
+    """A branch's state is its latest outcomes, newest first."""
+
+    weights: Array  # branches × the last component
+    means: Array  # branches × state
+    covariances: Array | None  # None once branches have been merged
+
+
+def is_linear(process: Process) -> bool:
+    fed, shift = process.fed[:, 0], process.shift
+    if not len(fed) or np.isin(process.predictors, fed).any():
+        return False
+    degrees = shift.graph.degrees(shift.outputs, [process.inputs[j] for j in fed])
+    return all(degrees[output] <= 1 for output in shift.outputs)
+
+
+def _laws_of_motion(origin: Origin, steps: int) -> Iterator[tuple[Array, Array, Array]]:
+    """For each step: the transitions, the intercepts (K×T), and the slopes on the state (K×T×state)."""
+    process, shift = origin.process, origin.process.shift
+    (fed, columns, lags), count, outcomes = process.fed.T, process.components, len(process.outcomes)
+    symbols = [process.inputs[j] for j in fed]
+    outputs = [own for output in shift.outputs for own in (output, *shift.graph.gradient(output, symbols))]
+    program, size = shift.graph.program(process.inputs, shift.parameters, outputs), process.depth * outcomes
+    for span in blocks(steps, count * (outcomes * size + count) + len(process.variables)):
+        known = origin.known(span)
+        known[fed] = 0.0
+        lines = np.moveaxis(evaluated(program, known, shift.coefficients), 2, 0)
+        lines = lines.reshape(len(lines), count, outcomes, -1)
+        slopes = np.zeros((len(lines), count, outcomes, size))
+        slopes[..., (lags - 1) * outcomes + columns] = lines[..., 1:]
+        transitions = np.broadcast_to(process.transitions(known), (len(lines), count + 1, count))
+        yield from zip(transitions, lines[..., 0], slopes, strict=True)
+
+
+def _stepped(old: Branches, transition: Array, intercepts: Array, slopes: Array, noise: Array) -> Branches:
+    weights, (count, outcomes, size) = old.weights @ transition[: old.weights.shape[1]], slopes.shape
+    covariances = None
+    if old.covariances is not None and weights.size <= min(_MOST_BRANCHES, _MOST_CELLS // size**2):
+        before = old.means[:, None].repeat(count, axis=1)
+        shared = slopes @ old.covariances[:, None]
+        covariances = np.empty((*weights.shape, size, size))
+        covariances[..., :outcomes, :outcomes] = shared @ slopes.swapaxes(1, 2) + noise
+        covariances[..., :outcomes, outcomes:] = shared[..., :-outcomes]
+        covariances[..., outcomes:, :outcomes] = shared[..., :-outcomes].swapaxes(2, 3)
+        covariances[..., outcomes:, outcomes:] = old.covariances[:, None, :-outcomes, :-outcomes]
+        covariances = covariances.reshape(-1, size, size)
+    else:
+        masses = weights.sum(axis=0, keepdims=True)
+        before, weights = ((weights / np.maximum(masses, 1e-300)).T @ old.means)[None], masses
+    newest = intercepts + (slopes @ before[..., None])[..., 0]
+    means = np.concatenate([newest, before[..., :-outcomes]], axis=2).reshape(-1, size)
+    return Branches((weights[:, :, None] * np.eye(count)).reshape(-1, count), means, covariances)
+
+
+def linear_forecast(origin: Origin, steps: int, levels: Array) -> tuple[Array, Array]:
+    """The means (steps × outcomes), and the quantiles (levels × steps × outcomes) while they are exact."""
+    process, (law,) = origin.process, origin.process.laws
+    assert isinstance(law, Normal)
+    outcomes, noise = len(process.outcomes), law.roots @ law.roots.swapaxes(1, 2)
+    state = origin.recent(process.depth).T[::-1].reshape(1, -1)
+    certain = np.zeros((1, state.size, state.size)) if state.size**2 <= _MOST_CELLS else None
+    branches, means, mixtures = Branches(origin.sources[None], state, certain), [], []
+    for motion in _laws_of_motion(origin, steps):
+        branches = _stepped(branches, *motion, noise)
+        weights, centres = branches.weights.sum(axis=1), branches.means[:, :outcomes].copy()
+        means.append(weights @ centres)
+        if branches.covariances is not None:
+            mixtures.append(
+                (weights, centres, np.sqrt(np.einsum("bii->bi", branches.covariances)[:, :outcomes]))
+            )
+    shape = len(mixtures), len(mixtures[-1][0]) if mixtures else 1, outcomes
+    padded = np.zeros(shape[:2]), np.zeros(shape), np.ones(shape)
+    for step, mixture in enumerate(mixtures):
+        for whole, own in zip(padded, mixture, strict=True):
+            whole[step, : len(own)] = own
+    return np.array(means), normal_quantiles(*padded, levels)

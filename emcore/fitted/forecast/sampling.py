@@ -1,0 +1,37 @@
+"""`sample`: one simulated path."""
+
+from typing import Any
+
+import numpy as np
+
+from emcore.arrays import Array
+from emcore.fitted.forecast.origin import chosen_series, origin_of
+from emcore.fitted.forecast.requests import SampleRequest, checked
+from emcore.fitted.forecast.simulation import simulate
+from emcore.fitted.model import Predictor
+from emcore.fitted.state import SeriesState
+
+
+def _fresh_series(predictor: Predictor) -> SeriesState:
+    """Its lags start at the latest values of the fitted data, which unlike 0 are typical of the process."""
+    lagged: dict[str, Any] = {}
+    for name in predictor.reading.lagged:
+        ends = predictor.result["state"]["series"]
+        seen = [value for own in ends for value in own["lagged"][name] if value is not None] or [0.0]
+        lagged[name] = ([seen[0]] * predictor.reading.presample + seen)[-predictor.reading.presample :]
+    return SeriesState.model_construct(rows=0, lagged=lagged)
+
+
+def sample(predictor: Predictor, rows: int, seed: int, data: Any, state: Any) -> dict[str, Array]:
+    asked, begun = checked(SampleRequest, rows=rows, seed=seed), predictor.state(state)
+    own = chosen_series(begun, None, "state") or _fresh_series(predictor)
+    origin = origin_of(predictor, begun.start, own, data, asked.rows)
+    process = origin.process
+    values, components = np.empty((len(process.outcomes), asked.rows)), np.empty(asked.rows, np.int64)
+    for stretch in simulate(origin, asked.rows, 1, asked.seed):
+        values[:, stretch.span], components[stretch.span] = stretch.values[:, :, 0], stretch.components[:, 0]
+    lines = [line for law, span in process.spans() for line in law.cells(values[span])]
+    columns, key = dict(zip(process.outcomes, lines, strict=True)), "component"
+    while key in columns:
+        key += "_"
+    return columns | {key: components}

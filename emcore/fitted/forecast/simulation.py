@@ -1,0 +1,72 @@
+"""Seeded paths of a process, a stretch of steps at a time, so that memory does not grow with the steps."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from emcore import threads
+from emcore.arrays import Array
+from emcore.families.base.distributions import Random
+from emcore.fitted.forecast.origin import Origin, blocks
+from emcore.fitted.forecast.process import Process
+from emcore.kernels.simulate import advance, walk
+
+_ROWS_A_TASK = 2**16
+
+
+class Stretch(NamedTuple):
+    span: slice
+    components: Array  # steps × paths
+    shifts: Array  # outcomes × steps × paths, or a single 0
+    values: Array
+
+
+def _generator(*key: int) -> Random:
+    return np.random.Generator(np.random.SFC64(list(key)))
+
+
+def _noise(process: Process, components: Array, main: Random, *key: int) -> Array:
+    """outcomes × the shape of `components`. Each task has its own stream, whichever thread takes it."""
+    flat, out = components.ravel(), np.empty((len(process.outcomes), components.size))
+    size = max(256, _ROWS_A_TASK // len(out))
+
+    def fill(first: int) -> None:
+        rng, rows = _generator(*key, first) if first else main, slice(first, first + size)
+        for law, span in process.spans():
+            out[span, rows] = law.draw(flat[rows], rng)
+
+    threads.each(fill, range(0, len(flat), size))
+    return out.reshape(-1, *components.shape)
+
+
+def simulate(origin: Origin, steps: int, paths: int, seed: int) -> Iterator[Stretch]:
+    """A gated row's component depends on the rows before it, so noise is then drawn for each in advance."""
+    process, rng = origin.process, _generator(seed)
+    count, gated = process.components, len(process.predictors) > 0
+    last = origin.sources.cumsum()[:-1].searchsorted(rng.random(paths), "right")
+    memory = np.empty((len(process.outcomes), 1 << min(process.depth, steps).bit_length(), paths))
+    cells = paths * len(process.outcomes) * (count if gated else 1) + len(process.variables)
+    for span in blocks(steps, cells):
+        known, uniforms = origin.known(span), rng.random((span.stop - span.start, paths))
+        if gated:
+            components = np.empty(uniforms.shape, np.int64)
+            options = np.arange(count).repeat(uniforms.size).reshape(count, *uniforms.shape)
+        else:
+            lines = process.transitions(known)[0].cumsum(axis=1)
+            components = walk(lines[:1] if (lines == lines[0]).all() else lines, uniforms, last)
+            options = components[None]
+        noise = _noise(process, options, rng, seed, 1 + span.start)
+        if not (gated or process.shift.parameters):
+            yield Stretch(span, components, np.zeros((1, 1, 1)), noise[:, 0])
+            continue
+        parts = [law.numbers(noise[own]) for law, own in process.spans()]
+        numbers = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        shifts = np.empty((len(noise), *uniforms.shape))
+        advance(
+            *(process.program, process.shift.coefficients, process.gating, process.predictors),
+            *(known, process.fed, memory, span.start),
+            *(uniforms, numbers, last, components, shifts),
+        )
+        chosen = np.take_along_axis(noise, components[None, None], 1) if gated else noise
+        yield Stretch(span, components, shifts, shifts + chosen[:, 0])

@@ -1,0 +1,150 @@
+"""Where each series ended, so that predictions and forecasts can go on from there."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from emcore.arrays import Array, Parameters
+from emcore.data.cells import LARGEST
+from emcore.data.rows import Rows
+from emcore.errors import InputError
+from emcore.model.design import Reading
+from emcore.model.model import Model
+from emcore.options import Spec, validated
+from emcore.parameters.given import Given
+from emcore.regimes.markov import Chain
+
+Start = Literal["new", "initial"]
+Ends = Mapping[str | None, Mapping[str, Any]]
+"""The fit's own state: the JSON of each series, by name."""
+
+
+class SeriesState(Spec):
+    name: str | None = None
+    rows: Annotated[int, Field(ge=0)]
+    probabilities: list[float] | None = None
+    """Filtered at the last row. None without a chain, and before it starts."""
+    lagged: dict[str, list[Annotated[float, Field(ge=-LARGEST, le=LARGEST)] | None]] = Field(
+        default_factory=dict
+    )
+    """The last values of each column that has lags, oldest first."""
+
+
+class StateDocument(Spec):
+    """A state as JSON."""
+
+    fit: str | None = None
+    """The fit that it belongs to. States of the first release name none."""
+    start: Start = "new"
+    """What the chain of a series that has not begun will start from."""
+    continues_fit: bool = False
+    """Whether a series that is not listed stands where the fitted data left it."""
+    series: list[SeriesState] = Field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class State:
+    """The series that a state lists, and behind them those of the fitted data, if it continues these."""
+
+    start: Start = "new"
+    listed: Mapping[str | None, SeriesState] = field(default_factory=dict)
+    fitted: Ends = field(default_factory=dict)
+
+    @property
+    def names(self) -> Collection[str | None]:
+        more = [name for name in self.listed if name not in self.fitted]
+        return [*self.fitted, *more] if more else self.fitted.keys()
+
+    def find(self, name: str | None) -> SeriesState | None:
+        if name in self.listed or name not in self.fitted:
+            return self.listed.get(name)
+        return SeriesState.model_validate(self.fitted[name])
+
+    def moved_on(self, fit: str, ends: list[dict[str, Any]]) -> dict[str, Any]:
+        """As JSON, once some series have reached these `ends`."""
+        moved = {own["name"] for own in ends}
+        others = [own.model_dump() for name, own in self.listed.items() if name not in moved]
+        rest = len(self.fitted) > sum(name in self.fitted for name in {*moved, *self.listed})
+        return {"fit": fit, "start": self.start, "continues_fit": rest, "series": others + ends}
+
+
+def fit_name(log_likelihood: float, shares: Sequence[float]) -> str:
+    """Two fits that agree in all these digits have the same components, in the same order."""
+    return sha256(np.array([log_likelihood, *shares], "<f8").tobytes()).hexdigest()[:16]
+
+
+def read_state(given: Any, fit: str, ends: Ends, reading: Reading) -> State:
+    """`given` is "new", "initial", "end", or a state from an earlier reply."""
+    if given in ("new", "initial"):
+        return State(given)
+    if given == "end":
+        return State(fitted=ends)
+    if not isinstance(given, Mapping):
+        raise InputError("state must be 'new', 'initial', 'end', or the state of an earlier reply.", "state")
+    try:
+        state = validated(StateDocument, given)
+    except InputError as error:
+        error.pointer = "/state" + error.pointer
+        raise
+    if state.fit not in (None, fit):
+        raise InputError(
+            "This state comes from another fit, whose components may differ or be in another order. "
+            "Start from 'end' or 'new', and feed this fit the recent rows.",
+            *("state", "fit"),
+        )
+    for index, own in enumerate(state.series):
+        place = ("state", "series", index)
+        if reading.chain and own.rows > reading.presample:
+            Given(own.probabilities, (*place, "probabilities")).probabilities(reading.spec.components)
+        for name in reading.lagged:
+            Given(own.lagged, (*place, "lagged"))[name].items(min(own.rows, reading.presample))
+    return State(state.start, {own.name: own for own in state.series}, ends if state.continues_fit else {})
+
+
+def series_ends(
+    reading: Reading, rows: Rows, filtered: Array | None, unlisted: Sequence[int] | None = None
+) -> list[dict[str, Any]]:
+    """Each series' state, given a chain's filtered probabilities by slot.
+
+    `unlisted` counts each series' earlier rows that are not among these.
+    """
+    series, presample = rows.series, reading.presample
+    stops, lengths = series.bounds[1:], np.diff(series.bounds)
+    begun = lengths > presample
+    latest: list[Any] = [None] * len(lengths)
+    if filtered is not None and begun.any():
+        last_rows = np.maximum(lengths - presample, 0).cumsum()[begun] - 1
+        last = filtered[:, np.asarray(rows.slots)[last_rows]]
+        for index, line in zip(np.flatnonzero(begun).tolist(), last.T.tolist(), strict=True):
+            latest[index] = line
+    positions = np.maximum(stops[:, None] - np.arange(presample, 0, -1), 0)
+    tails = {
+        name: _with_nulls(rows.table.numbers(name)[series.table_rows(positions)]) for name in reading.lagged
+    }
+    return [
+        {
+            "name": series.names[index],
+            "rows": length + (unlisted[index] if unlisted else 0),
+            "probabilities": latest[index],
+            "lagged": {name: values[index][max(presample - length, 0) :] for name, values in tails.items()},
+        }
+        for index, length in enumerate(lengths.tolist())
+    ]
+
+
+def _with_nulls(values: Array) -> list[Any]:
+    return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+
+
+def state_after(reading: Reading, model: Model, parameters: Parameters, fit: str) -> dict[str, Any] | None:
+    if not reading.ordered:
+        return None
+    filtered = None
+    if isinstance(model.regime, Chain):
+        model.row_terms(parameters)
+        filtered = model.regime.filtered()
+    return {"fit": fit, "start": "new", "series": series_ends(reading, model.rows, filtered)}

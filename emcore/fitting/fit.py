@@ -1,0 +1,127 @@
+"""`fit`, from the user's arguments to the result."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from emcore import threads as pool
+from emcore.arrays import Array
+from emcore.data.table import as_table
+from emcore.families.base.emission import Health
+from emcore.fitted.state import fit_name, state_after
+from emcore.fitting.preparation import Binding, bind
+from emcore.fitting.result import Fit
+from emcore.fitting.selection import Outcome, choose, fit_candidates
+from emcore.fitting.uncertainty import standard_errors
+from emcore.notes import Note, listing, note
+from emcore.options import Options, validated
+from emcore.search.journal import Journal, Progress
+
+_HEALTH_NOTES = {
+    Health.COLLAPSED: (
+        "collapsed_component",
+        "Component {} collapsed onto a few rows or one value, so the likelihood overstates this fit. "
+        "Try fewer components, covariance 'tied', or 'student_t' if there are outliers.",
+    ),
+    Health.REPEATED_VALUE: (
+        "repeated_value",
+        "Component {} holds a value or an exact relation that repeats far more often than its neighbours. "
+        "Its variance rests on the floor, and the likelihood depends on that floor.",
+    ),
+}
+
+
+def fit(
+    data: Any,
+    model: Any = None,
+    *,
+    threads: pool.Threads = None,
+    on_iteration: Callable[[Progress], object] | None = None,
+    resume: bytes | None = None,
+    **fields: Any,
+) -> Fit:
+    """Fit a model by EM. `fields` are those of a job's spec.
+
+    `threads` defaults to the cores that this process may use; a callable is asked at each pass over the data.
+    `on_iteration` gets a `Progress`, and may raise to end the fit. `resume` takes one of its checkpoints.
+    """
+    options = validated(Options, fields if model is None else fields | {"model": model})
+    with pool.using(threads):
+        binding = bind(as_table(data), options)
+        journal = Journal(on_iteration, lambda: binding.identity(options), resume)
+        outcomes = fit_candidates(binding, options, journal)
+        return Fit(_result(binding, options, outcomes, journal))
+
+
+def check(data: Any, options: Options) -> None:
+    """Raise the `InputError` that `fit` would, without fitting."""
+    with pool.using(1):
+        bind(as_table(data), options)
+
+
+def _health_notes(health: Array) -> list[Note]:
+    return [
+        note(code, message.format(listing(np.flatnonzero(health == kind).tolist())))
+        for kind, (code, message) in _HEALTH_NOTES.items()
+        if kind in health
+    ]
+
+
+def _result(binding: Binding, options: Options, outcomes: list[Outcome], journal: Journal) -> dict[str, Any]:
+    chosen = choose(outcomes, options.criterion)
+    assert chosen.winner is not None
+    model, run = chosen.winner.model, chosen.winner.run
+    shares = chosen.winner.sizes / chosen.winner.sizes.sum()
+    order = np.arange(model.components)
+    if options.init is None:
+        order = np.argsort(model.emission.sort_key(run.parameters, shares), kind="stable")
+    parameters = model.reordered(run.parameters, order)
+    described = model.describe(parameters)
+
+    notes = binding.notes + _health_notes(chosen.winner.health[order])
+    if chosen.unidentified:
+        notes.append(note("not_identified", f"{chosen.unidentified} Other estimates fit just as well."))
+    if run.fell_to is not None:
+        message = (
+            f"Iteration {run.iterations + 1} took the log-likelihood from {run.log_likelihood:.10g} to "
+            f"{run.fell_to:.10g}, which a correct step cannot do. These are the estimates before it, and no "
+            "maximum. Look for extreme values or nearly collinear columns, or try fewer components."
+        )
+        notes.append(note("failed_step", message))
+    elif not run.converged:
+        message = f"The fit was still climbing after {run.iterations} iterations. Raise `max_iterations`."
+        notes.append(note("not_converged", message))
+    state = state_after(
+        binding.reading, model, parameters, fit_name(run.log_likelihood, shares[order].tolist())
+    )
+    errors = None
+    if options.standard_errors:
+        errors, doubts = standard_errors(
+            model, parameters, lambda: journal.beat(model.components), binding.weight_kind == "relative"
+        )
+        notes += doubts
+    stays = [line[k] for k, line in enumerate(described.get("transition", []))]
+    spec = model.emission.spec.model_copy(update={"components": model.components})
+    return {
+        "model": spec.model_dump(exclude_none=True),
+        "solver": model.emission.solver,
+        "roles": options.model_dump(include={"weights", "sequence", "time", "keep"})
+        | ({"weight_kind": binding.weight_kind} if binding.weight_kind else {}),
+        "data_columns": model.rows.table.names,
+        **chosen.criteria,
+        "converged": run.converged,
+        "stop_reason": run.stop_reason,
+        "iterations": run.iterations,
+        "e_steps": run.e_steps,
+        "trace": run.trace,
+        "observations": int(total) if (total := model.rows.observations).is_integer() else total,
+        "shares": shares[order].tolist(),
+        "durations": [1 / (1 - stay) if stay < 1 else None for stay in stays] or None,
+        "state": state,
+        "stand_ins": model.regime.stand_ins(),
+        "parameters": described,
+        "standard_errors": errors,
+        "candidates": [outcome.row(outcome is chosen) for outcome in outcomes],
+        "warnings": notes,
+    }

@@ -1,0 +1,52 @@
+"""Whether the data can determine a model's parameters at all."""
+
+from functools import cache
+from math import prod
+
+import numpy as np
+
+from emcore.model.model import Model
+
+_MOST_CELLS, _MOST_PARAMETERS = 4096, 500
+"""Of a table whose rank is worked out. Larger ones go by the count of parameters alone."""
+
+
+def why_unidentified(model: Model) -> str | None:
+    free, rows = model.space.free, model.rows
+    if free > (values := max(rows.observations, rows.effective) * rows.breadth):
+        return f"The model has {free:,} parameters, and the data only {values:,.0f} values."
+    levels = model.emission.level_counts
+    if levels is None or model.components == 1 or not model.regime.is_plain_mixture:
+        return None
+    dimension = latent_class_dimension(
+        tuple(sorted(count for count in levels if count > 1)), model.components
+    )
+    if dimension >= free:
+        return None
+    return (
+        f"With {model.components} classes the model has {free:,} parameters, and these columns can determine "
+        f"only {dimension:,} of them."
+    )
+
+
+@cache
+def latent_class_dimension(levels: tuple[int, ...], classes: int) -> int:
+    """How many parameters the table of joint probabilities determines: the rank of its Jacobian.
+
+    The count of cells is only a bound. Three classes on four binary items have 14 parameters and 15 free
+    cells, yet the rank is 13 (Goodman 1974).
+    """
+    cells, free = prod(levels), classes * (1 + sum(levels) - len(levels)) - 1
+    if len(levels) <= 2:  # a matrix of this rank
+        first, second = (1, 1, *levels)[-2:]
+        rank = min(classes, first)
+        return rank * (first + second - rank) - 1
+    if cells > _MOST_CELLS or free > _MOST_PARAMETERS:
+        return min(free, cells - 1)
+    rng, patterns = np.random.default_rng(0), np.indices(levels).reshape(len(levels), -1)
+    indicators = np.concatenate([np.eye(count)[:, own] for count, own in zip(levels, patterns, strict=True)])
+    factors = [
+        rng.uniform(0.3, 1.7, (classes, count))[:, own] for count, own in zip(levels, patterns, strict=True)
+    ]
+    jacobian = (np.prod(factors, axis=0)[:, None] * indicators).reshape(-1, cells)  # in the factors' logs
+    return int(np.linalg.matrix_rank(jacobian / np.linalg.norm(jacobian, axis=0))) - 1

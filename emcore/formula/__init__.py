@@ -1,0 +1,1 @@
+"""Formulas: their parser, and the graph that differentiates and compiles them."""

@@ -1,0 +1,111 @@
+"""One figure for a fit, with the panels that suit its model."""
+
+import io
+import threading
+import warnings
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+import emcore
+from emcore.report.distributions import distribution_panels
+from emcore.report.regressions import regression_panels
+from emcore.report.scene import GREY, INK, PALE, Panel, Scene
+from emcore.report.series import series_panels
+
+WIDTH = 11  # inches
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a name with dollar signs is no formula
+    "svg.fonttype": "none",  # the viewer's fonts cover more scripts than ours
+    "font.size": 9.5,
+    "font.sans-serif": ["DejaVu Sans"],
+    "text.color": INK,
+    "axes.titlesize": 10.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.edgecolor": PALE,
+    "axes.labelcolor": INK,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-4, 8),
+    "grid.color": "#eef0f4",
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "lines.linewidth": 1.7,
+}
+_drawing = threading.Lock()  # Matplotlib's settings are global
+
+
+def render(fit: "emcore.Fit", data: Any, spec: Mapping[str, Any], format: str) -> bytes:
+    """The figure as `png`, `svg` or `pdf`. `data` and `spec` are those that gave the fit."""
+    scene, image = Scene(fit, data, spec), io.BytesIO()
+    with _drawing, matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure(scene).savefig(image, format=format, dpi=130)
+    return image.getvalue()
+
+
+def figure(scene: Scene) -> Figure:
+    rows = _rows(_panels(scene))
+    heights = [max(panel.height for panel in row) for row in rows]
+    drawing = Figure((WIDTH, sum(heights) + 0.4), layout="constrained")
+    grid = drawing.add_gridspec(len(rows), 2, height_ratios=heights, hspace=0.05, wspace=0.04)
+    for position, row in enumerate(rows):
+        for side, panel in enumerate(row):
+            panel.draw(drawing.add_subplot(grid[position, side if len(row) == 2 else slice(None)]))
+    drawing.legend(handles=scene.legend(), loc="outside upper center", ncols=5)
+    return drawing
+
+
+def _panels(scene: Scene) -> list[Panel]:
+    in_time = scene.reading.ordered or scene.spec.get("time")
+    panels = series_panels(scene) if in_time else []
+    panels += regression_panels(scene) if "target" in scene.model else distribution_panels(scene)
+    if len(scene.result["candidates"] or []) > 1:
+        panels.append(Panel(partial(_criterion, scene)))
+    return panels
+
+
+def _rows(panels: list[Panel]) -> list[list[Panel]]:
+    narrow = [panel for panel in panels if not panel.wide]
+    return [[panel] for panel in panels if panel.wide] + [narrow[n : n + 2] for n in range(0, len(narrow), 2)]
+
+
+def _criterion(scene: Scene, axes: Axes) -> None:
+    name = scene.spec.get("criterion") or "bic"
+    curves: dict[str, list[tuple[int, float]]] = {}
+    for candidate in scene.result["candidates"]:
+        if candidate[name] is not None and (candidate["chosen"] or not candidate["collapsed"]):
+            curves.setdefault(candidate.get("covariance") or "", []).append(
+                (candidate["components"], candidate[name])
+            )
+    for (covariance, points), style in zip(curves.items(), ("o-", "s--", "^:", "d-."), strict=False):
+        axes.plot(
+            *zip(*sorted(points), strict=True),
+            style,
+            color=INK,
+            lw=1.2,
+            ms=4,
+            label=covariance if len(curves) > 1 else None,
+        )
+    axes.plot(
+        scene.components, scene.result[name], "o", ms=14, mfc="none", mec="#d6336c", mew=2, label="chosen"
+    )
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.legend(markerscale=0.8)
+    axes.margins(0.08)
+    axes.set(
+        title=f"{name.upper()} of each candidate (lower is better)", xlabel="components", ylabel=name.upper()
+    )

@@ -1,0 +1,96 @@
+"""What every panel of a plot draws from: the result, the data and each row's component."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.patches import Patch
+
+import emcore
+from emcore.data.order import in_time_order
+from emcore.data.series import Series
+from emcore.fitted.model import Predictor
+
+# The dashboard's style sheet has the same colours.
+PALETTE = [
+    *("#2f6fde", "#e8830c", "#1a9e77", "#d6336c", "#7950d6"),
+    *("#17a2b8", "#a0692d", "#82a31a", "#e377c2", "#5c677d"),
+]
+INK, GREY, PALE = "#1c2433", "#8a93a3", "#d5dae3"
+MAX_POINTS = 5000
+
+
+@dataclass(frozen=True)
+class Panel:
+    draw: Callable[[Axes], None]
+    wide: bool = False
+    height: float = 3.6  # inches
+
+
+def colour(component: int) -> str:
+    return PALETTE[component % len(PALETTE)]
+
+
+def colours(components: np.ndarray) -> np.ndarray:
+    """RGBA for each entry; grey for a row with no component."""
+    return to_rgba_array([*PALETTE, GREY])[np.where(components < 0, -1, components % len(PALETTE))]
+
+
+def label(text: object, width: int = 32) -> str:
+    """A user's name for something, cut to fit and free of control characters."""
+    shown = "".join(letter if letter.isprintable() else " " for letter in str(text)[: width + 1])
+    return shown if len(shown) <= width else shown[: width - 1] + "…"
+
+
+def note(axes: Axes, text: str) -> None:
+    axes.text(1, 1.02, text, transform=axes.transAxes, ha="right", va="bottom", color=GREY, size=8)
+
+
+class Scene:
+    def __init__(self, fit: "emcore.Fit", data: Any, spec: Mapping[str, Any]) -> None:
+        self.fit, self.spec = fit, spec
+        self.result = fit.to_dict()
+        predictor = Predictor(self.result)
+        self.reading, self.table = predictor.reading, predictor.named(emcore.as_table(data))
+        self.model = self.result["model"]
+        self.shares = np.array(self.result["shares"])
+        self.components = len(self.shares)
+
+    @cached_property
+    def predictions(self) -> Any:
+        return self.fit.predict(self.table, state="initial")
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        name = self.spec.get("weights")
+        return np.nan_to_num(self.table.numbers(name)) if name else np.ones(self.table.rows)
+
+    @cached_property
+    def series(self) -> Series:
+        return in_time_order(self.table, self.spec.get("sequence"), self.spec.get("time"))[0]
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The rows, series after series, each in the order of time."""
+        return self.series.table_rows(np.arange(self.table.rows))
+
+    def scatter(self, axes: Axes, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Draws the rows, or a sample of them, in their components' colours, and returns those drawn."""
+        rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y) & (self.weights > 0))
+        if len(rows) > MAX_POINTS:
+            note(axes, f"{MAX_POINTS:,} of {len(rows):,} rows shown")
+            rows = np.random.default_rng(0).choice(rows, MAX_POINTS, replace=False)
+        few = len(rows) < 600
+        shades = colours(self.predictions.component[rows])
+        axes.scatter(
+            x[rows], y[rows], 16 if few else 6, shades, alpha=0.7 if few else 0.45, lw=0, rasterized=not few
+        )
+        return rows
+
+    def legend(self) -> list[Patch]:
+        shown = enumerate(self.shares[: len(PALETTE)])
+        return [Patch(color=colour(k), label=f"component {k} ({share:.0%})") for k, share in shown]
