@@ -8,13 +8,13 @@ from emcore.errors import FitError, InputError
 if TYPE_CHECKING:
     from emcore.data.table import Table, as_table
     from emcore.driver.own_model import EmResult, run_em
+    from emcore.driver.progress import Progress
     from emcore.fitted.predictions import Predictions
     from emcore.fitting.fit import check, fit
     from emcore.fitting.result import Fit
     from emcore.fitting.warm import warm_up
     from emcore.fitting.workload import Workload, measure
     from emcore.options import Options
-    from emcore.search.journal import Progress
     from emcore.threads import available_cores
 
 __all__ = [
@@ -40,7 +40,7 @@ _HOMES = {
     "driver.own_model": ("EmResult", "run_em"),
     "data.table": ("Table", "as_table"),
     "fitting.fit": ("check", "fit"),
-    "search.journal": ("Progress",),
+    "driver.progress": ("Progress",),
     "options": ("Options",),
     "fitted.predictions": ("Predictions",),
     "fitting.result": ("Fit",),

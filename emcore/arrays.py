@@ -1,6 +1,5 @@
 """Names for the array types that the engine passes around."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,11 @@ Parameters = dict[str, Array]
 """A model's parameters by name, in standardised units. Axis 0 of each array is the component."""
 
 
-def summed(parts: Sequence[Any]) -> Any:
-    """The sum of the chunks' parts, always in one order."""
-    return sum(parts[1:], parts[0])
+Statistics = Any
+"""What a pass takes from some rows: a number, an array, None, or a tuple of those. They add up."""
+
+
+def added(one: Statistics, other: Statistics) -> Statistics:
+    if isinstance(one, tuple):
+        return tuple(map(added, one, other))
+    return None if one is None else one + other

@@ -12,3 +12,8 @@ def note(code: str, message: str) -> Note:
 def listing(names: Sequence[object], most: int = 20) -> str:
     shown = ", ".join(repr(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def printable(text: str) -> str:
+    """One line, in which no character of a user's name can steer the terminal."""
+    return "".join(letter if letter.isprintable() else " " if letter.isspace() else "?" for letter in text)

@@ -3,10 +3,7 @@
 from contextlib import nullcontext
 from typing import Any
 
-from pydantic_core import from_json
-
 import emcore
-from emcore.report.estimates import estimates as labelled_estimates
 from service import bodies, pages
 from service.files.writers import csv_chunks, parquet_chunks
 from service.pool.child import Reply
@@ -34,18 +31,14 @@ def job_with_result(workspace: Workspace, job: Job) -> Reply:
 
 
 def estimates(workspace: Workspace, owner: str, job_id: str) -> Reply:
-    return _json(
-        labelled_estimates(from_json(workspace.store.result(workspace.succeeded_job(owner, job_id))))
-    )
+    return _json(workspace.fitted(owner, job_id).fit.estimates())
 
 
 def plot(workspace: Workspace, owner: str, job_id: str, format: str) -> Reply:
-    from emcore.report.plot import render  # Matplotlib loads on the first plot
-
     job, fit = workspace.fitted(owner, job_id)
     table = emcore.as_table(workspace.store.data(job))
     _check_memory(workspace, job, table.rows, _ARRAY_BYTES)
-    return Reply([render(fit, table, job.spec, format)], IMAGE_TYPES[format])
+    return Reply([fit.render(table, format)], IMAGE_TYPES[format])
 
 
 def predictions_file(workspace: Workspace, owner: str, job_id: str, format: str) -> Reply:

@@ -8,7 +8,8 @@ from pydantic import Field, SkipValidation, ValidationError, model_validator
 from pydantic_core import from_json, to_json
 
 from emcore.errors import InputError
-from emcore.options import Count, Options, Spec, input_errors
+from emcore.options import Options
+from emcore.spec import Count, Spec, input_errors
 from service.dependencies import store_of
 from service.errors import InputErrors
 from worker.jobs.settings import Settings

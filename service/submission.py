@@ -6,7 +6,8 @@ from pydantic_core import from_json, to_json
 
 import emcore
 from emcore.errors import InputError
-from emcore.options import Options, as_list
+from emcore.options import Options
+from emcore.spec import as_list
 from service import example
 from service.bodies import JobSpec, parsed
 from service.tables import table_of

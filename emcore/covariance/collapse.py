@@ -1,17 +1,23 @@
 """Telling a collapsed component from real structure."""
 
 from collections.abc import Callable
+from enum import IntEnum
 
 import numpy as np
 
 from emcore.arrays import Array
 from emcore.covariance.structure import Covariance
-from emcore.families.base.emission import Health
 
 _FEW_ROWS = 8
 """A component is small if it has no more than this many rows beyond those that fix its parameters."""
 _NARROW = 0.1
 _FAR_MORE_OFTEN = 4
+
+
+class Health(IntEnum):
+    SOUND = 0
+    REPEATED_VALUE = 1
+    COLLAPSED = 2
 
 
 def diagnose(
@@ -50,7 +56,7 @@ def _repeats(structure: Covariance, direction: Array, residuals: Array, weights:
     counts, own = np.bincount(inverse, weights[present]), np.searchsorted(values, 0)
     near = (
         np.abs(values) <= 1
-        if structure.rounding[involved].any()
+        if structure.spread.rounding[involved].any()
         else np.abs(np.arange(len(values)) - own) <= 2
     )
     return bool(counts[values == 0].sum() > _FAR_MORE_OFTEN * counts[near & (values != 0)].max(initial=1))

@@ -2,28 +2,44 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.covariance.structure import AT_FLOOR, Covariance
+from emcore.covariance.structure import AT_FLOOR, LEAST_VARIANCE, Covariance, CovarianceBlock
+from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Coordinates
+
+MOST_WHOLE_COLUMNS = 200
+"""Above this a result holds only the `variances`, and no whole matrices."""
 
 
 @dataclass(frozen=True, eq=False)
-class DiagonalCovariance(Covariance):
-    spherical: bool = False
+class Diagonal(Covariance):
+    name = "diag"
+    description = "no correlations"
     diagonal = True
 
-    @cached_property
-    def shape(self) -> Array:
-        """T×1: what a sphere in the data's units is in standardised ones."""
-        return (self.scales[0] / self.scales[:, None]) ** 2
+    @classmethod
+    def rows_needed(cls, components: int, outcomes: int) -> int:
+        return components
 
     @cached_property
     def floors(self) -> Array:
-        floors = self._floors(self.LEAST_VARIANCE)
-        return self.shape[:, 0] * (floors / self.shape[:, 0]).min() if self.spherical else floors
+        return self.spread.floors(LEAST_VARIANCE)
+
+    @property
+    def free_variances(self) -> int:
+        """How many of a component's first variances determine the rest."""
+        return len(self.scales)
+
+    def completed(self, first: Array) -> Array:
+        """All the variances, from the free ones."""
+        return first
+
+    def roots(self, covariances: Array) -> Array:
+        return np.sqrt(covariances)
 
     def whole(self, stored: Array) -> Array:
         return stored * np.eye(len(self.scales))
@@ -41,9 +57,10 @@ class DiagonalCovariance(Covariance):
     def estimate(self, scatter: Array, masses: Array, old: Array) -> Array:
         masses = masses[:, None, None]
         variances = np.where(masses > 1e-50, self.stored(scatter) / masses, old)
-        if self.spherical:
-            variances = (variances / self.shape).sum(axis=1, keepdims=True) * (self.shape / len(self.shape))
-        return np.maximum(variances, self.floors[:, None])
+        return np.maximum(self._averaged(variances), self.floors[:, None])
+
+    def _averaged(self, variances: Array) -> Array:
+        return variances
 
     def floor_directions(self, covariances: Array) -> list[Array]:
         columns = np.arange(len(self.scales))
@@ -58,28 +75,71 @@ class DiagonalCovariance(Covariance):
     def gradient(self, scatter: Array, masses: Array, covariances: Array) -> Array:
         return 0.5 * (self.stored(scatter) - masses[:, None, None] * covariances) / covariances**2
 
-    def blank(self, components: int) -> Array:
-        return self.conform(np.ones((components, len(self.scales), 1)))
+    def rounding_error(self, covariances: Array) -> float:
+        return float(1e-14 * len(self.scales) * (100 + covariances.min() ** -0.5))
 
-    def describe(self, covariances: Array) -> list[object]:
-        """The zeros of whole matrices are one shared object, which saves most of their time and memory."""
-        size, variances = len(self.scales), (covariances[:, :, 0] * self.scales**2).tolist()
-        return [[[0.0] * i + [own[i]] + [0.0] * (size - 1 - i) for i in range(size)] for own in variances]
+    def block(self, key: str, components: int) -> Block:
+        return VarianceBlock(
+            key,
+            (components, len(self.scales)),
+            LogVariances(self, components),
+            stored_as="covariances",
+            to_data=lambda value: value[:, :, 0] * self.scales**2,
+            structure=self,
+        )
 
-    def coordinates(self, components: int) -> Coordinates:
-        return LogVariances(self, components)
+
+@dataclass(frozen=True, eq=False)
+class Spherical(Diagonal):
+    name = "spherical"
+    description = "one variance each"
+
+    @cached_property
+    def _sphere(self) -> Array:
+        """T×1: what a sphere in the data's units is in standardised ones."""
+        return (self.scales[0] / self.scales[:, None]) ** 2
+
+    @cached_property
+    def floors(self) -> Array:
+        return self._sphere[:, 0] * (self.spread.floors(LEAST_VARIANCE) / self._sphere[:, 0]).min()
+
+    @property
+    def free_variances(self) -> int:
+        return 1
+
+    def completed(self, first: Array) -> Array:
+        return first * self._sphere
+
+    def _averaged(self, variances: Array) -> Array:
+        return (variances / self._sphere).sum(axis=1, keepdims=True) * (self._sphere / len(self._sphere))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class VarianceBlock(CovarianceBlock):
+    def to_json(self, array: Array) -> dict[str, Any]:
+        size, variances = array.shape[1], array.tolist()
+        if size > MOST_WHOLE_COLUMNS:
+            return {"variances": variances}
+        return {self.key: whole_matrices(variances), "variances": variances}
+
+
+def whole_matrices(variances: list[list[Any]]) -> list[list[list[Any]]]:
+    """Their zeros are one shared object, which saves most of their time and memory."""
+    return [
+        [[0.0] * i + [value] + [0.0] * (len(own) - 1 - i) for i, value in enumerate(own)] for own in variances
+    ]
 
 
 @dataclass(frozen=True, eq=False)
 class LogVariances(Coordinates):
     """Half the log of each free variance. The gradient is that in the variances."""
 
-    structure: DiagonalCovariance
+    structure: Diagonal
     components: int
 
     @property
     def _each(self) -> int:
-        return 1 if self.structure.spherical else len(self.structure.scales)
+        return self.structure.free_variances
 
     @property
     def size(self) -> int:
@@ -90,9 +150,7 @@ class LogVariances(Coordinates):
 
     def unpack(self, vector: Array) -> Array:
         variances = np.exp(2 * np.minimum(vector, 100.0)).reshape(self.components, -1, 1)
-        return self.structure.conform(
-            variances * self.structure.shape if self.structure.spherical else variances
-        )
+        return self.structure.conform(self.structure.completed(variances))
 
     def score(self, vector: Array, gradient: Array) -> Array:
         return (2 * gradient * self.unpack(vector)).reshape(self.size, -1).sum(axis=1)

@@ -20,5 +20,4 @@ _NAMES = ", ".join(map(repr, STRUCTURES))
 Covariances = Annotated[
     Name | Annotated[list[Name], Field(min_length=1), AfterValidator(distinct)],
     expecting(f"one of {_NAMES}, or a list of them without repeats"),
-    Field(description=f"One of {', '.join(STRUCTURES)}; or several, to choose among."),
 ]

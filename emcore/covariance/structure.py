@@ -1,5 +1,7 @@
-"""Covariance structures, and the floors that bound them from below."""
+"""What a covariance structure must do. Everything that depends on the structure is asked of it."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -7,61 +9,49 @@ from typing import ClassVar
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.data.matrix import Matrix
-from emcore.kernels.matrices import cholesky_entries, covariances_from, whiten
-from emcore.parameters.coordinates import Coordinates
+from emcore.covariance.spread import Spread
+from emcore.kernels.matrices import whiten
+from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
+from emcore.parameters.quantities import COMPONENT, Quantity
 
 AT_FLOOR = 1.05
 """A variance below this multiple of its floor rests on it."""
+LEAST_VARIANCE = 1e-20
+"""The floor of a variance that is not rounded, as a share of its column's."""
 _LOG_2PI = float(np.log(2 * np.pi))
 
 
-def _bulk_variance(matrix: Matrix, j: int) -> float:
-    """The variance of line j, but for gross outliers."""
-    stride = max(1, matrix.rows.width // 512) | 1
-    values = np.sort(matrix.values[j, ::stride][matrix.rows.weights[::stride] > 0])
-    spread = values[-1 - len(values) // 10] - values[len(values) // 10] if len(values) else 0.0
-    return min(1.0, max(spread**2, 1e-12)) if spread > 0 else 1.0
-
-
 @dataclass(frozen=True, eq=False)
-class Covariance:
-    """A structure for covariances of standardised outcomes, with Σ - diag(floors) positive semidefinite."""
+class Covariance(ABC):
+    """Covariances Σ of T standardised outcomes. Σ - diag(floors) has no negative eigenvalue.
 
-    scales: Array
-    rounding: Array  # each outcome's variance of rounding, step² / 12
-    bulk: Array
-    pooled: bool = False
+    It stores them as K×T×T or, if it is `diagonal`, as K×T×1.
+    """
+
+    spread: Spread
+
+    name: ClassVar[str]
+    description: ClassVar[str]
     diagonal: ClassVar[bool] = False
-    LEAST_VARIANCE: ClassVar[float] = 1e-20
-    """Without rounding, floors are as low as float64 allows: lower for a variance than for a matrix."""
+    pooled: ClassVar[bool] = False  # whether all components have the same one
+    simpler: ClassVar[tuple[str, ...]] = ()  # structures to suggest where the rows are too few
+    pooled_form: ClassVar[str | None] = None  # the structure that half the starts begin with
 
     @classmethod
-    def measured(cls, matrix: Matrix, outcomes: int) -> "Covariance":
-        """For the matrix's last lines."""
-        lines = range(len(matrix.terms) - outcomes, len(matrix.terms))
-        rounding = np.array([matrix.rounding_step(j) ** 2 / 12 for j in lines])
-        return cls(matrix.scales[-outcomes:], rounding, np.array([_bulk_variance(matrix, j) for j in lines]))
+    @abstractmethod
+    def rows_needed(cls, components: int, outcomes: int) -> int:
+        """Beyond those that fix the means, for covariances that are not singular."""
 
-    @classmethod
-    def unbounded(cls, outcomes: int) -> "Covariance":
-        return cls(np.ones(outcomes), np.zeros(outcomes), np.zeros(outcomes))
+    @property
+    def scales(self) -> Array:
+        return self.spread.scales
 
-    def of_kind(self, kind: str) -> "Covariance":
-        from emcore.covariance.diagonal import DiagonalCovariance
+    @property
+    @abstractmethod
+    def floors(self) -> Array: ...
 
-        if kind in ("full", "tied") or len(self.scales) == 1:
-            return Covariance(self.scales, self.rounding, self.bulk, pooled=kind == "tied")
-        return DiagonalCovariance(self.scales, self.rounding, self.bulk, spherical=kind == "spherical")
-
-    @cached_property
-    def floors(self) -> Array:
-        return self._floors(self.LEAST_VARIANCE if len(self.scales) == 1 else 1e-13)
-
-    def _floors(self, share: float) -> Array:
-        """Never so low that a residual's own rounding, about 1e-16, would matter."""
-        return np.maximum(self.rounding, np.maximum(share * self.bulk, 1e-26 * (self.bulk > 0)))
+    # The E-step.
 
     @cached_property
     def column_offsets(self) -> Array:
@@ -72,138 +62,99 @@ class Covariance:
     def offset(self) -> float:
         return float(self.column_offsets.sum())
 
-    def whole(self, stored: Array) -> Array:
-        """As K×T×T, from the form in which this structure stores them."""
-        return stored
-
-    def stored(self, matrices: Array) -> Array:
-        return matrices
-
+    @abstractmethod
     def whiten(self, covariances: Array) -> tuple[Array, Array]:
-        """Each L⁻¹, in the stored form, and each normal log-density's value at its mean."""
-        return whiten(covariances, self.offset)
+        """Each L⁻¹ of Σ = L·Lᵀ, in the stored form, and each normal log-density's value at its mean."""
 
-    def solve(self, covariances: Array, right: Array) -> Array:
-        return self.precisions(covariances) @ right
+    @abstractmethod
+    def roots(self, covariances: Array) -> Array:
+        """Each L, in the stored form."""
 
-    def estimate(self, scatter: Array, masses: Array, old: Array) -> Array:
-        """The maximum-likelihood covariances within the structure and above the floors."""
-        covariances, above = covariances_from(scatter, masses, old, self.floors, self.pooled)
-        return covariances if above else self._clipped(covariances)
+    @abstractmethod
+    def whole(self, stored: Array) -> Array:
+        """As K×T×T."""
 
-    def conform(self, covariances: Array) -> Array:
-        return self.estimate(covariances, np.ones(len(covariances)), covariances)
-
-    def _in_floors(self, covariances: Array) -> tuple[Array, Array]:
-        """Eigenvalues and eigenvectors, with each outcome in units of its floor."""
-        scaled = covariances / np.sqrt(np.outer(self.floors, self.floors))
-        if len(self.scales) == 1:
-            return scaled[:, 0], np.ones(scaled.shape)
-        # By way of the inverse, whose largest eigenvalues are exact however much the floors differ.
-        values, vectors = np.linalg.eigh(np.linalg.inv(scaled + np.eye(len(self.scales))))
-        return 1 / np.maximum(values, 1e-300) - 1, vectors
-
-    def floor_directions(self, covariances: Array) -> list[Array]:
-        """For each component, as lines in units of the floors, the directions in which it rests on them."""
-        masses = np.ones(len(covariances))
-        if covariances_from(covariances, masses, covariances, AT_FLOOR * self.floors, False)[1]:
-            return [np.empty((0, len(self.scales)))] * len(covariances)
-        return [
-            vectors.T[values < AT_FLOOR]
-            for values, vectors in zip(*self._in_floors(covariances), strict=True)
-        ]
-
-    def rounding_error(self, covariances: Array) -> float:
-        """Of a log-density: from the residuals of the narrowest component, and from inverting its matrix."""
-        variances = covariances[:, :, 0] if self.diagonal else np.linalg.eigvalsh(covariances)
-        least = np.maximum(variances.min(axis=1), 1e-300)
-        condition = 1.0 if self.diagonal else variances.max(axis=1) / least
-        return float(1e-14 * len(self.scales) * (100 + condition + least**-0.5).max())
-
-    def narrowest(self, covariances: Array, k: int) -> float:
-        """The least ratio of component k's variance to another's, in any direction."""
-        whiteners = self.whiten(covariances)[0]
-        return float(np.linalg.eigvalsh(whiteners @ covariances[k] @ whiteners.transpose(0, 2, 1)).min())
-
-    def _clipped(self, covariances: Array) -> Array:
-        if not np.isfinite(covariances).all():
-            return covariances
-        try:
-            values, vectors = self._in_floors(covariances)
-        except np.linalg.LinAlgError:
-            return np.full_like(covariances, np.nan)
-        lifts = vectors * np.sqrt(self.floors)[:, None] * np.sqrt(np.maximum(1 - values, 0))[:, None, :]
-        return covariances + lifts @ lifts.transpose(0, 2, 1)
-
-    def gradient(self, scatter: Array, masses: Array, covariances: Array) -> Array:
-        """∂/∂Σ = ½·Σ⁻¹·(scatter - mass·Σ)·Σ⁻¹"""
-        precisions = self.precisions(covariances)
-        return 0.5 * precisions @ (scatter - masses[:, None, None] * covariances) @ precisions
+    @abstractmethod
+    def stored(self, matrices: Array) -> Array:
+        """From K×T×T or K×T×1."""
 
     def precisions(self, covariances: Array) -> Array:
         whiteners = self.whole(self.whiten(covariances)[0])
         return whiteners.transpose(0, 2, 1) @ whiteners
 
-    def blank(self, components: int) -> Array:
-        return self.conform(np.tile(np.eye(len(self.scales)), (components, 1, 1)))
+    def solve(self, covariances: Array, right: Array) -> Array:
+        return self.precisions(covariances) @ right
 
-    def describe(self, covariances: Array) -> list[object]:
-        return (covariances * np.outer(self.scales, self.scales)).tolist()
+    # The M-step.
 
-    def parse(self, given: Given, components: int) -> Array:
-        size = len(self.scales)
-        covariances = given.array(components, size, size) / np.outer(self.scales, self.scales)
-        lopsided = (
-            np.abs(covariances - covariances.transpose(0, 2, 1)).max() > 1e-6 * np.abs(covariances).max()
-        )
-        if lopsided or np.isnan(whiten(covariances, 0.0)[1]).any():
-            raise given.error("each matrix must be symmetric and positive definite.")
-        return self.conform(self.stored(covariances))
+    @abstractmethod
+    def estimate(self, scatter: Array, masses: Array, old: Array) -> Array:
+        """The maximum-likelihood covariances within the structure and above the floors."""
 
-    def coordinates(self, components: int) -> Coordinates:
-        return CholeskyCoordinates(self, components)
+    def conform(self, covariances: Array) -> Array:
+        """The nearest that the structure and the floors allow."""
+        return self.estimate(covariances, np.ones(len(covariances)), covariances)
+
+    def identity(self, components: int) -> Array:
+        return self.conform(self.stored(np.ones((components, len(self.scales), 1))))
+
+    @abstractmethod
+    def gradient(self, scatter: Array, masses: Array, covariances: Array) -> Array:
+        """∂/∂Σ = ½·Σ⁻¹·(scatter - mass·Σ)·Σ⁻¹"""
+
+    # Degenerate fits.
+
+    @abstractmethod
+    def floor_directions(self, covariances: Array) -> list[Array]:
+        """For each component, the directions × T in which it rests on the floors, in units of the floors."""
+
+    @abstractmethod
+    def narrowest(self, covariances: Array, k: int) -> float:
+        """The least ratio of component k's variance to another's, in any direction."""
+
+    @abstractmethod
+    def rounding_error(self, covariances: Array) -> float:
+        """How far rounding may move a row's log-density."""
+
+    # In the result.
+
+    @abstractmethod
+    def block(self, key: str, components: int) -> Block:
+        """It is stored as `covariances`, and reported under `key`."""
+
+    def parse(self, given: Given, key: str, components: int) -> Array:
+        """From whole matrices under `key`, from `variances`, or from both if they agree."""
+        size, variances = len(self.scales), None
+        if "variances" in given:
+            variances = given["variances"].positive(given["variances"].array(components, size))
+        if variances is not None and key not in given:
+            return self.conform(self.stored((variances / self.scales**2)[:, :, None]))
+        matrices = given[key].array(components, size, size)
+        if variances is not None and not np.allclose(np.einsum("kii->ki", matrices), variances, 1e-9, 0):
+            raise given["variances"].error(
+                f"they disagree with the diagonals of {key!r}. Give only one of the two."
+            )
+        matrices /= np.outer(self.scales, self.scales)
+        lopsided = np.abs(matrices - matrices.transpose(0, 2, 1)).max() > 1e-6 * np.abs(matrices).max()
+        if lopsided or np.isnan(whiten(matrices, 0.0)[1]).any():
+            raise given[key].error("each matrix must be symmetric and positive definite.")
+        return self.conform(self.stored(matrices))
+
+    @classmethod
+    def quantities(
+        cls, given: Given, key: str, columns: Sequence[str], label: str, pair: str
+    ) -> Iterator[Quantity]:
+        """`label` names the root of a diagonal entry, and `pair` any other entry."""
+        for d, name in enumerate(columns):
+            path = (key, COMPONENT, d, d) if key in given else ("variances", COMPONENT, d)
+            yield Quantity(f"{label} {name}", path, "variance")
 
 
-@dataclass(frozen=True, eq=False)
-class CholeskyCoordinates(Coordinates):
-    """The free entries of L, where Σ = L·Lᵀ, with the log of its diagonal. The gradient is that in Σ."""
-
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CovarianceBlock(Block):
     structure: Covariance
-    components: int
 
-    @cached_property
-    def _entries(self) -> tuple[Array, Array]:
-        i, j = np.nonzero(np.tri(len(self.structure.scales), dtype=bool))
-        return i.copy(), j.copy()
-
-    @property
-    def _matrices(self) -> int:
-        return 1 if self.structure.pooled else self.components
-
-    @property
-    def size(self) -> int:
-        return self._matrices * len(self._entries[0])
-
-    def pack(self, value: Array) -> Array:
-        return cholesky_entries(value[: self._matrices], *self._entries)
-
-    def _roots(self, vector: Array) -> Array:
-        (i, j), entries = self._entries, vector.reshape(self._matrices, -1)
-        roots = np.zeros((self._matrices, *2 * [len(self.structure.scales)]))
-        roots[:, i, j] = np.where(i == j, np.exp(np.minimum(entries, 50.0)), entries)
-        return roots
-
-    def unpack(self, vector: Array) -> Array:
-        roots = self._roots(vector)
-        matrices = self.structure.conform(roots @ roots.transpose(0, 2, 1))
-        return matrices.repeat(self.components // self._matrices, axis=0)
-
-    def score(self, vector: Array, gradient: Array) -> Array:
-        (i, j), roots = self._entries, self._roots(vector)
-        in_roots = 2 * (gradient.sum(axis=0, keepdims=True) if self.structure.pooled else gradient) @ roots
-        return (in_roots[:, i, j] * np.where(i == j, roots[:, i, j], 1.0)).ravel()
-
-    def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
-        held = np.array([len(directions) > 0 for directions in self.structure.floor_directions(value)])
-        entries = np.broadcast_to(held[:, None, None], value.shape)
-        return held[: self._matrices].repeat(len(self._entries[0])), entries
+    def parse(self, given: Given) -> Array:
+        components = self.axes[0]
+        assert isinstance(components, int)
+        return self.structure.parse(given, self.key, components)

@@ -111,6 +111,13 @@ class Matrix:
             constant=self.constant[kept],
         )
 
+    def with_gaps(self) -> Array:
+        """A copy of the values, with NaN for a missing cell."""
+        values = self.values.copy()
+        for j, slots in self.missing.items():
+            values[j, slots] = np.nan
+        return values
+
     def observed(self, j: int) -> Array:
         """By slot, whether line j has a value in a row that counts."""
         counts = self.rows.weights > 0

@@ -1,12 +1,15 @@
 """The rows that a model sees, and the slots where kernels find them."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 
-from emcore.arrays import Array
+from emcore import threads
+from emcore.arrays import Array, Statistics, added
 from emcore.data.series import Series
 from emcore.data.table import Table
 from emcore.kernels.simd import LANES, STRIP, aligned
@@ -30,8 +33,10 @@ class Chunk(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Arrays given here have an entry for each row, in the order of time. Laid out, they have `width` slots:
-    padded to whole strips and, for a chain, with each chunk's stretches interleaved.
+    """The rows of a table that a model sees. The arrays given here have an entry for each, in time order.
+
+    Kernels see them laid out in `width` slots: padded to whole vectors and, for a chain, with each chunk's
+    stretches interleaved. `lay` goes from rows to slots, and `slots` back.
     """
 
     table: Table
@@ -63,6 +68,28 @@ class Rows:
         edges = [self.width // STRIP * i // number * STRIP for i in range(number + 1)]
         return [Chunk(i, edges[i], edges[i + 1]) for i in range(number)]
 
+    def reduce(self, step: Callable[[Chunk], Statistics]) -> Statistics:
+        """One pass over the rows: the sum of `step(chunk)` over the chunks.
+
+        The parts are added in the chunks' order, whichever thread ends first, and each as soon as it can be.
+        """
+        if len(self.chunks) == 1:
+            return step(self.chunks[0])
+        waiting: dict[int, Statistics] = {}
+        lock, total, due = Lock(), None, 0
+
+        def take(chunk: Chunk) -> None:
+            nonlocal total, due
+            part = step(chunk)
+            with lock:
+                waiting[chunk.number] = part
+                while due in waiting:
+                    total = added(total, waiting.pop(due)) if due else waiting.pop(due)
+                    due += 1
+
+        threads.each(take, self.chunks)
+        return total
+
     @cached_property
     def slots(self) -> Array | slice:
         """Each row's slot."""
@@ -85,6 +112,13 @@ class Rows:
 
     def numbers(self, name: str, lag: int = 0) -> Array:
         return self.pick(self.table.numbers(name), lag)
+
+    def lacking(self, variables: Iterable[tuple[str, int]]) -> Array | None:
+        """Which rows lack one of these (column, lag) pairs. None if no column has a gap."""
+        gaps = [
+            self.pick(gap, lag) for name, lag in variables if (gap := self.table.missing(name)) is not None
+        ]
+        return np.logical_or.reduce(gaps) if gaps else None
 
     @cached_property
     def counted(self) -> Array | None:

@@ -2,7 +2,6 @@
 by what their objects can do, and never imported."""
 
 import json
-import os
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +13,7 @@ import numpy as np
 from emcore.arrays import Array
 from emcore.data.cells import is_arrow
 from emcore.errors import InputError
+from emcore.machine import memory_limit
 
 _COPIES_IN_A_FIT = 3
 
@@ -109,7 +109,7 @@ def _from_pandas(data: Any) -> Columns:
 
 def _dense(sparse: Any) -> Array:
     needed = 8 * _COPIES_IN_A_FIT * sparse.shape[0] * sparse.shape[-1]
-    if needed > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
+    if needed > memory_limit():
         raise InputError(
             f"A sparse matrix is fitted with its zeros written out, and this one would then need about "
             f"{needed / 2**30:,.0f} GiB, more memory than there is. Use fewer rows or columns.",

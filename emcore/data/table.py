@@ -180,6 +180,14 @@ class Table:
         values = self.numbers(name)
         return None if name in self._complete else np.isnan(values)
 
+    def may_lack(self, name: str) -> bool:
+        """Whether the column may have missing cells. This converts nothing that is large."""
+        source = self._sources[name]
+        if is_arrow(source) and (source.null_count or "int" in str(source.type)):
+            return bool(source.null_count)
+        cells = self.cells(name)
+        return cells.dtype == object or (cells.dtype.kind in "fm" and bool(np.isnan(cells.min())))
+
     def _converted(self, name: str) -> Array:
         cells = self.cells(name)
         if cells.dtype.kind == "M":

@@ -10,7 +10,7 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.driver import accelerate, stopping
-from emcore.options import Steering
+from emcore.driver.steering import Steering
 
 
 class Problem(ABC):
@@ -36,6 +36,10 @@ class Problem(ABC):
     def score(self, statistics: Any, parameters: Any, vector: Array) -> Array | None:
         """The log-likelihood's gradient at the packed `vector`, if the problem knows it."""
         return None
+
+    def retries(self, statistics: Any, parameters: Any) -> Iterator[Any]:
+        """Ever more cautious steps, where `maximize` takes a Newton step that may overshoot."""
+        return iter(())
 
     def slack(self, statistics: Any, parameters: Any) -> float:
         """What a full M-step would gain, where `maximize` takes a partial one."""
@@ -137,9 +141,16 @@ class Driver:
         self.run.trace.append(log_likelihood)
 
     def _plain_step(self, mapped: Any) -> bool:
+        """Returns whether the parameters moved."""
         run = self.run
         run.earlier, run.plain_steps = [*run.earlier[-1:], run.parameters], run.plain_steps + 1
         statistics, log_likelihood = self._evaluate(mapped)
+        enough = run.log_likelihood - stopping.rounding_noise(run.log_likelihood)
+        if not enough <= log_likelihood < np.inf:
+            for mapped in self.problem.retries(self.statistics, run.parameters):
+                statistics, log_likelihood = self._evaluate(mapped)
+                if enough <= log_likelihood < np.inf:
+                    break
         if log_likelihood >= run.log_likelihood and isfinite(log_likelihood):
             self._accept(mapped, statistics, log_likelihood)
             return True

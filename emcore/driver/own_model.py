@@ -11,9 +11,10 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.driver.em import Driver, Problem, Rule, Run
+from emcore.driver.progress import Progress
+from emcore.driver.steering import Steering
 from emcore.errors import FitError, InputError
-from emcore.options import Steering, validated
-from emcore.search.journal import Progress
+from emcore.spec import validated
 
 
 @dataclass(frozen=True)

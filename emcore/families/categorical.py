@@ -1,70 +1,123 @@
 """Labels, independent within a component: latent class analysis."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
 
-from emcore.arrays import Array, Parameters, summed
+from emcore.arrays import Array, Parameters
 from emcore.data.cells import reads_as_number
 from emcore.data.defaults import LABELS, NUMERIC, check_labels
 from emcore.data.rows import Chunk, Rows
+from emcore.data.table import Table
 from emcore.errors import InputError
-from emcore.families.base.emission import Emission, Needs, Pieces
+from emcore.families.base.columns import ColumnFamily
+from emcore.families.base.distributions import Levels
+from emcore.families.base.emission import Emission
+from emcore.families.base.family import NUMBER_BYTES, Footprint, Needs, Settings, Taken
+from emcore.families.base.law import Law
 from emcore.kernels.counts import look_up, tally
 from emcore.kernels.mixture import LEAST_PROBABILITY
 from emcore.kernels.simd import LANES, aligned
 from emcore.notes import listing, note
-from emcore.options import Options
-from emcore.parameters.coordinates import Coordinates, Simplex
+from emcore.parameters.blocks import Block, probability_block
+from emcore.parameters.coordinates import Simplex
 from emcore.parameters.given import Given
+from emcore.parameters.quantities import COMPONENT, Quantity
 
 MOST_LEVELS = 10_000
 _MOST_FEATURES = 100
+
+
+def _positions(levels: Sequence[str], first: int = 0) -> dict[str, int]:
+    """Booleans are named in lower case, but a fit to text may know them in a file's own spelling."""
+    positions = {level: index for index, level in enumerate(levels, first)}
+    spelled = {own.lower(): positions[own] for own in ("True", "False", "TRUE", "FALSE") if own in positions}
+    return spelled | positions
 
 
 def _level_order(level: str) -> tuple[float, str]:
     return (float(level) if reads_as_number(level) else np.inf, level)
 
 
-@dataclass(frozen=True, eq=False)
-class Categorical(Emission):
-    """`probabilities` is K × the levels of all columns, end to end. One more code stands for missing."""
+class Categorical(ColumnFamily):
+    type: Literal["categorical"]
 
-    levels: Mapping[str, list[str]]
-
+    title = "Categorical"
+    purpose = "latent classes"
     column_kinds = (*NUMERIC, *LABELS)
+    examples = ({"columns": ["count"]},)
 
-    @classmethod
-    def needs(cls, spec: Any) -> Needs:
-        return Needs(labels=spec.columns)
+    def needs(self) -> Needs:
+        return Needs(labels=self.named_columns())
 
-    @classmethod
-    def for_fitting(cls, spec: Any, rows: Rows, options: Options) -> Self:
+    def footprint(self, table: Table, taken: Taken, settings: Settings) -> Footprint:
+        names = (name for name in self.likely_columns(table, taken) if name in table)
+        levels = {name: table.labels(name)[1][:MOST_LEVELS] for name in names}
+        count = sum(map(len, levels.values()))
+        return Footprint(
+            variables=len(levels),
+            row_numbers=len(levels) + 3,
+            features=min(count, _MOST_FEATURES),
+            parameters=count,
+            statistics=2 * count,
+            result_bytes=len(json.dumps(levels, ensure_ascii=False).encode()) + NUMBER_BYTES * count,
+            nanoseconds=1 + 0.25 * len(levels) + 20 * count / table.rows,
+        )
+
+    def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
         levels, counts = {}, rows.weights[rows.slots] > 0
-        for name in spec.columns:
+        for name in self.named_columns():
             codes, names = rows.table.labels(name)
+            check_labels(rows.table, name, settings.weighted)
             seen = np.flatnonzero(np.bincount((rows.pick(codes) + 1) * counts)[1:])
             if not 1 <= len(seen) <= MOST_LEVELS:
                 message = f"Column {name!r} has {len(seen)} levels; a categorical one has 1 to {MOST_LEVELS}."
                 raise InputError(message, "data", "columns", name)
-            check_labels(rows.table, name, weighted=options.weights is not None)
             levels[name] = sorted((names[code] for code in seen), key=_level_order)
-        return cls(spec, rows, levels)
+        return self, CategoricalEmission(rows, levels)
 
-    @classmethod
-    def for_predicting(cls, spec: Any, rows: Rows, given: Given) -> Self:
-        levels, notes = {name: list(given["probabilities"].value[0][name]) for name in spec.columns}, []
-        for name, known in levels.items():
-            if unseen := sorted(set(rows.table.labels(name)[1]).difference(known)):
-                message = (
-                    f"Column {name!r} has levels that the fit never saw: {listing(unseen)}. They say nothing "
-                    "of the component, and each counts as rarer than any level seen."
-                )
-                notes.append(note("unseen_level", message))
-        return cls(spec, rows, levels, notes=notes)
+    def law(self, given: Given, components: int) -> Law:
+        tables = given["probabilities"]
+        levels = {name: list(tables.items(components)[0][name].value) for name in self.named_columns()}
+
+        def emission(rows: Rows) -> Emission:
+            notes = []
+            for name, known in levels.items():
+                if unseen := sorted(set(rows.table.labels(name)[1]).difference(_positions(known))):
+                    message = (
+                        f"Column {name!r} has levels that the fit never saw: {listing(unseen)}. They say "
+                        "nothing of the component, and each counts as rarer than any level seen."
+                    )
+                    notes.append(note("unseen_level", message))
+            return CategoricalEmission(rows, levels, notes=notes)
+
+        def quantities() -> Iterator[Quantity]:
+            for name, own in levels.items():
+                for level in own:
+                    yield Quantity(
+                        f"P({name} = {level})", ("probabilities", COMPONENT, name, level), "probability"
+                    )
+
+        def distributions() -> list[Levels]:
+            whole = probability_block("probabilities", components, levels).parse(given)
+            split = np.split(whole, np.cumsum([len(own) for own in levels.values()])[:-1], axis=1)
+            return [Levels([name], levels[name], own) for name, own in zip(levels, split, strict=True)]
+
+        return Law(emission, quantities, distributions)
+
+
+@dataclass(frozen=True, eq=False)
+class CategoricalEmission(Emission):
+    """`probabilities` is K × the levels of all columns, end to end. One more code stands for missing."""
+
+    levels: Mapping[str, list[str]]
+
+    def blocks(self, components: int) -> list[Block]:
+        return [probability_block("probabilities", components, self.levels, least=LEAST_PROBABILITY)]
 
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows)
@@ -89,13 +142,13 @@ class Categorical(Emission):
     @cached_property
     def _codes(self) -> Array:
         codes = np.empty((len(self.levels), self.rows.width), np.uint32)
-        for line, (name, levels) in zip(codes, self.levels.items(), strict=True):
+        for row, (name, levels) in zip(codes, self.levels.items(), strict=True):
             own, names = self.rows.table.labels(name)
-            position = {level: index for index, level in enumerate(levels, self._spans[name].start)}
+            position = _positions(levels, self._spans[name].start)
             recoding = np.array(
                 [*(position.get(level, self._absent) for level in names), self._absent], np.uint32
             )
-            self.rows.lay(recoding[self.rows.pick(own)], self._absent, line)
+            self.rows.lay(recoding[self.rows.pick(own)], self._absent, row)
         return codes
 
     @property
@@ -115,47 +168,24 @@ class Categorical(Emission):
     def collect(self, prepared: Array, chunk: Chunk, responsibilities: Array) -> Array:
         return tally(self._codes, chunk.start, self._absent + 1, responsibilities)[:, :-1]
 
-    def maximize(self, pieces: Pieces, parameters: Parameters) -> Parameters:
-        counts = summed(pieces)
+    def maximize(self, counts: Array, parameters: Parameters) -> Parameters:
         sums = self._simplex.sums(counts)
         shares = np.maximum(counts / sums, LEAST_PROBABILITY)
         return {"probabilities": np.where(sums > 1e-50, shares, parameters["probabilities"])}
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
         """Drawn towards the overall frequencies: EM is slow to leave a probability of 0."""
-        counts = summed(self.gather(responsibilities, near))
+        counts = self.gather(responsibilities, near)
         overall = counts.sum(axis=0, keepdims=True) + 1e-3
         prior = overall / self._simplex.sums(overall) * (0.1 * self._simplex.sums(counts) + 0.1)
-        return self.maximize([counts + prior], near)
+        return self.maximize(counts + prior, near)
 
     @property
     def level_counts(self) -> list[int]:
         return list(self._simplex.groups)
 
-    def coordinates(self, components: int) -> dict[str, Coordinates]:
-        return {"probabilities": replace(self._simplex, shape=(components, self._absent))}
-
-    def gradients(self, pieces: Pieces, parameters: Parameters) -> Parameters:
-        return {"probabilities": summed(pieces)}
-
-    def describe(self, parameters: Parameters) -> dict[str, Any]:
-        return {
-            "probabilities": [
-                {
-                    name: dict(zip(self.levels[name], line[span], strict=True))
-                    for name, span in self._spans.items()
-                }
-                for line in parameters["probabilities"].tolist()
-            ]
-        }
-
-    def parse(self, given: Given, components: int) -> Parameters:
-        out = np.empty((components, self._absent))
-        for line, component in zip(out, given["probabilities"].items(components), strict=True):
-            for name, levels in self.levels.items():
-                column = component[name]
-                line[self._spans[name]] = Given(column.named(levels), column.place).probabilities(len(levels))
-        return {"probabilities": np.maximum(out, LEAST_PROBABILITY)}
+    def gradients(self, counts: Array, parameters: Parameters) -> Parameters:
+        return {"probabilities": counts}
 
     def sort_key(self, parameters: Parameters, shares: Array) -> Array:
         return shares

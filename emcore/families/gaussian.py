@@ -1,57 +1,54 @@
 """The multivariate normal family."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
-from emcore.arrays import Array, Parameters, summed
+from emcore.arrays import Array, Parameters
+from emcore.covariance.registry import STRUCTURES, Covariances
+from emcore.covariance.spread import Spread
 from emcore.covariance.structure import Covariance
 from emcore.data import redundancy
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Rows
+from emcore.data.table import Table
 from emcore.data.terms import plain_terms
 from emcore.errors import InputError
-from emcore.families.base.emission import Pieces
-from emcore.families.base.normal import Linear
-from emcore.kernels.matrices import move_means
+from emcore.families.base.columns import ColumnFamily
+from emcore.families.base.emission import Emission
+from emcore.families.base.family import Footprint, Settings, Taken
+from emcore.families.base.law import Law
+from emcore.families.base.normal import LinearNormal, normal_footprint
+from emcore.families.base.normal_law import Normal
+from emcore.kernels.matrices import CANCELLED, move_means
 from emcore.notes import listing
-from emcore.options import Options, as_list
-from emcore.parameters.coordinates import Coordinates, Free
+from emcore.parameters.blocks import Block
+from emcore.parameters.coordinates import Free
 from emcore.parameters.given import Given
-
-
-def rows_for_noise(kind: str, components: int, outcomes: int) -> int:
-    """Rows needed, beyond those that fix the means, for covariances that are not singular."""
-    return {"full": components * outcomes, "tied": outcomes}.get(kind, components)
+from emcore.parameters.quantities import Quantity, by_column
+from emcore.spec import as_list
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian(Linear):
+class GaussianEmission(LinearNormal):
+    """A regression with no term but the intercept: the means are its `coefficients`, K×D×1."""
+
     matrices_key: ClassVar[str] = "covariances"
 
-    @classmethod
-    def rows_needed(cls, spec: Any, components: int) -> int:
-        return components + rows_for_noise(spec.covariance, components, len(spec.columns))
-
-    @classmethod
-    def for_fitting(cls, spec: Any, rows: Rows, options: Options) -> Self:
-        matrix, size = Matrix.standardised(rows, plain_terms(spec.columns)), len(spec.columns)
-        if {"full", "tied"}.isdisjoint(as_list(spec.covariance)):
-            dropped = redundancy.constants(matrix, size)
-        else:
-            dropped = redundancy.dependents(matrix, range(size), intercept=True)
-        if len(dropped) == size:
-            raise InputError(f"There is nothing to fit: {listing(spec.columns)} never varies.", "data")
-        notes = redundancy.redundancy_notes([spec.columns[j] for j in dropped])
-        matrix = matrix.without(dropped)
-        covariance = Covariance.measured(matrix, size - len(dropped)).of_kind(as_list(spec.covariance)[0])
-        return cls(spec.model_copy(update={"columns": matrix.names}), rows, matrix, covariance, notes=notes)
-
-    @classmethod
-    def for_predicting(cls, spec: Any, rows: Rows, given: Given) -> Self:
-        covariance = Covariance.unbounded(len(spec.columns)).of_kind(spec.covariance)
-        return cls(spec, rows, Matrix.raw(rows, plain_terms(spec.columns)), covariance)
+    def blocks(self, components: int) -> list[Block]:
+        centres, scales = self.matrix.centres, self.matrix.scales
+        means = Block(
+            "means",
+            (components, self.outcomes),
+            Free.everywhere(components, self.outcomes, 1),
+            stored_as="coefficients",
+            to_data=lambda value: value[:, :, 0] * scales + centres,
+            from_data=lambda array, given: ((array - centres) / scales).reshape(components, -1, 1),
+        )
+        return [means, self.covariance.block(self.matrices_key, components)]
 
     @property
     def own_terms(self) -> int:
@@ -62,40 +59,23 @@ class Gaussian(Linear):
         if not self._diagonal_moments:
             return move_means(moments, means)
         steps = moments[:, 1:, :1] / np.maximum(moments[:, :1, :1], 1e-50)
-        return means + steps, moments[:, 1:, 1:] - steps * moments[:, 1:, :1], moments[:, 0, 0]
+        squares = moments[:, 1:, 1:]
+        scatter = np.maximum(squares - steps * moments[:, 1:, :1], CANCELLED * squares)
+        return means + steps, scatter, moments[:, 0, 0]
 
-    def maximize(self, pieces: Pieces, parameters: Parameters) -> Parameters:
-        means, scatter, masses = self._moved_means(summed(pieces), parameters["coefficients"])
+    def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:
+        means, scatter, masses = self._moved_means(statistics, parameters["coefficients"])
         covariances = self.covariance.estimate(scatter, masses, parameters["covariances"])
         return {"coefficients": means, "covariances": covariances}
 
-    def coordinates(self, components: int) -> dict[str, Coordinates]:
-        return {
-            "coefficients": Free.where(np.ones((components, self.outcomes, 1), bool)),
-            "covariances": self.covariance.coordinates(components),
-        }
-
-    def gradients(self, pieces: Pieces, parameters: Parameters) -> Parameters:
-        moments = summed(pieces)
-        return self._gradients(moments, moments[:, 0, 0], parameters["covariances"])
+    def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
+        return self._gradients(statistics, statistics[:, 0, 0], parameters["covariances"])
 
     def _gradients(self, moments: Array, masses: Array, covariances: Array) -> Parameters:
         return {
             "coefficients": self.covariance.solve(covariances, moments[:, 1:, :1]),
             "covariances": self.covariance.gradient(moments[:, 1:, 1:], masses, covariances),
         }
-
-    def describe(self, parameters: Parameters) -> dict[str, Any]:
-        means = parameters["coefficients"][:, :, 0] * self.matrix.scales + self.matrix.centres
-        return {
-            "means": means.tolist(),
-            self.matrices_key: self.covariance.describe(parameters["covariances"]),
-        }
-
-    def parse(self, given: Given, components: int) -> Parameters:
-        means = (given["means"].array(components, self.outcomes) - self.matrix.centres) / self.matrix.scales
-        covariances = self.covariance.parse(given[self.matrices_key], components)
-        return {"coefficients": means.reshape(components, -1, 1), "covariances": covariances}
 
     def sort_key(self, parameters: Parameters, shares: Array) -> Array:
         """The first column's mean or, where the means barely differ, as with returns, its variance."""
@@ -105,4 +85,79 @@ class Gaussian(Linear):
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
         means = np.zeros((components, self.outcomes, 1))
-        return {"coefficients": means, "covariances": self.covariance.blank(components)}
+        return {"coefficients": means, "covariances": self.covariance.identity(components)}
+
+
+class Elliptical(ColumnFamily):
+    """Columns with a centre and a matrix of spreads in each component."""
+
+    covariance: Covariances = Field(
+        "full", description="The covariance structure, or several to choose among."
+    )
+
+    emission_class: ClassVar[type[GaussianEmission]]
+
+    def covariances(self) -> Sequence[str]:
+        return as_list(self.covariance)
+
+    def _structure(self, spread: Spread) -> Covariance:
+        return STRUCTURES[self.covariances()[0]](spread)
+
+    def footprint(self, table: Table, taken: Taken, settings: Settings) -> Footprint:
+        return normal_footprint(table, self.likely_columns(table, taken), 0, self.covariances())
+
+    def rows_needed(self, components: int) -> int:
+        return components + STRUCTURES[self.covariances()[0]].rows_needed(
+            components, len(self.named_columns())
+        )
+
+    def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
+        columns = self.named_columns()
+        matrix, size = Matrix.standardised(rows, plain_terms(columns)), len(columns)
+        if all(STRUCTURES[name].diagonal for name in self.covariances()):
+            dropped = redundancy.constants(matrix, size)
+        else:
+            dropped = redundancy.dependents(matrix, range(size), intercept=True)
+        if len(dropped) == size:
+            raise InputError(f"There is nothing to fit: {listing(columns)} never varies.", "data")
+        notes = redundancy.redundancy_notes([columns[j] for j in dropped])
+        matrix = matrix.without(dropped)
+        structure = self._structure(Spread.measured(matrix, size - len(dropped)))
+        emission = self.emission_class(rows, matrix, structure, notes=notes)
+        return self.model_copy(update={"columns": matrix.names}), emission
+
+    def law(self, given: Given, components: int) -> Law:
+        columns, key = self.named_columns(), self.emission_class.matrices_key
+        structure = self._structure(Spread.unbounded(len(columns)))
+
+        def distributions() -> list[Normal]:
+            centres, matrices = (
+                given["means"].array(components, len(columns)),
+                structure.parse(given, key, components),
+            )
+            return [self._distribution(given, centres, structure, matrices)]
+
+        return Law(
+            lambda rows: self.emission_class(rows, Matrix.raw(rows, plain_terms(columns)), structure),
+            lambda: (*by_column("mean", "means", columns), *self._spread_quantities(given, structure)),
+            distributions,
+        )
+
+    def _distribution(self, given: Given, centres: Array, structure: Covariance, matrices: Array) -> Normal:
+        return Normal.of(self.named_columns(), centres, structure, matrices)
+
+    def _spread_quantities(self, given: Given, structure: Covariance) -> Iterator[Quantity]:
+        return structure.quantities(given, "covariances", self.named_columns(), "sd", "covariance")
+
+
+class Gaussian(Elliptical):
+    type: Literal["gaussian"]
+
+    title = "Gaussian"
+    purpose = "clusters of numbers"
+    emission_class = GaussianEmission
+    examples = (
+        {"columns": ["y", "u"]},
+        {"columns": ["y", "u"], "covariance": "diag"},
+        {"columns": ["y", "gappy"]},
+    )

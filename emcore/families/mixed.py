@@ -1,107 +1,169 @@
 """Several families side by side, independent within a component. It is only the sum of its parts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self, TypeVar
+from functools import cached_property, reduce
+from operator import add
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, Statistics
+from emcore.data.cells import Kind
 from emcore.data.defaults import LABELS, NUMERIC, default_columns
 from emcore.data.rows import Chunk, Rows
 from emcore.data.table import Table
 from emcore.errors import InputError
-from emcore.families.base.columns import Place, Taken
-from emcore.families.base.emission import Emission, Needs, Pieces
-from emcore.families.registry import family
-from emcore.options import DiscretePart, EllipticalPart, Options
-from emcore.parameters.coordinates import Coordinates
+from emcore.families.base.columns import ColumnFamily
+from emcore.families.base.emission import Emission, Revisit
+from emcore.families.base.family import Family, Footprint, Needs, Place, Settings, Taken
+from emcore.families.base.law import Law
+from emcore.families.categorical import Categorical
+from emcore.families.gaussian import Gaussian
+from emcore.families.registry import column_families
+from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
+from emcore.parameters.quantities import Quantity
+from emcore.spec import one_of
 
-Value = TypeVar("Value")
-
-
-def _joined(parts: Iterator[dict[str, Value]]) -> dict[str, Value]:
-    return {f"{index}.{name}": value for index, part in enumerate(parts) for name, value in part.items()}
-
-
-def _default_parts(table: Table, taken: Taken, place: Place) -> list[Any]:
-    kinds = default_columns(table, taken, [*NUMERIC, *LABELS], strict=True)
-    if not kinds:
-        raise InputError("The data has no column left to fit.", *place, "parts")
-    numbers = [name for name, kind in kinds.items() if kind not in LABELS]
-    texts = [name for name, kind in kinds.items() if kind in LABELS]
-    parts: list[Any] = [EllipticalPart(type="gaussian", columns=numbers)] if numbers else []
-    return parts + ([DiscretePart(type="categorical", columns=texts)] if texts else [])
+if TYPE_CHECKING:
+    Part = ColumnFamily
+else:
+    Part = one_of(column_families())
 
 
-@dataclass(frozen=True, eq=False)
-class Mixed(Emission):
-    """Part i's parameters are named `i.name`."""
+def _default_parts(kinds: dict[str, Kind]) -> list[ColumnFamily]:
+    numbers = [name for name, kind in kinds.items() if kind in NUMERIC and kind not in LABELS]
+    labels = [name for name, kind in kinds.items() if kind in LABELS]
+    parts: list[ColumnFamily] = [Gaussian(type="gaussian", columns=numbers)] if numbers else []
+    return parts + ([Categorical(type="categorical", columns=labels)] if labels else [])
 
-    parts: Sequence[Emission]
 
-    @classmethod
-    def resolve(cls, spec: Any, table: Table, taken: Taken, place: Place) -> Any:
-        parts, taken = list(spec.parts or _default_parts(table, taken, place)), dict(taken)
-        # Parts that name their columns choose first, and a categorical default takes what is left.
-        for index in sorted(
-            range(len(parts)), key=lambda i: (not parts[i].columns, parts[i].type == "categorical")
-        ):
-            parts[index] = family(parts[index].type).resolve(
-                parts[index], table, taken, (*place, "parts", index)
-            )
-            taken |= dict.fromkeys(parts[index].columns, True)
-        return spec.model_copy(update={"parts": parts})
+def _in_turn(parts: list[ColumnFamily]) -> list[int]:
+    """Parts that name their columns choose first, and one that takes text gets what is left."""
+    return sorted(
+        range(len(parts)), key=lambda i: (parts[i].chooses_columns(), "text" in parts[i].column_kinds)
+    )
 
-    @classmethod
-    def needs(cls, spec: Any) -> Needs:
-        needs = [family(part.type).needs(part) for part in spec.parts]
+
+class Mixed(Family):
+    type: Literal["mixed"]
+    parts: Annotated[list[Part], Field(min_length=1)] | None = None
+
+    title = "Mixed-type"
+    purpose = "numbers and text"
+    column_kinds = (*NUMERIC, *LABELS)
+    examples = ()  # its parts' examples reach all its kernels
+
+    @model_validator(mode="after")
+    def _one_structure_each(self) -> Self:
+        for index, part in enumerate(self._parts):
+            if len(part.covariances()) > 1:
+                raise InputError(
+                    "A part has one covariance structure, not a list.", "parts", index, "covariance"
+                )
+        return self
+
+    @property
+    def _parts(self) -> list[ColumnFamily]:
+        return self.parts or []
+
+    def named_columns(self) -> list[str]:
+        return [name for part in self._parts for name in part.named_columns()]
+
+    def chooses_columns(self) -> bool:
+        return self.parts is None or any(part.chooses_columns() for part in self.parts)
+
+    def footprint(self, table: Table, taken: Taken, settings: Settings) -> Footprint:
+        parts = self.parts or _default_parts(
+            {name: table.kind(name) for name in table.names if name not in taken}
+        )
+        footprints, taken = [Footprint(0, 0, 0, 0, 0, 0, 0)], dict(taken)
+        for index in _in_turn(parts):
+            footprints.append(parts[index].footprint(table, taken, settings))
+            taken |= dict.fromkeys(parts[index].likely_columns(table, taken), True)
+        return reduce(add, footprints)
+
+    def resolved(self, table: Table, taken: Taken, place: Place) -> Self:
+        parts = list(
+            self.parts or _default_parts(default_columns(table, taken, self.column_kinds, strict=True))
+        )
+        if not parts:
+            raise InputError("The data has no column left to fit.", *place, "parts")
+        taken = dict(taken)
+        for index in _in_turn(parts):
+            part = parts[index].with_covariance(parts[index].covariances()[0])
+            parts[index] = part.resolved(table, taken, (*place, "parts", index))
+            taken |= dict.fromkeys(parts[index].named_columns(), True)
+        return self.model_copy(update={"parts": parts})
+
+    def needs(self) -> Needs:
+        needs = [part.needs() for part in self._parts]
         return Needs(
             [name for own in needs for name in own.numbers], [name for own in needs for name in own.labels]
         )
 
-    @classmethod
-    def rows_needed(cls, spec: Any, components: int) -> int:
-        return max(family(part.type).rows_needed(part, components) for part in spec.parts)
+    def rows_needed(self, components: int) -> int:
+        return max(part.rows_needed(components) for part in self._parts)
 
-    @classmethod
-    def _of(cls, spec: Any, rows: Rows, parts: list[Emission]) -> Self:
-        spec = spec.model_copy(update={"parts": [part.spec for part in parts]})
-        return cls(spec, rows, parts, notes=[note for part in parts for note in part.notes])
+    def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
+        specs, emissions = zip(*(part.emission(rows, settings) for part in self._parts), strict=True)
+        return self.model_copy(update={"parts": list(specs)}), MixedEmission.of(rows, emissions)
 
-    @classmethod
-    def for_fitting(cls, spec: Any, rows: Rows, options: Options) -> Self:
-        return cls._of(
-            spec, rows, [family(part.type).for_fitting(part, rows, options) for part in spec.parts]
+    def law(self, given: Given, components: int) -> Law:
+        pairs = zip(self._parts, given["parts"].items(len(self._parts)), strict=True)
+        laws = [part.law(own, components) for part, own in pairs]
+
+        def quantities() -> Iterator[Quantity]:
+            for index, law in enumerate(laws):
+                yield from (own._replace(path=("parts", index, *own.path)) for own in law.quantities())
+
+        return Law(
+            lambda rows: MixedEmission.of(rows, [law.emission(rows) for law in laws]),
+            quantities,
+            lambda: [own for law in laws for own in law.distributions],
         )
 
+
+@dataclass(frozen=True, eq=False)
+class MixedEmission(Emission):
+    parts: Sequence[Emission]
+
     @classmethod
-    def for_predicting(cls, spec: Any, rows: Rows, given: Given) -> Self:
-        pairs = zip(spec.parts, given["parts"].items(len(spec.parts)), strict=True)
-        return cls._of(spec, rows, [family(part.type).for_predicting(part, rows, own) for part, own in pairs])
+    def of(cls, rows: Rows, parts: Sequence[Emission]) -> Self:
+        return cls(rows, parts, notes=[note for part in parts for note in part.notes])
 
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows, parts=[part.on(rows) for part in self.parts])
 
+    def blocks(self, components: int) -> list[Block]:
+        return [
+            own.in_part(index) for index, part in enumerate(self.parts) for own in part.blocks(components)
+        ]
+
+    @cached_property
+    def _names(self) -> list[dict[str, str]]:
+        """For each part, from the name of a block within it to its name in the whole."""
+        return [
+            {own.name: own.in_part(index).name for own in part.blocks(1)}
+            for index, part in enumerate(self.parts)
+        ]
+
     def _split(self, parameters: Parameters) -> Iterator[tuple[Emission, Parameters]]:
-        for index, part in enumerate(self.parts):
-            prefix = f"{index}."
-            yield (
-                part,
-                {name[len(prefix) :]: value for name, value in parameters.items() if name.startswith(prefix)},
-            )
+        for part, names in zip(self.parts, self._names, strict=True):
+            yield part, {own: parameters[whole] for own, whole in names.items()}
 
-    def _each_step(
-        self, step: Callable[..., Parameters], pieces: Pieces, parameters: Parameters
-    ) -> Parameters:
-        pairs = zip(self._split(parameters), zip(*pieces, strict=True), strict=True)
-        return _joined(step(part, own_pieces, own) for (part, own), own_pieces in pairs)
+    def _joined(self, parts: Iterable[Parameters]) -> Parameters:
+        pairs = zip(self._names, parts, strict=True)
+        return {names[own]: value for names, part in pairs for own, value in part.items()}
 
-    @property
-    def cost(self) -> float:
-        return sum(part.cost for part in self.parts)
+    def _each(
+        self, statistics: Statistics, parameters: Parameters
+    ) -> Iterator[tuple[Emission, Statistics, Parameters]]:
+        return (
+            (part, sums, own) for (part, own), sums in zip(self._split(parameters), statistics, strict=True)
+        )
 
     def prepare(self, parameters: Parameters) -> list[Any]:
         return [part.prepare(own) for part, own in self._split(parameters)]
@@ -113,44 +175,42 @@ class Mixed(Emission):
             part.log_density(own, chunk, term)
             out += term
 
-    def collect(self, prepared: list[Any], chunk: Chunk, responsibilities: Array) -> list[Any]:
-        return [
-            part.collect(own, chunk, responsibilities) for part, own in zip(self.parts, prepared, strict=True)
-        ]
+    def collect(self, prepared: list[Any], chunk: Chunk, responsibilities: Array) -> Statistics:
+        pairs = zip(self.parts, prepared, strict=True)
+        return tuple(part.collect(own, chunk, responsibilities) for part, own in pairs)
 
-    def maximize(self, pieces: Pieces, parameters: Parameters) -> Parameters:
-        return self._each_step(lambda part, *own: part.maximize(*own), pieces, parameters)
+    def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+        return self._joined(part.maximize(*own) for part, *own in self._each(statistics, parameters))
 
-    def gradients(self, pieces: Pieces, parameters: Parameters) -> Parameters:
-        return self._each_step(lambda part, *own: part.gradients(*own), pieces, parameters)
+    def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+        return self._joined(part.gradients(*own) for part, *own in self._each(statistics, parameters))
+
+    @property
+    def may_overshoot(self) -> bool:  # type: ignore[override]
+        return any(part.may_overshoot for part in self.parts)
+
+    def retry(
+        self, statistics: Statistics, parameters: Parameters, share: float, revisit: Revisit
+    ) -> Parameters:
+        return self._joined(
+            part.retry(sums, own, share, revisit) for part, sums, own in self._each(statistics, parameters)
+        )
+
+    def slack(self, statistics: Statistics, parameters: Parameters, revisit: Revisit) -> float:
+        return sum(part.slack(sums, own, revisit) for part, sums, own in self._each(statistics, parameters))
 
     def rounding(self, parameters: Parameters) -> float:
         return sum(part.rounding(own) for part, own in self._split(parameters))
 
     @property
-    def level_counts(self) -> list[int] | None:
-        counts = [part.level_counts for part in self.parts]
-        return None if None in counts else [count for own in counts for count in own or []]
-
-    def coordinates(self, components: int) -> dict[str, Coordinates]:
-        return _joined(part.coordinates(components) for part in self.parts)
-
-    def describe(self, parameters: Parameters) -> dict[str, Any]:
-        return {"parts": [part.describe(own) for part, own in self._split(parameters)]}
-
-    def parse(self, given: Given, components: int) -> Parameters:
-        pairs = zip(self.parts, given["parts"].items(len(self.parts)), strict=True)
-        return _joined(part.parse(own, components) for part, own in pairs)
-
-    def sort_key(self, parameters: Parameters, shares: Array) -> Array:
-        part, own = min(self._split(parameters), key=lambda pair: pair[0].spec.type == "categorical")
-        return part.sort_key(own, shares)
+    def cost(self) -> float:
+        return sum(part.cost for part in self.parts)
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
-        return _joined(part.blank(components, rng) for part in self.parts)
+        return self._joined(part.blank(components, rng) for part in self.parts)
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
-        return _joined(part.start(responsibilities, own) for part, own in self._split(near))
+        return self._joined(part.start(responsibilities, own) for part, own in self._split(near))
 
     @cached_property
     def _features(self) -> Array:
@@ -161,6 +221,16 @@ class Mixed(Emission):
 
     def health(self, parameters: Parameters, sizes: Array) -> Array:
         return np.max([part.health(own, sizes) for part, own in self._split(parameters)], axis=0)
+
+    def sort_key(self, parameters: Parameters, shares: Array) -> Array:
+        """That of the first part that holds numbers, if there is one."""
+        part, own = min(self._split(parameters), key=lambda pair: pair[0].level_counts is not None)
+        return part.sort_key(own, shares)
+
+    @property
+    def level_counts(self) -> list[int] | None:
+        counts = [part.level_counts for part in self.parts]
+        return None if None in counts else [count for own in counts for count in own or []]
 
     def imputed(self, parameters: Parameters, probabilities: Array) -> dict[str, Array]:
         filled = [part.imputed(own, probabilities) for part, own in self._split(parameters)]

@@ -1,20 +1,34 @@
-"""Each family's class, by the `type` of a spec. A module loads only when its family is asked for."""
+"""Every family, in the order of a menu. A new one adds its line here, and is then known everywhere."""
 
-from importlib import import_module
+from functools import cache
+from pkgutil import resolve_name
+from typing import get_args
 
-from emcore.families.base.emission import Emission
+from emcore.families.base.family import Family
 
-_CLASSES = {
-    "gaussian": ("gaussian", "Gaussian"),
-    "student_t": ("student_t", "Student"),
-    "poisson": ("poisson", "Poisson"),
-    "categorical": ("categorical", "Categorical"),
-    "mixed": ("mixed", "Mixed"),
-    "regression": ("regression.linear", "Regression"),
-    "nonlinear": ("nonlinear.emission", "Nonlinear"),
-}
+_OF_COLUMNS = (
+    "gaussian:Gaussian",
+    "student_t:StudentT",
+    "poisson:Poisson",
+    "categorical:Categorical",
+)
+_OTHERS = (
+    "mixed:Mixed",
+    "regression.family:Regression",
+    "nonlinear.family:Nonlinear",
+)
 
 
-def family(kind: str) -> type[Emission]:
-    module, name = _CLASSES[kind]
-    return getattr(import_module(f"emcore.families.{module}"), name)
+@cache
+def _loaded(homes: tuple[str, ...]) -> dict[str, type[Family]]:
+    classes = [resolve_name(f"emcore.families.{home}") for home in homes]
+    return {get_args(own.model_fields["type"].annotation)[0]: own for own in classes}
+
+
+def column_families() -> dict[str, type[Family]]:
+    """By `type`: those that may be a part of a `mixed` model."""
+    return _loaded(_OF_COLUMNS)
+
+
+def families() -> dict[str, type[Family]]:
+    return _loaded(_OF_COLUMNS + _OTHERS)

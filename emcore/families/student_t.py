@@ -1,51 +1,60 @@
 """The multivariate Student t family: a normal whose precision is scaled, row by row, by a gamma variable."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from math import expm1
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
-from scipy.special import digamma, gammaln, zeta
+import scipy
 
-from emcore import threads
-from emcore.arrays import Array, Parameters, summed
+from emcore.arrays import Array, Parameters, Statistics
+from emcore.covariance.structure import Covariance
 from emcore.data.rows import Chunk
-from emcore.families.base.emission import Pieces
+from emcore.data.table import Table
+from emcore.families.base.distributions import Inputs, Random
+from emcore.families.base.emission import Revisit
+from emcore.families.base.family import Footprint, Settings, Taken
 from emcore.families.base.normal import Factors
-from emcore.families.gaussian import Gaussian
+from emcore.families.base.normal_law import Normal
+from emcore.families.gaussian import Elliptical, GaussianEmission
 from emcore.kernels.simd import aligned
-from emcore.kernels.student import add_tails, robust_weights, tail_sums
-from emcore.parameters.coordinates import Coordinates, Positive
+from emcore.kernels.student import add_tails, tail_statistics
+from emcore.parameters.blocks import Block
+from emcore.parameters.coordinates import Positive
 from emcore.parameters.given import Given
+from emcore.parameters.quantities import COMPONENT, Quantity
 
 LEAST_FREEDOM, MOST_FREEDOM = 0.5, 10_000.0
+_FIRST_FREEDOM = 8.0
 
 
 class _Prepared(NamedTuple):
     factors: Factors
     freedom: Array
-    constants: Array  # K × (1 + outcomes): what a t has beyond a normal's constant, by observed count
-    distances: dict[int, Array]
-
-
-class _Piece(NamedTuple):
-    factors: Factors
-    chunk: Chunk
-    distances: Array
-    responsibilities: Array
-    masses: Array  # shaped like the constants
-
-
-def _constants(freedom: Array, counts: Array) -> Array:
-    half = freedom[:, None] / 2
-    return gammaln(half + counts / 2) - gammaln(half) - counts / 2 * np.log(half)
+    constants: Array  # K × counts of observed outcomes: what a t's constant has beyond a normal's
+    distances: dict[int, Array]  # from a chunk's `log_density`, until its `collect`
 
 
 @dataclass(frozen=True, eq=False)
-class Student(Gaussian):
-    """The M-step first raises the t likelihood itself in ν: EM's own step for ν crawls when ν is large."""
+class StudentEmission(GaussianEmission):
+    """The statistics are the moments under the robust weights, each component's mass by the number of
+    outcomes observed, and two derivatives in ν. EM's step for ν crawls when ν is large, so ν takes Newton's.
+    """
 
     matrices_key: ClassVar[str] = "scales"
+    may_overshoot = True
+
+    def blocks(self, components: int) -> list[Block]:
+        freedom = Block(
+            "degrees_of_freedom",
+            (components,),
+            Positive((components,), -2, LEAST_FREEDOM, MOST_FREEDOM, margin=1.001 * LEAST_FREEDOM),
+            stored_as="freedom",
+            from_data=lambda array, given: np.clip(given.positive(array), LEAST_FREEDOM, MOST_FREEDOM),
+        )
+        return [*super().blocks(components), freedom]
 
     @cached_property
     def _observed(self) -> Array:
@@ -54,25 +63,24 @@ class Student(Gaussian):
         return np.full(self.rows.width, float(self.outcomes)) - lacking
 
     @cached_property
-    def _counts(self) -> Array:
-        """The observed counts that the constants are tabled for."""
-        return (
-            np.arange(self.outcomes + 1.0) if self._missing is not None else np.array([float(self.outcomes)])
-        )
+    def _half_counts(self) -> Array:
+        """Half of each number of observed outcomes that a row may have."""
+        return np.arange(self.outcomes if self._missing is None else 0, self.outcomes + 1) / 2
 
     @property
     def cost(self) -> float:
-        return super().cost + 3
+        return super().cost + 2
 
     def prepare(self, parameters: Parameters) -> _Prepared:
-        freedom = parameters["freedom"]
-        return _Prepared(super().prepare(parameters), freedom, _constants(freedom, self._counts), {})
+        freedom, counts, gammaln = parameters["freedom"], self._half_counts, scipy.special.gammaln
+        half = freedom[:, None] / 2
+        constants = gammaln(half + counts) - gammaln(half) - counts * np.log(half)
+        return _Prepared(super().prepare(parameters), freedom, constants, {})
 
     def _distances(self, prepared: _Prepared, chunk: Chunk) -> Array:
-        if chunk.number not in prepared.distances:
-            prepared.distances[chunk.number] = aligned(len(prepared.freedom), chunk.size)
-            self._quadratic(prepared.factors, chunk, 0.0, 1.0, prepared.distances[chunk.number])
-        return prepared.distances[chunk.number]
+        distances = aligned(len(prepared.freedom), chunk.size)
+        self._quadratic(prepared.factors, chunk, 0.0, 1.0, distances)
+        return distances
 
     def log_density(self, prepared: _Prepared, chunk: Chunk, out: Array) -> None:
         observed = self._observed[chunk.span]
@@ -81,94 +89,116 @@ class Student(Gaussian):
         else:
             self._quadratic(prepared.factors, chunk, 1.0, 0.0, out)
             out += prepared.constants[:, observed.astype(np.intp)]
-        add_tails(self._distances(prepared, chunk), observed, prepared.freedom, out)
+        distances = prepared.distances[chunk.number] = self._distances(prepared, chunk)
+        add_tails(distances, observed, prepared.freedom, out)
 
-    def collect(self, prepared: _Prepared, chunk: Chunk, responsibilities: Array) -> _Piece:
+    def collect(self, prepared: _Prepared, chunk: Chunk, responsibilities: Array) -> Statistics:
+        observed, kept = self._observed[chunk.span], prepared.distances.pop(chunk.number, None)
+        weights = self._distances(prepared, chunk) if kept is None else kept
+        tails = tail_statistics(weights, observed, prepared.freedom, responsibilities)
         if self._missing is None:
-            masses = responsibilities.sum(axis=1, keepdims=True)
+            masses = tails[:, :1]
         else:
-            observed = self._observed[chunk.span].astype(np.intp)
-            masses = np.array([np.bincount(observed, line, len(self._counts)) for line in responsibilities])
-        return _Piece(
-            prepared.factors, chunk, self._distances(prepared, chunk), responsibilities.copy(), masses
-        )
+            counts = observed.astype(np.intp)
+            masses = np.array([np.bincount(counts, own, len(self._half_counts)) for own in responsibilities])
+        return self._moments(prepared.factors, chunk, weights, responsibilities), masses, tails[:, 1:]
 
-    def _profile(self, pieces: Pieces, masses: Array, freedom: Array) -> Array:
-        """3×K: the part of the expected log-likelihood that depends on ν, and two derivatives."""
-
-        def tails(piece: _Piece) -> Array:
-            return tail_sums(
-                piece.distances, self._observed[piece.chunk.span], freedom, piece.responsibilities
-            )
-
-        half, counts = freedom[:, None] / 2, self._counts / 2
+    def _derivatives(self, statistics: Statistics, freedom: Array) -> tuple[Array, Array]:
+        """The first two of the expected log-likelihood, in ν."""
+        (_, masses, tails), half, counts = statistics, freedom[:, None] / 2, self._half_counts
+        digamma, zeta = scipy.special.digamma, scipy.special.zeta
         slopes = (digamma(half + counts) - digamma(half) - counts / half) / 2
         curvatures = (zeta(2, half + counts) - zeta(2, half) + counts / half**2) / 4
-        constants = np.array([_constants(freedom, self._counts), slopes, curvatures])
-        return summed(threads.each(tails, pieces)) + (constants * masses).sum(axis=2)
+        return tails[:, 0] + (slopes * masses).sum(axis=1), tails[:, 1] + (curvatures * masses).sum(axis=1)
 
-    def _better_freedom(self, pieces: Pieces, masses: Array, freedom: Array) -> Array:
-        """A guarded Newton step in 1/ν, in which the likelihood is nearly quadratic."""
-        value, slope, curvature = self._profile(pieces, masses, freedom)
-        bend = freedom * curvature + 2 * slope
-        factor = np.clip(np.where(bend < 0, 1 + slope / bend, np.where(slope > 0, 0.5, 2.0)), 0.1, 10.0)
-        best, pending = freedom, np.ones(len(freedom), bool)
-        for _ in range(4):
-            trial = np.clip(freedom / factor, LEAST_FREEDOM, MOST_FREEDOM)
-            pending &= np.abs(slope * (trial - freedom)) > 1e-10
-            if not pending.any():
-                break
-            better = pending & (self._profile(pieces, masses, trial)[0] >= value)
-            best, pending, factor = np.where(better, trial, best), pending & ~better, factor**0.3
-        return best
-
-    def _robust_moments(self, pieces: Pieces, freedom: Array) -> Array:
-        def moments(piece: _Piece) -> Array:
-            observed = self._observed[piece.chunk.span]
-            weights = robust_weights(piece.distances, observed, freedom, piece.responsibilities)
-            return self._moments(piece.factors, piece.chunk, weights, piece.responsibilities)
-
-        return summed(threads.each(moments, pieces))
-
-    def maximize(self, pieces: Pieces, parameters: Parameters) -> Parameters:
-        masses = summed([piece.masses for piece in pieces])
-        return self._moved(pieces, parameters, self._better_freedom(pieces, masses, parameters["freedom"]))
-
-    def _moved(self, pieces: Pieces, parameters: Parameters, freedom: Array) -> Parameters:
-        masses = summed([piece.masses for piece in pieces]).sum(axis=1)
-        means, scatter, _ = self._moved_means(
-            self._robust_moments(pieces, freedom), parameters["coefficients"]
-        )
-        scales = self.covariance.estimate(scatter, masses, parameters["covariances"])
+    def _stepped(self, statistics: Statistics, parameters: Parameters, share: float) -> Parameters:
+        """EM's step for the means and scales, and a share of Newton's in 1/ν, where it does best."""
+        means, scatter, _ = self._moved_means(statistics[0], parameters["coefficients"])
+        scales = self.covariance.estimate(scatter, statistics[1].sum(axis=1), parameters["covariances"])
+        freedom = parameters["freedom"]
+        if share:
+            slope, curvature = self._derivatives(statistics, freedom)
+            bend = freedom * curvature + 2 * slope
+            factor = np.where(bend < 0, 1 + slope / bend, np.exp2(-np.sign(slope)))
+            freedom = (freedom / factor.clip(0.1, 10.0) ** share).clip(LEAST_FREEDOM, MOST_FREEDOM)
         return {"coefficients": means, "covariances": scales, "freedom": freedom}
+
+    def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+        return self._stepped(statistics, parameters, 1.0)
+
+    def retry(
+        self, statistics: Statistics, parameters: Parameters, share: float, revisit: Revisit
+    ) -> Parameters:
+        return self._stepped(statistics, parameters, share)
+
+    def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+        freedom = parameters["freedom"]
+        normal = self._gradients(statistics[0], statistics[1].sum(axis=1), parameters["covariances"])
+        return normal | {"freedom": self._derivatives(statistics, freedom)[0] * freedom}
+
+    def rounding(self, parameters: Parameters) -> float:
+        return super().rounding(parameters) + 1e-14 * float(parameters["freedom"].max())
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
         """Distances from `near` say little about the tails of a new component, so ν starts moderate."""
-        fresh = near | {"freedom": np.full(len(responsibilities), 8.0)}
+        fresh = near | {"freedom": np.full(len(responsibilities), _FIRST_FREEDOM)}
         for _ in range(2):
-            fresh = self._moved(self.gather(responsibilities, fresh), fresh, fresh["freedom"])
+            fresh = self._stepped(self.gather(responsibilities, fresh), fresh, 0.0)
         return fresh
 
-    def coordinates(self, components: int) -> dict[str, Coordinates]:
-        freedom = Positive((components,), -2, LEAST_FREEDOM, MOST_FREEDOM, margin=1.001 * LEAST_FREEDOM)
-        return super().coordinates(components) | {"freedom": freedom}
-
-    def gradients(self, pieces: Pieces, parameters: Parameters) -> Parameters:
-        masses, freedom = summed([piece.masses for piece in pieces]), parameters["freedom"]
-        moments = self._robust_moments(pieces, freedom)
-        slope = self._profile(pieces, masses, freedom)[1]
-        return self._gradients(moments, masses.sum(axis=1), parameters["covariances"]) | {
-            "freedom": slope * freedom
-        }
-
-    def describe(self, parameters: Parameters) -> dict[str, Any]:
-        return super().describe(parameters) | {"degrees_of_freedom": parameters["freedom"].tolist()}
-
-    def parse(self, given: Given, components: int) -> Parameters:
-        freedom = given["degrees_of_freedom"].array(components)
-        if (freedom <= 0).any():
-            raise given["degrees_of_freedom"].error("each must be above 0.")
-        return super().parse(given, components) | {"freedom": np.clip(freedom, LEAST_FREEDOM, MOST_FREEDOM)}
-
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
-        return super().blank(components, rng) | {"freedom": np.full(components, 8.0)}
+        return super().blank(components, rng) | {"freedom": np.full(components, _FIRST_FREEDOM)}
+
+
+@dataclass(frozen=True, eq=False)
+class StudentDistribution(Normal):
+    freedom: Array
+
+    @property
+    def means(self) -> Array:
+        return np.where(self.freedom[:, None] > 1, self.centres, np.nan)
+
+    def _white(self, components: Array, rng: Random) -> Array:
+        freedom = self.freedom[components]
+        return super()._white(components, rng) * np.sqrt(freedom / rng.chisquare(freedom))[:, None]
+
+    def cdf(self, x: Array, inputs: Inputs) -> Array:
+        return scipy.special.stdtr(
+            self.freedom[:, None], (x - (self.centres + inputs.predictor)) / self.spreads
+        )
+
+    def bracket(self, levels: Array, inputs: Inputs) -> tuple[Array, Array]:
+        own = (
+            self.centres
+            + inputs.predictor
+            + self.spreads * scipy.special.stdtrit(self.freedom[:, None], levels)
+        )
+        return own, own
+
+    def _squared_radius(self, component: int, coverage: float) -> float:
+        """From the F distribution."""
+        freedom = float(self.freedom[component])
+        return freedom * expm1(super()._squared_radius(component, coverage) / freedom)
+
+
+class StudentT(Elliptical):
+    type: Literal["student_t"]
+
+    title = "Student-t"
+    purpose = "clusters with outliers"
+    emission_class = StudentEmission
+    examples: ClassVar[tuple[dict[str, Any], ...]] = ({"columns": ["y", "gappy"]}, {"columns": ["y"]})
+
+    def footprint(self, table: Table, taken: Taken, settings: Settings) -> Footprint:
+        normal = super().footprint(table, taken, settings)
+        return replace(
+            normal, row_numbers=normal.row_numbers + 2, row_numbers_each=1, nanoseconds=normal.nanoseconds + 2
+        )
+
+    def _distribution(self, given: Given, centres: Array, structure: Covariance, matrices: Array) -> Normal:
+        freedom = given["degrees_of_freedom"].array(len(centres))
+        return StudentDistribution.of(self.named_columns(), centres, structure, matrices, freedom)
+
+    def _spread_quantities(self, given: Given, structure: Covariance) -> Iterator[Quantity]:
+        yield from structure.quantities(given, "scales", self.named_columns(), "scale", "co-scale")
+        yield Quantity("degrees of freedom", ("degrees_of_freedom", COMPONENT))

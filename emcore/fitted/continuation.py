@@ -11,7 +11,7 @@ from emcore.data.series import Series
 from emcore.data.table import Table
 from emcore.errors import InputError
 from emcore.fitted.state import SeriesState, State
-from emcore.model.design import Reading
+from emcore.model.design import Design
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class Continuation:
     earlier: list[SeriesState | None]  # for each series
     remembered: list[int]
 
-    def rows(self, reading: Reading) -> Rows:
+    def rows(self, design: Design) -> Rows:
         """The remembered rows were counted when they were new."""
-        rows = reading.rows(self.table, self.series)
+        rows = design.rows(self.table, self.series)
         if not any(self.remembered):
             return rows
         old = rows.pick(np.arange(self.table.rows) >= self.table.rows - sum(self.remembered))
@@ -51,19 +51,19 @@ def _matched(series: Series, state: State, sequence: str | None) -> tuple[Series
 
 
 def continue_series(
-    table: Table, series: Series, state: State, reading: Reading, sequence: str | None
+    table: Table, series: Series, state: State, design: Design, sequence: str | None
 ) -> Continuation:
     series, earlier = _matched(series, state, sequence)
-    remembered = [min(own.rows, reading.presample + reading.chain) if own else 0 for own in earlier]
+    remembered = [min(own.rows, design.presample + design.chain) if own else 0 for own in earlier]
     if not any(remembered):
         return Continuation(table, series, earlier, remembered)
     columns: dict[str, Array] = {}
-    for name in reading.columns:
+    for name in design.columns:
         past: list[Any] = []
         for own, count in zip(earlier, remembered, strict=True):
-            values = own.lagged[name] if own and name in reading.lagged else []
+            values = own.lagged[name] if own and name in design.lagged else []
             past += [None] * (count - len(values)) + values
-        if name in reading.needs.labels and name not in reading.lagged:
+        if name in design.needs.labels and name not in design.lagged:
             columns[name] = np.concatenate([table.cells(name).astype(object), np.array(past, object)])
         else:
             columns[name] = np.concatenate([table.numbers(name), np.array(past, np.float64)])

@@ -7,15 +7,15 @@ import numpy as np
 from emcore.data.table import Table
 from emcore.data.weights import scaled
 from emcore.errors import InputError
-from emcore.fitted.model import Predictor
+from emcore.fitted.model import FittedModel
 from emcore.kernels.simd import aligned
 
 
-def free_energy(predictor: Predictor, table: Table, q: Any) -> float:
-    if predictor.reading.chain:
+def free_energy(fitted: FittedModel, table: Table, q: Any) -> float:
+    if fitted.design.chain:
         raise InputError("The free energy of row-by-row responsibilities is defined for mixtures only.", "q")
-    rows = predictor.rows_of(table)
-    model, parameters = predictor.bind(rows)
+    rows = fitted.rows_of(table)
+    model, parameters = fitted.bind(rows)
     shares = np.asarray(q, dtype=np.float64)
     if shares.shape != (table.rows, model.components):
         raise InputError(f"q must have the shape {(table.rows, model.components)}, not {shares.shape}.", "q")
@@ -31,9 +31,9 @@ def free_energy(predictor: Predictor, table: Table, q: Any) -> float:
         :, counts
     ]
     by_row = np.where(shares > 0, shares * (joint - np.log(shares)), 0.0).sum(axis=0)
-    name = predictor.options.weights
+    name = fitted.options.weights
     if name is None or name not in rows.table:
         return float(by_row.sum())
     return float(
-        by_row @ scaled(rows.numbers(name), predictor.options.weight_kind or "counts", rows.skipped)[counts]
+        by_row @ scaled(rows.numbers(name), fitted.options.weight_kind or "counts", rows.skipped)[counts]
     )

@@ -1,6 +1,6 @@
 """A fitted model applied to rows. It works in the data's own units, and needs nothing but the result."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,29 +10,28 @@ import numpy as np
 from emcore.arrays import Array, Parameters
 from emcore.data.matrix import Matrix
 from emcore.data.order import in_time_order
-from emcore.data.rows import Rows
+from emcore.data.rows import Chunk, Rows
 from emcore.data.series import Series
 from emcore.data.table import Table
 from emcore.errors import InputError
-from emcore.families.base.normal import Noisy
-from emcore.families.registry import family
+from emcore.families.base.law import Law
 from emcore.fitted.continuation import Continuation, continue_series
-from emcore.fitted.decoding import decode_chain, decode_mixture
 from emcore.fitted.matching import FittedColumns
 from emcore.fitted.predictions import Predictions
-from emcore.fitted.row_order import Placing
+from emcore.fitted.row_order import RowOrder
 from emcore.fitted.state import Ends, State, fit_name, read_state, series_ends
-from emcore.fitting.resolve import named_columns
-from emcore.model.design import Reading, lacking
+from emcore.kernels.mixture import subtract_peaks
+from emcore.model.design import Design
 from emcore.model.model import Model
 from emcore.notes import Note
-from emcore.options import Options, as_list, validated
+from emcore.options import Options
 from emcore.parameters.given import Given
-from emcore.regimes.markov import Chain
+from emcore.regimes.base import Decoding
+from emcore.spec import validated
 
 
 @dataclass(frozen=True)
-class Predictor:
+class FittedModel:
     result: Mapping[str, Any]
     _parsed: Parameters = field(default_factory=dict)
 
@@ -41,8 +40,29 @@ class Predictor:
         return validated(Options, {"model": self.result["model"], **self.result.get("roles", {})})
 
     @cached_property
-    def reading(self) -> Reading:
-        return Reading.of(self.options.model, self._literal_names)
+    def design(self) -> Design:
+        return Design.of(self.options.model, self._literal_names)
+
+    @cached_property
+    def given(self) -> Given:
+        return Given(self.result["parameters"], ("parameters",))
+
+    @cached_property
+    def components(self) -> int:
+        return self.options.model.sizes[0]
+
+    @property
+    def criterion(self) -> str:
+        """The one that chose among the candidates. Results of the first release do not name it."""
+        rows = [own for own in self.result["candidates"] if own["bic"] is not None and not own["collapsed"]]
+        agreeing = (
+            name for name in ("bic", "aic", "icl") if all(self.result[name] <= own[name] for own in rows)
+        )
+        return self.result.get("criterion") or next(agreeing, "bic")
+
+    @cached_property
+    def law(self) -> Law:
+        return self.options.model.law(self.given, self.components)
 
     @cached_property
     def _literal_names(self) -> set[str]:
@@ -53,10 +73,10 @@ class Predictor:
 
     @cached_property
     def columns(self) -> FittedColumns:
-        inputs = [variable.column for variable in self.reading.inputs]
+        inputs = [variable.column for variable in self.design.inputs]
         listed = "columns" in self.result["model"]
-        roles = named_columns(self.options)
-        return FittedColumns(self.result.get("data_columns"), self.reading.outcomes, inputs, roles, listed)
+        roles = self.options.named_columns
+        return FittedColumns(self.result.get("data_columns"), self.design.outcomes, inputs, roles, listed)
 
     @cached_property
     def name(self) -> str:
@@ -68,20 +88,18 @@ class Predictor:
 
     @cached_property
     def _targets(self) -> list[str]:
-        return as_list(getattr(self.reading.spec, "target", []))
+        return self.design.outcomes if self.design.needs.has_targets else []
 
     def state(self, given: Any) -> State:
-        return read_state(given, self.name, self._ends, self.reading)
+        return read_state(given, self.name, self._ends, self.design)
 
     def bind(self, rows: Rows) -> tuple[Model, Parameters]:
         """The regime sees every row with weight 1, so that rows without an outcome get posteriors too."""
-        spec, given = self.reading.spec, Given(self.result["parameters"], ("parameters",))
-        emission = family(spec.type).for_predicting(spec, rows, given)
         matrix = partial(Matrix.raw, centres=self.result.get("stand_ins"))
-        regime = self.reading.regime(rows if rows.skipped is None else replace(rows, skipped=None), matrix)
-        model = Model(regime, emission, spec.components)
+        regime = self.design.regime(rows if rows.skipped is None else replace(rows, skipped=None), matrix)
+        model = Model(regime, self.law.emission(rows), self.components)
         if not self._parsed:
-            self._parsed.update(model.parse(given))
+            self._parsed.update(model.blocks.parse(self.given))
         return model, self._parsed
 
     def named(self, table: Table) -> Table:
@@ -91,57 +109,53 @@ class Predictor:
     def _completed(self, table: Table) -> tuple[Table, list[Note]]:
         """With an empty column for each one that the data may leave out, and does."""
         for name in self._targets if table.layout.omitted is None else []:
-            if name not in table and name in self.reading.lagged:
+            if name not in table and name in self.design.lagged:
                 message = (
                     f"The model needs earlier values of {name!r}. To run it without them, use `forecast`."
                 )
                 raise InputError(message, "data")
-        optional = [name for name in self._targets if name not in self.reading.lagged]
+        optional = [name for name in self._targets if name not in self.design.lagged]
         absent, notes = self.columns.absent(table, optional)
         return table.for_scoring(absent), notes
 
     def _continuation(self, table: Table, state: State) -> tuple[Continuation, list[Note]]:
-        if not self.reading.ordered:
+        if not self.design.ordered:
             return Continuation(table, Series.of(table, None), [None], [0]), []
         sequence, time = self.options.sequence, self.options.time
         series, notes = in_time_order(table, *(role if role in table else None for role in (sequence, time)))
-        return continue_series(table, series, state, self.reading, sequence), notes
+        return continue_series(table, series, state, self.design, sequence), notes
 
     def rows_of(self, table: Table) -> Rows:
-        return self._continuation(self._completed(self.named(table))[0], State())[0].rows(self.reading)
+        return self._continuation(self._completed(self.named(table))[0], State())[0].rows(self.design)
 
     def component_means(self, table: Table) -> Array:
         rows = self.rows_of(table)
         model, parameters = self.bind(rows)
-        if not isinstance(model.emission, Noisy):
-            raise InputError(f"A {self.reading.spec.type!r} model has no means by row.", "model", "type")
-        unknown = lacking(rows, self.reading.needs.inputs)
-        return np.moveaxis(Placing(rows, table.rows)(model.emission.means(parameters), unknown), -1, 0)
+        if (means := model.emission.means(parameters)) is None:
+            raise InputError(f"A {self.design.spec.type!r} model has no means by row.", "model", "type")
+        return np.moveaxis(RowOrder(rows, table.rows)(means, rows.lacking(self.design.needs.inputs)), -1, 0)
 
     def predict(self, given: Table, given_state: Any) -> Predictions:
-        given, state, reading = self.named(given), self.state(given_state), self.reading
+        given, state, design = self.named(given), self.state(given_state), self.design
         table, field_notes = self._completed(given)
         joined, notes = self._continuation(table, state)
-        rows = joined.rows(reading)
+        rows = joined.rows(design)
         model, parameters = self.bind(rows)
-        place, blind = Placing(rows, table.rows), None
-        if isinstance(model.regime, Chain):
-            entries = self._entries(model.regime, parameters, joined, state)
-            decoded = decode_chain(model, model.regime, parameters, entries)
-        else:
-            decoded, blind = decode_mixture(model, parameters), lacking(rows, reading.gating)
-        expected, unknown = {}, lacking(rows, reading.inputs)
-        if self._targets and isinstance(model.emission, Noisy):
-            means = np.einsum("kn,ktn->tn", decoded.priors(), model.emission.means(parameters))
-            expected = dict(zip(self._targets, place(means, unknown), strict=True))
+        decoded = _decoded(model, parameters, lambda: self._entries(joined, state))
+        # A chain stands in for the predictors of its switching. Without them a mixture has no answer.
+        place, blind = RowOrder(rows, table.rows), None if design.chain else rows.lacking(design.gating)
+        expected, unknown = {}, rows.lacking(design.inputs)
+        if self._targets and (means := model.emission.means(parameters)) is not None:
+            mixed = np.einsum("kn,ktn->tn", decoded.priors(), means)
+            expected = dict(zip(self._targets, place(mixed, unknown), strict=True))
         imputed = {
             name: _filled(table, name, place(values, unknown))
             for name, values in model.emission.imputed(parameters, decoded.posterior).items()
             if (name in given or name not in self._targets) and _gaps(table, name, values).any()
         }
         ends = None
-        if reading.ordered:
-            ends = state.moved_on(self.name, series_ends(reading, rows, decoded.filtered, joined.unlisted))
+        if design.ordered:
+            ends = state.moved_on(self.name, series_ends(design, rows, decoded.filtered, joined.unlisted))
         row_terms = decoded.row_terms
         if (unseen := model.emission.unseen()) is not None:
             row_terms = row_terms + unseen * np.log(0.5 / max(self.result["observations"], 1))
@@ -158,15 +172,35 @@ class Predictor:
             warnings=[*field_notes, *notes, *model.emission.notes],
         )
 
-    def _entries(self, chain: Chain, parameters: Parameters, joined: Continuation, state: State) -> Array:
+    def first_probabilities(self, start: str) -> Array:
+        """Of the first row of a series that has not begun."""
+        from_initial = start == "initial" and self.design.chain
+        first = self.given["initial"] if from_initial else Given(self.result["shares"], ("shares",))
+        return first.probabilities(self.components)
+
+    def _entries(self, joined: Continuation, state: State) -> Array:
         """components × the series that have rows past their presample: the probabilities of the first."""
-        fresh = chain.initial(parameters) if state.start == "initial" else np.array(self.result["shares"])
-        begun = np.diff(joined.series.bounds) > self.reading.presample
+        fresh = self.first_probabilities(state.start)
+        begun = np.diff(joined.series.bounds) > self.design.presample
         entries = np.tile(fresh, (len(begun), 1))
-        for line, own in zip(entries, joined.earlier, strict=True):
-            if own and own.rows > self.reading.presample:
-                line[:] = own.probabilities
+        for entry, own in zip(entries, joined.earlier, strict=True):
+            if own and own.rows > self.design.presample:
+                entry[:] = own.probabilities
         return (entries / entries.sum(axis=1, keepdims=True))[begun].T
+
+
+def _decoded(model: Model, parameters: Parameters, entries: Callable[[], Array]) -> Decoding:
+    """The regime sees each row's log-densities less their largest, so a wild value spoils no other row."""
+    rows, prepared, peaks = model.rows, model.emission.prepare(parameters), np.empty(model.rows.width)
+
+    def log_density(chunk: Chunk, out: Array) -> None:
+        model.emission.log_density(prepared, chunk, out)
+        if rows.counted is not None:
+            out[:, rows.counted[chunk.span] == 0] = 0.0
+        subtract_peaks(out, peaks[chunk.span])
+
+    decoded = model.regime.decode(parameters, model.components, log_density, entries)
+    return decoded._replace(row_terms=np.add(decoded.row_terms, peaks, out=peaks))
 
 
 def _gaps(table: Table, name: str, like: Array) -> Array:

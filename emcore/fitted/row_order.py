@@ -12,7 +12,7 @@ from emcore.kernels.simd import LANES
 
 
 @dataclass(frozen=True)
-class Placing:
+class RowOrder:
     """The table's first `count` rows are the user's. Those with no answer get -1, NaN or None."""
 
     rows: Rows

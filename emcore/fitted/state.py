@@ -12,11 +12,10 @@ from emcore.arrays import Array, Parameters
 from emcore.data.cells import LARGEST
 from emcore.data.rows import Rows
 from emcore.errors import InputError
-from emcore.model.design import Reading
+from emcore.model.design import Design
 from emcore.model.model import Model
-from emcore.options import Spec, validated
 from emcore.parameters.given import Given
-from emcore.regimes.markov import Chain
+from emcore.spec import Spec, validated
 
 Start = Literal["new", "initial"]
 Ends = Mapping[str | None, Mapping[str, Any]]
@@ -77,7 +76,7 @@ def fit_name(log_likelihood: float, shares: Sequence[float]) -> str:
     return sha256(np.array([log_likelihood, *shares], "<f8").tobytes()).hexdigest()[:16]
 
 
-def read_state(given: Any, fit: str, ends: Ends, reading: Reading) -> State:
+def read_state(given: Any, fit: str, ends: Ends, design: Design) -> State:
     """`given` is "new", "initial", "end", or a state from an earlier reply."""
     if given in ("new", "initial"):
         return State(given)
@@ -98,32 +97,32 @@ def read_state(given: Any, fit: str, ends: Ends, reading: Reading) -> State:
         )
     for index, own in enumerate(state.series):
         place = ("state", "series", index)
-        if reading.chain and own.rows > reading.presample:
-            Given(own.probabilities, (*place, "probabilities")).probabilities(reading.spec.components)
-        for name in reading.lagged:
-            Given(own.lagged, (*place, "lagged"))[name].items(min(own.rows, reading.presample))
+        if design.chain and own.rows > design.presample:
+            Given(own.probabilities, (*place, "probabilities")).probabilities(design.spec.sizes[0])
+        for name in design.lagged:
+            Given(own.lagged, (*place, "lagged"))[name].items(min(own.rows, design.presample))
     return State(state.start, {own.name: own for own in state.series}, ends if state.continues_fit else {})
 
 
 def series_ends(
-    reading: Reading, rows: Rows, filtered: Array | None, unlisted: Sequence[int] | None = None
+    design: Design, rows: Rows, filtered: Array | None, unlisted: Sequence[int] | None = None
 ) -> list[dict[str, Any]]:
     """Each series' state, given a chain's filtered probabilities by slot.
 
     `unlisted` counts each series' earlier rows that are not among these.
     """
-    series, presample = rows.series, reading.presample
+    series, presample = rows.series, design.presample
     stops, lengths = series.bounds[1:], np.diff(series.bounds)
     begun = lengths > presample
     latest: list[Any] = [None] * len(lengths)
     if filtered is not None and begun.any():
         last_rows = np.maximum(lengths - presample, 0).cumsum()[begun] - 1
         last = filtered[:, np.asarray(rows.slots)[last_rows]]
-        for index, line in zip(np.flatnonzero(begun).tolist(), last.T.tolist(), strict=True):
-            latest[index] = line
+        for index, own in zip(np.flatnonzero(begun).tolist(), last.T.tolist(), strict=True):
+            latest[index] = own
     positions = np.maximum(stops[:, None] - np.arange(presample, 0, -1), 0)
     tails = {
-        name: _with_nulls(rows.table.numbers(name)[series.table_rows(positions)]) for name in reading.lagged
+        name: _with_nulls(rows.table.numbers(name)[series.table_rows(positions)]) for name in design.lagged
     }
     return [
         {
@@ -140,11 +139,11 @@ def _with_nulls(values: Array) -> list[Any]:
     return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
 
 
-def state_after(reading: Reading, model: Model, parameters: Parameters, fit: str) -> dict[str, Any] | None:
-    if not reading.ordered:
+def state_after(design: Design, model: Model, parameters: Parameters, fit: str) -> dict[str, Any] | None:
+    if not design.ordered:
         return None
     filtered = None
-    if isinstance(model.regime, Chain):
-        model.row_terms(parameters)
+    if design.chain:
+        model.visit(parameters, lambda *_: None)
         filtered = model.regime.filtered()
-    return {"fit": fit, "start": "new", "series": series_ends(reading, model.rows, filtered)}
+    return {"fit": fit, "start": "new", "series": series_ends(design, model.rows, filtered)}

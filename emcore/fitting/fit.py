@@ -7,16 +7,18 @@ import numpy as np
 
 from emcore import threads as pool
 from emcore.arrays import Array
+from emcore.covariance.collapse import Health
 from emcore.data.table import as_table
-from emcore.families.base.emission import Health
+from emcore.driver.progress import Progress
 from emcore.fitted.state import fit_name, state_after
-from emcore.fitting.preparation import Binding, bind
+from emcore.fitting.preparation import Preparation, prepare
 from emcore.fitting.result import Fit
 from emcore.fitting.selection import Outcome, choose, fit_candidates
 from emcore.fitting.uncertainty import standard_errors
 from emcore.notes import Note, listing, note
-from emcore.options import Options, validated
-from emcore.search.journal import Journal, Progress
+from emcore.options import Options
+from emcore.search.journal import Journal
+from emcore.spec import validated
 
 _HEALTH_NOTES = {
     Health.COLLAPSED: (
@@ -48,16 +50,16 @@ def fit(
     """
     options = validated(Options, fields if model is None else fields | {"model": model})
     with pool.using(threads):
-        binding = bind(as_table(data), options)
-        journal = Journal(on_iteration, lambda: binding.identity(options), resume)
-        outcomes = fit_candidates(binding, options, journal)
-        return Fit(_result(binding, options, outcomes, journal))
+        ready = prepare(as_table(data), options)
+        journal = Journal(on_iteration, lambda: ready.identity(options), resume)
+        outcomes = fit_candidates(ready, options, journal)
+        return Fit(_result(ready, options, outcomes, journal))
 
 
 def check(data: Any, options: Options) -> None:
     """Raise the `InputError` that `fit` would, without fitting."""
     with pool.using(1):
-        bind(as_table(data), options)
+        prepare(as_table(data), options)
 
 
 def _health_notes(health: Array) -> list[Note]:
@@ -68,7 +70,9 @@ def _health_notes(health: Array) -> list[Note]:
     ]
 
 
-def _result(binding: Binding, options: Options, outcomes: list[Outcome], journal: Journal) -> dict[str, Any]:
+def _result(
+    ready: Preparation, options: Options, outcomes: list[Outcome], journal: Journal
+) -> dict[str, Any]:
     chosen = choose(outcomes, options.criterion)
     assert chosen.winner is not None
     model, run = chosen.winner.model, chosen.winner.run
@@ -76,10 +80,11 @@ def _result(binding: Binding, options: Options, outcomes: list[Outcome], journal
     order = np.arange(model.components)
     if options.init is None:
         order = np.argsort(model.emission.sort_key(run.parameters, shares), kind="stable")
-    parameters = model.reordered(run.parameters, order)
-    described = model.describe(parameters)
+    parameters = model.blocks.reordered(run.parameters, order)
+    described = model.blocks.describe(parameters)
 
-    notes = binding.notes + _health_notes(chosen.winner.health[order])
+    notes = ready.notes + _health_notes(chosen.winner.health[order])
+    notes += model.emission.warnings(parameters, lambda: model.expect(parameters)[0].emission)
     if chosen.unidentified:
         notes.append(note("not_identified", f"{chosen.unidentified} Other estimates fit just as well."))
     if run.fell_to is not None:
@@ -92,22 +97,21 @@ def _result(binding: Binding, options: Options, outcomes: list[Outcome], journal
     elif not run.converged:
         message = f"The fit was still climbing after {run.iterations} iterations. Raise `max_iterations`."
         notes.append(note("not_converged", message))
-    state = state_after(
-        binding.reading, model, parameters, fit_name(run.log_likelihood, shares[order].tolist())
-    )
+    state = state_after(ready.design, model, parameters, fit_name(run.log_likelihood, shares[order].tolist()))
     errors = None
     if options.standard_errors:
         errors, doubts = standard_errors(
-            model, parameters, lambda: journal.beat(model.components), binding.weight_kind == "relative"
+            model, parameters, lambda: journal.beat(model.components), ready.weight_kind == "relative"
         )
         notes += doubts
-    stays = [line[k] for k, line in enumerate(described.get("transition", []))]
-    spec = model.emission.spec.model_copy(update={"components": model.components})
+    spec = ready.design.spec.with_covariance(chosen.candidate.covariance)
+    spec = spec.model_copy(update={"components": model.components})
     return {
         "model": spec.model_dump(exclude_none=True),
         "solver": model.emission.solver,
         "roles": options.model_dump(include={"weights", "sequence", "time", "keep"})
-        | ({"weight_kind": binding.weight_kind} if binding.weight_kind else {}),
+        | ({"weight_kind": ready.weight_kind} if ready.weight_kind else {}),
+        "criterion": options.criterion,
         "data_columns": model.rows.table.names,
         **chosen.criteria,
         "converged": run.converged,
@@ -117,7 +121,7 @@ def _result(binding: Binding, options: Options, outcomes: list[Outcome], journal
         "trace": run.trace,
         "observations": int(total) if (total := model.rows.observations).is_integer() else total,
         "shares": shares[order].tolist(),
-        "durations": [1 / (1 - stay) if stay < 1 else None for stay in stays] or None,
+        "durations": model.regime.durations(parameters),
         "state": state,
         "stand_ins": model.regime.stand_ins(),
         "parameters": described,

@@ -12,11 +12,11 @@ _MOST_CELLS, _MOST_PARAMETERS = 4096, 500
 
 
 def why_unidentified(model: Model) -> str | None:
-    free, rows = model.space.free, model.rows
+    free, rows = model.blocks.free, model.rows
     if free > (values := max(rows.observations, rows.effective) * rows.breadth):
         return f"The model has {free:,} parameters, and the data only {values:,.0f} values."
     levels = model.emission.level_counts
-    if levels is None or model.components == 1 or not model.regime.is_plain_mixture:
+    if levels is None or model.components == 1 or not model.regime.identical_rows:
         return None
     dimension = latent_class_dimension(
         tuple(sorted(count for count in levels if count > 1)), model.components
@@ -24,8 +24,8 @@ def why_unidentified(model: Model) -> str | None:
     if dimension >= free:
         return None
     return (
-        f"With {model.components} classes the model has {free:,} parameters, and these columns can determine "
-        f"only {dimension:,} of them."
+        f"With {model.components} components the model has {free:,} parameters, and these columns can "
+        f"determine only {dimension:,} of them."
     )
 
 

@@ -1,4 +1,7 @@
-"""From a table and options to a model that is ready to fit. Whatever is wrong with them shows here."""
+"""From a table and options to a model that is ready to fit: spec → design → rows → regime and emission.
+
+Whatever is wrong with the input shows on this way, so a job can be checked without being fitted.
+"""
 
 import json
 from collections.abc import Mapping
@@ -9,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from emcore.arrays import Parameters
+from emcore.covariance.registry import STRUCTURES
 from emcore.data import redundancy
 from emcore.data.matrix import Matrix
 from emcore.data.order import in_time_order
@@ -18,16 +22,14 @@ from emcore.data.table import Table
 from emcore.data.terms import Term
 from emcore.data.weights import WeightKind, guess_notes, scaled, weight_kind
 from emcore.errors import InputError
-from emcore.families.registry import family
-from emcore.fitting.resolve import ignored_columns, named_columns, resolve
-from emcore.model.design import Reading
+from emcore.fitting.resolve import ignored_columns, resolve
+from emcore.model.design import Design
 from emcore.model.model import Model
+from emcore.model.spec import ModelSpec
 from emcore.notes import Note, note
-from emcore.options import Options, as_list
+from emcore.options import Options
 from emcore.parameters.given import Given
 from emcore.regimes.base import Regime
-
-_SIMPLER = {"full": ["tied", "diag"], "tied": ["diag"]}
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,9 @@ def _listed(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Binding:
-    reading: Reading
-    base: Model
+class Preparation:
+    design: Design
+    base: Model  # of the first candidate
     candidates: list[Candidate]
     init: Parameters | None
     notes: list[Note]
@@ -52,13 +54,13 @@ class Binding:
 
     def identity(self, options: Options) -> str:
         """A hash of all that a fit depends on."""
-        rows, needs = self.base.rows, self.reading.needs
+        rows, needs = self.base.rows, self.design.needs
         digest = sha256(json.dumps(options.model_dump(), sort_keys=True, default=_listed).encode())
-        digest.update(self.reading.spec.model_dump_json().encode())
+        digest.update(self.design.spec.model_dump_json().encode())
         for name in needs.labels:
             codes, levels = rows.table.labels(name)
             digest.update(json.dumps(levels).encode() + codes.tobytes())
-        numbers = {*needs.numbers, *(variable.column for variable in self.reading.inputs)}
+        numbers = {*needs.numbers, *(variable.column for variable in self.design.inputs)}
         columns = [rows.table.numbers(name) for name in sorted(numbers)]
         for array in (*columns, rows.row_weights, rows.series.order, rows.series.bounds):
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
@@ -69,19 +71,17 @@ class Binding:
         return model.with_covariance(candidate.covariance) if candidate.covariance else model
 
 
-def _rows(table: Table, options: Options, reading: Reading) -> tuple[Rows, list[Note]]:
+def _rows(table: Table, options: Options, design: Design, kind: WeightKind | None) -> tuple[Rows, list[Note]]:
     series, notes = Series.of(table, options.sequence), list[Note]()
-    if options.time is not None or reading.ordered:
+    if options.time is not None or design.ordered:
         series, notes = in_time_order(table, options.sequence, options.time)
-    rows = reading.rows(table, series if reading.ordered else Series.of(table, None))
-    if options.weights is not None and options.weight_kind is not None:
-        rows = replace(
-            rows, row_weights=scaled(table.numbers(options.weights), options.weight_kind, rows.skipped)
-        )
+    rows = design.rows(table, series if design.ordered else Series.of(table, None))
+    if options.weights is not None and kind is not None:
+        rows = replace(rows, row_weights=scaled(table.numbers(options.weights), kind, rows.skipped))
     if rows.count == 0:
-        raise InputError(f"No series is longer than the {reading.presample} rows that its lags need.", "data")
-    for name in reading.columns:
-        gaps = table.labels(name)[0] < 0 if name in reading.needs.labels else table.missing(name)
+        raise InputError(f"No series is longer than the {design.presample} rows that its lags need.", "data")
+    for name in design.columns:
+        gaps = table.labels(name)[0] < 0 if name in design.needs.labels else table.missing(name)
         if gaps is not None and gaps.all():
             raise InputError(f"Column {name!r} has no value at all.", "data", "columns", name)
     if rows.observations == 0:
@@ -94,13 +94,11 @@ def _rows(table: Table, options: Options, reading: Reading) -> tuple[Rows, list[
     return rows, notes
 
 
-def _obstacle(spec: Any, components: int, covariance: str | None, rows: Rows) -> str | None:
+def _obstacle(spec: ModelSpec, components: int, covariance: str | None, rows: Rows) -> str | None:
     distinct = rows.effective
 
     def needed(count: int, kind: str | None) -> int:
-        return family(spec.type).rows_needed(
-            spec.model_copy(update={"covariance": kind} if kind else {}), count
-        )
+        return spec.with_covariance(kind).rows_needed(count)
 
     def fits(count: int, kind: str | None) -> bool:
         return count <= distinct and needed(count, kind) <= max(rows.observations, distinct)
@@ -112,7 +110,9 @@ def _obstacle(spec: Any, components: int, covariance: str | None, rows: Rows) ->
     )
     smaller = [f"{fewer} component{'s' * (fewer > 1)}"] * bool(fewer)
     smaller += [
-        f"covariance {kind!r}" for kind in _SIMPLER.get(str(covariance), []) if fits(components, kind)
+        f"covariance {kind!r}"
+        for kind in (STRUCTURES[covariance].simpler if covariance else ())
+        if fits(components, kind)
     ][:1]
     return (
         f"With {components} component{'s' * (components > 1)} this model needs at least "
@@ -121,16 +121,15 @@ def _obstacle(spec: Any, components: int, covariance: str | None, rows: Rows) ->
     )
 
 
-def _candidates(spec: Any, rows: Rows) -> list[Candidate]:
-    kinds = as_list(getattr(spec, "covariance", None))
-    pairs = [(components, kind) for components in sorted(as_list(spec.components)) for kind in kinds]
+def _candidates(spec: ModelSpec, rows: Rows) -> list[Candidate]:
+    pairs = [(components, kind) for components in spec.sizes for kind in spec.covariances()]
     candidates = [Candidate(*pair, _obstacle(spec, *pair, rows)) for pair in pairs]
     if all(candidate.obstacle for candidate in candidates):
         raise InputError(str(candidates[0].obstacle), "model", "components")
     return candidates
 
 
-def _regime(reading: Reading, rows: Rows) -> tuple[Regime, list[str]]:
+def _regime(design: Design, rows: Rows) -> tuple[Regime, list[str]]:
     """With the names of its redundant predictors, which it leaves out."""
     dropped: list[str] = []
 
@@ -140,45 +139,43 @@ def _regime(reading: Reading, rows: Rows) -> tuple[Regime, list[str]]:
         dropped.extend(matrix.names[j] for j in lines)
         return matrix.without(lines)
 
-    return reading.regime(rows, gating_matrix), dropped
+    return design.regime(rows, gating_matrix), dropped
 
 
-def _rows_may_differ(table: Table, reading: Reading, narrowed: Reading) -> bool:
-    if (narrowed.outcomes, narrowed.inputs) == (reading.outcomes, reading.inputs):
+def _rows_may_differ(table: Table, design: Design, narrowed: Design) -> bool:
+    if (narrowed.outcomes, narrowed.inputs) == (design.outcomes, design.inputs):
         return False
-    numeric = {*reading.needs.numbers, *(variable.column for variable in reading.inputs)}
-    return narrowed.presample != reading.presample or any(table.missing(name) is not None for name in numeric)
+    numeric = {*design.needs.numbers, *(variable.column for variable in design.inputs)}
+    return narrowed.presample != design.presample or any(table.missing(name) is not None for name in numeric)
 
 
-def _bound(table: Table, options: Options, reading: Reading, notes: list[Note]) -> Binding:
-    rows, row_notes = _rows(table, options, reading)
-    spec, candidates = reading.spec, _candidates(reading.spec, rows)
-    regime, dropped = _regime(reading, rows)
-    kept = [name for name in spec.switching.predictors if name not in dropped]
-    spec = spec.model_copy(update={"switching": spec.switching.model_copy(update={"predictors": kept})})
-    emission = family(spec.type).for_fitting(spec, rows, options)
-    notes = [*notes, *emission.notes, *redundancy.redundancy_notes(dropped)]
-    narrowed = Reading.of(emission.spec, table)
-    if dropped or _rows_may_differ(table, reading, narrowed):
-        return _bound(table, options, narrowed, notes)  # what was left out must not decide which rows count
-    base = Model(regime, emission, candidates[0].components)
-    return Binding(narrowed, base, candidates, None, notes + row_notes, options.weight_kind)
+def _built(table: Table, options: Options, design: Design, kind: WeightKind | None) -> Preparation:
+    """Columns that prove redundant must not decide which rows count, so without them this starts over."""
+    notes = ignored_columns(table, options, design)
+    while True:
+        rows, row_notes = _rows(table, options, design, kind)
+        candidates = _candidates(design.spec, rows)
+        regime, dropped = _regime(design, rows)
+        spec, emission = design.spec.emission(rows, options.settings)
+        notes += [*emission.notes, *redundancy.redundancy_notes(dropped)]
+        kept = [name for name in spec.switches.predictors if name not in dropped]
+        switching = spec.switches.model_copy(update={"predictors": kept})
+        wider, design = design, Design.of(spec.model_copy(update={"switching": switching}), table)
+        if not (dropped or _rows_may_differ(table, wider, design)):
+            base = Model(regime, emission, candidates[0].components)
+            return Preparation(design, base, candidates, None, notes + row_notes, kind)
 
 
-def bind(table: Table, options: Options) -> Binding:
-    table = table.spelled(named_columns(options))
-    reading = resolve(table, options)
-    guessed, name = options.weight_kind is None, options.weights
-    kind = None if name is None else weight_kind(table, name, options.weight_kind)
-    options = options.model_copy(update={"weight_kind": kind})
-    binding = _bound(table, options, reading, ignored_columns(table, options, reading))
-    if name is not None and kind and guessed:
-        binding.notes.extend(guess_notes(table.numbers(name), name, kind, binding.base.rows.observations))
+def prepare(table: Table, options: Options) -> Preparation:
+    table = table.spelled(options.named_columns)
+    design, weights = resolve(table, options), options.weights
+    kind = None if weights is None else weight_kind(table, weights, options.weight_kind)
+    ready = _built(table, options, design, kind)
+    if weights is not None and kind and options.weight_kind is None:
+        ready.notes.extend(guess_notes(table.numbers(weights), weights, kind, ready.base.rows.observations))
     if options.init is None:
-        return binding
-    if len(binding.candidates) > 1:
+        return ready
+    if len(ready.candidates) > 1:
         raise InputError("`init` starts one model, so `components` and `covariance` cannot be lists.", "init")
-    init = binding.model(binding.candidates[0]).parse(Given(options.init))
-    return replace(
-        binding, init=init, base=replace(binding.base, regime=binding.base.regime.started_at(init))
-    )
+    init = ready.base.blocks.parse(Given(options.init))
+    return replace(ready, init=init, base=replace(ready.base, regime=ready.base.regime.started_at(init)))

@@ -3,28 +3,44 @@
 import json
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from emcore import threads as pool
 from emcore.arrays import Array
+from emcore.covariance.diagonal import whole_matrices
 from emcore.data.table import as_table
 from emcore.errors import InputError
-from emcore.fitted.model import Predictor
+from emcore.fitted.forecast import Forecast, forecast, sample
+from emcore.fitted.free_energy import free_energy
+from emcore.fitted.model import FittedModel
 from emcore.fitted.predictions import Predictions
+from emcore.report.estimates import EstimateTable, estimates
+from emcore.report.summary import summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _REQUIRED = ("model", "parameters", "shares")
 
 
 class Estimates(Mapping[str, Any]):
-    """The result's `parameters`. By key they are as in JSON; as attributes, numeric ones are arrays."""
+    """The result's `parameters`. By key they are as in JSON; as attributes, numeric ones are arrays.
+
+    Diagonal matrices too wide for the JSON are built from the `variances` when they are asked for.
+    """
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self._values = values
 
     def __getitem__(self, key: str) -> Any:
+        if key not in self._values and key in ("covariances", "scales") and "variances" in self._values:
+            return whole_matrices(self._values["variances"])
         return self._values[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._values
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
@@ -33,6 +49,8 @@ class Estimates(Mapping[str, Any]):
         return len(self._values)
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("covariances", "scales") and name not in self._values and "variances" in self._values:
+            return self.variances[:, :, None] * np.eye(self.variances.shape[1])
         if name.startswith("_") or name not in self._values:
             raise AttributeError(f"This model has no parameter {name!r}.")
         if name == "parts":
@@ -78,25 +96,26 @@ class Fit:
         return f"<Fit: {what}, log-likelihood {self.log_likelihood:.4f}, {ending}>"
 
     @cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor(self._result)
+    def _fitted(self) -> FittedModel:
+        return FittedModel(self._result)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_result": self._result}
 
     def predict(self, data: Any, state: Any = "new", *, threads: pool.Threads = None) -> Predictions:
         """`state` is "new", "initial", "end", or the `state` of earlier predictions."""
         with pool.using(threads):
-            return self._predictor.predict(as_table(data), state)
+            return self._fitted.predict(as_table(data), state)
 
     def component_means(self, data: Any) -> Array:
         """rows × components × outcomes: what each component alone expects."""
         with pool.using(None):
-            return self._predictor.component_means(as_table(data))
+            return self._fitted.component_means(as_table(data))
 
     def free_energy(self, data: Any, q: Any) -> float:
         """F(q) = E_q[ln p(x, z)] + H(q) of a mixture, for responsibilities `q` of shape rows × components."""
-        from emcore.fitted.free_energy import free_energy
-
         with pool.using(None):
-            return free_energy(self._predictor, as_table(data), q)
+            return free_energy(self._fitted, as_table(data), q)
 
     def forecast(
         self,
@@ -106,16 +125,34 @@ class Fit:
         series: Any = None,
         data: Any = None,
         seed: int = 0,
-    ) -> Any:
+    ) -> Forecast:
         """The predictive mean and central interval of each outcome, for each of the next `steps` rows."""
-        from emcore.fitted.forecast import forecast
-
         with pool.using(None):
-            return forecast(self._predictor, steps, level, state, series, data, seed)
+            return forecast(self._fitted, steps, level, state, series, data, seed)
 
     def sample(self, rows: int, seed: int = 0, *, data: Any = None, state: Any = "new") -> dict[str, Array]:
         """Simulated columns, and the `component` of each row. `data` gives the predictors."""
-        from emcore.fitted.forecast import sample
+        with pool.using(None):
+            return sample(self._fitted, rows, seed, data, state)
+
+    def estimates(self) -> EstimateTable:
+        """The parameters as labelled rows, with a value and a standard error for each component."""
+        return estimates(self._fitted)
+
+    def summary(self) -> str:
+        """What `emservice fit` prints."""
+        return summary(self._fitted)
+
+    def plot(self, data: Any) -> "Figure":
+        """The fit drawn over `data`, as a Matplotlib figure."""
+        from emcore.report.plot import figure  # Matplotlib takes long to load
 
         with pool.using(None):
-            return sample(self._predictor, rows, seed, data, state)
+            return figure(self._fitted, as_table(data))
+
+    def render(self, data: Any, format: str = "png") -> bytes:
+        """That figure as a `png`, `svg` or `pdf` file."""
+        from emcore.report.plot import render
+
+        with pool.using(None):
+            return render(self._fitted, as_table(data), format)

@@ -9,7 +9,7 @@ from typing import Any
 from emcore.driver.em import Rule, Run
 from emcore.errors import FitError
 from emcore.fitting.identification import why_unidentified
-from emcore.fitting.preparation import Binding, Candidate
+from emcore.fitting.preparation import Candidate, Preparation
 from emcore.options import Options
 from emcore.search.journal import Journal
 from emcore.search.race import Runner
@@ -33,7 +33,7 @@ class Outcome:
             self.winner.entropy,
             self.winner.run.log_likelihood,
         )
-        free = model.space.free
+        free = model.blocks.free
         aic, bic = 2 * free - 2 * log_likelihood, log(model.rows.observations) * free - 2 * log_likelihood
         return dict(zip(_CRITERIA, (log_likelihood, free, aic, bic, bic + 2 * entropy, entropy), strict=True))
 
@@ -77,27 +77,27 @@ def _could_win(outcome: Outcome, leader: Outcome, criterion: str) -> bool:
     return close or extra == 0 or (abs(extra) == 1 and flexible)
 
 
-def fit_candidates(binding: Binding, options: Options, journal: Journal) -> list[Outcome]:
+def fit_candidates(ready: Preparation, options: Options, journal: Journal) -> list[Outcome]:
     """Of many candidates, each gets a brief search, and those that could win then get a full one."""
-    outcomes = {candidate: Outcome(candidate, None, candidate.obstacle) for candidate in binding.candidates}
+    outcomes = {candidate: Outcome(candidate, None, candidate.obstacle) for candidate in ready.candidates}
     starts, rule = None if options.starts == "auto" else options.starts, Rule.of(options, options.solver)
 
     def fit(candidate: Candidate, brief: bool) -> None:
-        model, earlier = binding.model(candidate), outcomes[candidate].winner
+        model, earlier = ready.model(candidate), outcomes[candidate].winner
         search = Search(
             model, rule, journal, options.seed, starts, _relatives(candidate, outcomes.values()), brief
         )
         try:
-            if binding.init is None:
+            if ready.init is None:
                 winner = search.run()
             else:
-                winner = search.conclude(Runner(journal.new_run(), Run(binding.init), model))
+                winner = search.conclude(Runner(journal.new_run(), Run(ready.init), model))
             if earlier is None or winner.beats(earlier, options.tolerance):
                 outcomes[candidate] = Outcome(candidate, winner)
         except FitError as error:
             outcomes[candidate] = Outcome(candidate, earlier, None if earlier else str(error))
 
-    feasible = [candidate for candidate in binding.candidates if not candidate.obstacle]
+    feasible = [candidate for candidate in ready.candidates if not candidate.obstacle]
     brief = len(feasible) > 2 and starts is None
     for candidate in feasible:
         fit(candidate, brief)

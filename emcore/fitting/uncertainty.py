@@ -4,7 +4,7 @@ By Fisher's identity the score is the gradient of EM's expected log-likelihood, 
 exactly. The information is its derivative, taken by central differences.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from emcore.arrays import Array, Parameters
 from emcore.model.model import Model
 from emcore.notes import Note, note
+from emcore.parameters.blocks import Blocks
 
 Score = Callable[[Array], Array]
 
@@ -21,30 +22,17 @@ _FLAT = 1e-9
 _SANDWICH_CELLS = 2**22  # rows × parameters held at once
 
 
-def _leaves(tree: Any) -> list[float]:
-    if isinstance(tree, dict):
-        tree = list(tree.values())
-    if not isinstance(tree, list):
-        return [tree]
-    return (
-        tree if tree and isinstance(tree[0], float) else [leaf for branch in tree for leaf in _leaves(branch)]
-    )
-
-
-def _shaped(tree: Any, leaves: Iterator[float | None]) -> Any:
-    if isinstance(tree, dict):
-        return {key: _shaped(branch, leaves) for key, branch in tree.items()}
-    return [_shaped(branch, leaves) for branch in tree] if isinstance(tree, list) else next(leaves)
-
-
-def _bend(score: Score, point: Array, step: Array) -> Array:
-    """information @ step"""
+def _information_times(score: Score, point: Array, step: Array) -> Array:
+    """The Hessian-vector product information @ step, by a central difference of the score."""
     return (score(point - step) - score(point + step)) / 2
 
 
-def _precise_bend(score: Score, point: Array, line: Array) -> Array:
-    """information @ line, from two step lengths whose leading errors cancel."""
-    return (8 * _bend(score, point, 2 * _STEP * line) - _bend(score, point, 4 * _STEP * line)) / (12 * _STEP)
+def _precise_product(score: Score, point: Array, direction: Array) -> Array:
+    """information @ direction, from two step lengths whose leading errors cancel."""
+    return (
+        8 * _information_times(score, point, 2 * _STEP * direction)
+        - _information_times(score, point, 4 * _STEP * direction)
+    ) / (12 * _STEP)
 
 
 def _information(score: Score, point: Array, free: Array) -> Array:
@@ -54,7 +42,7 @@ def _information(score: Score, point: Array, free: Array) -> Array:
         for _ in range(6):
             step = np.zeros(len(point))
             step[index] = length
-            information[position] = _bend(score, point, step)[free] / length
+            information[position] = _information_times(score, point, step)[free] / length
             curvature = abs(information[position, position])
             wanted = (
                 min(_STEP / np.sqrt(curvature), 1e-3 * max(1, abs(point[index])))
@@ -73,7 +61,7 @@ def _eigh(matrix: Array) -> tuple[Array, Array]:
 
 
 def _axes(score: Score, point: Array, free: Array) -> tuple[Array, Array]:
-    """Directions (as lines) scaled to one standard error each, and the directions that have none."""
+    """Directions scaled to one standard error each, and the directions that have none."""
     information = _information(score, point, free)
     diagonal = np.abs(np.diag(information))
     scales = 1 / np.sqrt(np.maximum(diagonal, 1e-6))
@@ -92,9 +80,9 @@ def _axes(score: Score, point: Array, free: Array) -> tuple[Array, Array]:
         if np.abs(newton).max(initial=0) < 1:
             point = point + newton @ sure
     suspects = directions[doubtful]
-    bends = np.nan_to_num([_precise_bend(score, point, line) for line in suspects])
-    coupling = bends @ sure.T
-    values, vectors = _eigh((bends @ suspects.T + suspects @ bends.T) / 2 - coupling @ coupling.T)
+    products = np.nan_to_num([_precise_product(score, point, direction) for direction in suspects])
+    coupling = products @ sure.T
+    values, vectors = _eigh((products @ suspects.T + suspects @ products.T) / 2 - coupling @ coupling.T)
     suspects, flat = vectors.T @ (suspects - coupling @ sure), values < _FLAT
     return np.concatenate([sure, suspects[~flat] / np.sqrt(values[~flat])[:, None]]), suspects[flat]
 
@@ -109,7 +97,7 @@ def _sandwich_axes(model: Model, point: Array, axes: Array, beat: Callable[[], N
             beat()
             length = _STEP / max(1.0, 10 * np.abs(axis).max())
             low, high = (
-                block.row_terms(model.space.unpack(point + sign * length * axis)) for sign in (-1, 1)
+                block.row_terms(model.blocks.unpack(point + sign * length * axis)) for sign in (-1, 1)
             )
             own[:] = block.rows.weights * (high - low) / (2 * length)
         middle += scores @ scores.T
@@ -117,55 +105,59 @@ def _sandwich_axes(model: Model, point: Array, axes: Array, beat: Callable[[], N
     return (vectors * np.sqrt(np.maximum(values, 0))).T @ axes
 
 
+def _spreads(
+    blocks: Blocks, parameters: Parameters, directions: Array, beat: Callable[[], None]
+) -> list[Array]:
+    """The delta method: for each reported block, the root of its summed squared changes along the directions.
+
+    A change of units is affine, so it takes each whole change at once, which an offset cannot swamp.
+    """
+    point, values = blocks.pack(parameters), [block.value(parameters) for block in blocks.reported]
+    origins = [block.to_data(value) for block, value in zip(blocks.reported, values, strict=True)]
+    sums = [np.zeros(origin.shape) for origin in origins]
+    for direction in directions:
+        beat()
+        length = _STEP / max(1.0, 10 * np.abs(direction).max())
+        low, high = (blocks.unpack(point + sign * length * direction) for sign in (-1, 1))
+        for block, value, origin, squares in zip(blocks.reported, values, origins, sums, strict=True):
+            change = (block.value(high) - block.value(low)) / (2 * length)
+            squares += (block.to_data(value + change) - origin) ** 2
+    return [np.sqrt(squares) for squares in sums]
+
+
 def standard_errors(
     model: Model, parameters: Parameters, beat: Callable[[], None], sandwich: bool
 ) -> tuple[Any, list[Note]]:
-    """Shaped like the described parameters, with None where no standard error exists."""
-    space, point = model.space, model.space.pack(parameters)
+    """Shaped like the result's `parameters`, with None where no standard error exists."""
+    blocks, point = model.blocks, model.blocks.pack(parameters)
 
     def score(vector: Array) -> Array:
         beat()
-        own = space.unpack(vector)
-        return np.nan_to_num(space.score(vector, model.gradients(model.expect(own)[0], own)))
+        own = blocks.unpack(vector)
+        return np.nan_to_num(blocks.score(vector, model.gradients(model.expect(own)[0], own)))
 
     gradients = model.gradients(model.expect(parameters)[0], parameters)
-    edges = {name: part.boundary(parameters[name], gradients[name]) for name, part in space.parts.items()}
+    edges = {
+        own.name: own.coordinates.boundary(parameters[own.name], gradients[own.name])
+        for own, _ in blocks.spans
+    }
     axes, ridges = _axes(score, point, np.flatnonzero(~np.concatenate([held for held, _ in edges.values()])))
     if sandwich:
         axes = _sandwich_axes(model, point, axes, beat)
 
-    whole = model.regime.completed(parameters)
-    described = model.describe(whole)
-    origin = np.array(_leaves(described))
-
-    def squared_changes(directions: Array) -> Array:
-        """`describe` is affine, so it takes the whole change at once, which an offset cannot swamp."""
-        sums = np.zeros(len(origin))
-        for line in directions:
-            beat()
-            length = _STEP / max(1.0, 10 * np.abs(line).max())
-            low, high = (
-                model.regime.completed(space.unpack(point + sign * length * line)) for sign in (-1, 1)
-            )
-            moved = {name: value + (high[name] - low[name]) / (2 * length) for name, value in whole.items()}
-            sums += (np.array(_leaves(model.describe(moved))) - origin) ** 2
-        return sums
-
-    errors = np.sqrt(squared_changes(axes))
-    marked = whole | {name: np.where(mask, np.nan, parameters[name]) for name, (_, mask) in edges.items()}
-    bounded = np.isnan(_leaves(model.describe(marked)))
-    unidentified = ~bounded & ~(np.sqrt(squared_changes(ridges)) <= 1e-3 * errors)
+    reported, counts = [], np.zeros(2, int)
+    errors, drifts = (_spreads(blocks, parameters, own, beat) for own in (axes, ridges))
+    for block, error, drift in zip(blocks.reported, errors, drifts, strict=True):
+        on_edge = edges[block.name][1] if block.name in edges else False
+        bounded = np.isnan(block.to_data(np.where(on_edge, np.nan, block.value(parameters))))
+        unidentified = ~bounded & ~(drift <= 1e-3 * error)
+        counts += [bounded.sum(), unidentified.sum()]
+        reported.append(np.where(bounded | unidentified | ~np.isfinite(error), None, error))  # type: ignore[call-overload]
     notes = [
-        note(
-            "no_standard_error", f"{mask.sum()} of the estimates {reason}, so their standard errors are null."
+        note("no_standard_error", f"{count} of the estimates {reason}, so their standard errors are null.")
+        for count, reason in zip(
+            counts, ("lie on a boundary", "are not pinned down by the data"), strict=True
         )
-        for mask, reason in (
-            (bounded, "lie on a boundary"),
-            (unidentified, "are not pinned down by the data"),
-        )
-        if mask.any()
+        if count
     ]
-    absent = bounded | unidentified | ~np.isfinite(errors)
-    return _shaped(
-        described, (None if gone else error for gone, error in zip(absent, errors.tolist(), strict=True))
-    ), notes
+    return blocks.to_json(reported), notes

@@ -23,7 +23,7 @@ def log_factorials(counts: Array) -> Array:
 
 
 @kernel
-def poisson_log_density(counts: Array, start: int, rates: Array, out: Array) -> None:
+def large_count_density(counts: Array, start: int, rates: Array, out: Array) -> None:
     """For counts of any size, NaN where missing: ln p(y | λ) = ln p(y | y) - (y·ln(y / λ) - (y - λ))."""
     for r in range(out.shape[1]):
         for k in range(len(out)):

@@ -1,4 +1,4 @@
-"""The binomial distribution under a logit link. `data` holds the successes y, the trials n, and ln C(n, y)."""
+"""The binomial distribution under a logit link. `data` holds successes y, trials n, and ln C(n, y)."""
 
 from emcore.arrays import Array
 from emcore.kernels.compile import kernel

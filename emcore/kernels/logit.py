@@ -49,13 +49,10 @@ def log_softmax(coefficients: Array, values: Array, start: int, as_logs: bool, o
 
 
 @kernel
-def logit_terms(
-    coefficients: Array, values: Array, start: int, targets: Array, derivatives: bool
-) -> tuple[Array, Array, Array]:
-    """For each source: Σ target·ln p, its gradient, and the information of all components but the first."""
+def logit_terms(coefficients: Array, values: Array, start: int, targets: Array) -> tuple[Array, Array]:
+    """For each source: the gradient of Σ target·ln p, and the information of all components but the first."""
     sources, components, slots = targets.shape
-    terms, free = coefficients.shape[2], components - 1 if derivatives else 0
-    value, gradient = np.zeros(sources), np.zeros(coefficients.shape)
+    terms, free, gradient = coefficients.shape[2], components - 1, np.zeros(coefficients.shape)
     blocks = np.zeros((sources, free, free, terms, terms))
     logs, shares, lines = aligned(components, BLOCK), aligned(components, BLOCK), new_lines(values)
     masses, weights = np.empty(BLOCK), np.empty(BLOCK)
@@ -64,15 +61,11 @@ def logit_terms(
         copy_terms(values, start + at, count, terms - 1, lines)
         for source in range(sources):
             _softmax(coefficients[source], values, start + at, count, logs, shares)
-            gained = spread_strip(0.0)
             for r in range(0, count, STRIP):
                 mass = spread_strip(0.0)
                 for k in range(components):
-                    target = load_strip(targets, (source, k, at + r))
-                    mass += target
-                    gained += target * load_strip(logs, (k, r))
+                    mass += load_strip(targets, (source, k, at + r))
                 store(masses, (r,), mass)
-            value[source] += total(gained)
             for a in range(1, free + 1):
                 for j in range(terms):
                     slope = spread_strip(0.0)
@@ -93,4 +86,4 @@ def logit_terms(
             for column in range(free * terms):
                 a, i, b, j = row // terms, row % terms, column // terms, column % terms
                 information[source, row, column] = blocks[source, max(a, b), min(a, b), max(i, j), min(i, j)]
-    return value, gradient, information
+    return gradient, information

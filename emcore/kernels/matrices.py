@@ -6,6 +6,9 @@ from emcore.arrays import Array
 from emcore.kernels.compile import summing_kernel
 from emcore.kernels.products import mirror
 
+CANCELLED = 1e-13
+"""A sum of squares below this share of the one it was subtracted from is rounding. The next step finds it."""
+
 
 @summing_kernel
 def _cholesky(matrix: Array, less: Array, root: Array) -> bool:
@@ -59,6 +62,7 @@ def residual_scatter(moments: Array, step: Array) -> Array:
                 for j in range(terms):
                     value -= step[k, t, j] * moments[k, terms + s, j] + left[j] * step[k, s, j]
                 scatter[k, t, s] = value
+            scatter[k, t, t] = max(scatter[k, t, t], CANCELLED * moments[k, terms + t, terms + t])
     mirror(scatter)
     return scatter
 

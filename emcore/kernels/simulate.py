@@ -72,12 +72,14 @@ def pick(cumulative: Array, components: Array, uniforms: Array, out: Array) -> N
 
 @summing_kernel
 def colour(centres: Array, roots: Array, components: Array, white: Array, out: Array) -> None:
-    """out[:, row] = centres[k] + roots[k] @ white[row], for the row's component k. Roots are triangular."""
+    """out[:, row] = centres[k] + roots[k] @ white[row], for the row's component k. Roots are triangular, or
+    D×1 if diagonal."""
+    diagonal = roots.shape[2] == 1
     for row in range(np.uint64(len(components))):
         k = np.uint64(components[row])
         for i in range(np.uint64(white.shape[1])):
-            noise = 0.0
-            for j in range(i + np.uint64(1)):
+            noise = roots[k, i, 0] * white[row, i] if diagonal else 0.0
+            for j in range(np.uint64(0) if diagonal else i + np.uint64(1)):
                 noise += roots[k, i, j] * white[row, j]
             out[i, row] = centres[k, i] + noise
 

@@ -20,29 +20,22 @@ def add_tails(distances: Array, observed: Array, freedom: Array, out: Array) -> 
 
 
 @kernel
-def tail_sums(distances: Array, observed: Array, freedom: Array, responsibilities: Array) -> Array:
-    """3×K: the weighted sum of that term, and its first and second derivatives in ν."""
-    out = np.empty((3, len(freedom)))
+def tail_statistics(distances: Array, observed: Array, freedom: Array, responsibilities: Array) -> Array:
+    """K×3: the mass, and the weighted sums of that term's first and second derivatives in ν.
+
+    In place, `distances` become the robust weights, responsibility·(ν + d) / (ν + q).
+    """
+    out = np.empty((len(freedom), 3))
     for k in range(len(freedom)):
         nu = freedom[k]
-        value = slope = curvature = spread_strip(0.0)
+        mass = slope = curvature = spread_strip(0.0)
         for r in range(0, distances.shape[1], STRIP):
             q, weight = load_strip(distances, (k, r)), load_strip(responsibilities, (k, r))
-            half = 0.5 * (load_strip(observed, (r,)) + nu)
-            tail, share = log(q * (1 / nu) + 1.0), q / (q + nu)
-            value -= weight * half * tail
+            half, inverse = 0.5 * (load_strip(observed, (r,)) + nu), 1.0 / (q + nu)
+            tail, share = log(q * (1 / nu) + 1.0), q * inverse
+            mass += weight
             slope += weight * (half * share * (1 / nu) - 0.5 * tail)
             curvature += weight * share * (1 / nu - half * (2.0 - share) * (1 / nu**2))
-        out[0, k], out[1, k], out[2, k] = total(value), total(slope), total(curvature)
-    return out
-
-
-@kernel
-def robust_weights(distances: Array, observed: Array, freedom: Array, responsibilities: Array) -> Array:
-    """responsibility·(ν + d) / (ν + q)"""
-    out: Array = np.empty(distances.shape)
-    for k in range(len(out)):
-        for r in range(0, out.shape[1], STRIP):
-            factor = (load_strip(observed, (r,)) + freedom[k]) / (load_strip(distances, (k, r)) + freedom[k])
-            store(out, (k, r), factor * load_strip(responsibilities, (k, r)))
+            store(distances, (k, r), 2.0 * weight * half * inverse)
+        out[k, 0], out[k, 1], out[k, 2] = total(mass), total(slope), total(curvature)
     return out

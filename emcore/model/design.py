@@ -1,9 +1,8 @@
-"""What a resolved model reads from a table, and its regime: for fits and predictions alike."""
+"""A resolved model's design: the columns and lags that it reads, and so the rows that count."""
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,37 +12,27 @@ from emcore.data.rows import Rows
 from emcore.data.series import Series
 from emcore.data.table import Table
 from emcore.data.terms import Term, Variable
-from emcore.families.base.emission import Needs
-from emcore.families.registry import family
+from emcore.families.base.family import Needs
+from emcore.model.spec import ModelSpec
 from emcore.regimes.base import Regime
-from emcore.regimes.gated_markov import GatedMarkov
-from emcore.regimes.gated_mixture import GatedMixture
-from emcore.regimes.logit import Logit
-from emcore.regimes.markov import Markov
-from emcore.regimes.mixture import Mixture
-from emcore.regimes.stationary import StationaryMarkov
-
-
-def lacking(rows: Rows, variables: Sequence[Variable]) -> Array | None:
-    """Which rows lack one of the variables, or None if no column has a gap."""
-    gaps = [rows.pick(gap, lag) for name, lag in variables if (gap := rows.table.missing(name)) is not None]
-    return np.logical_or.reduce(gaps) if gaps else None
 
 
 @dataclass(frozen=True)
-class Reading:
-    spec: Any
+class Design:
+    """It is the same for a fit and for its predictions."""
+
+    spec: ModelSpec
     needs: Needs
-    gating: Sequence[Variable]
+    gating: Sequence[Variable]  # the predictors of the switching
 
     @classmethod
-    def of(cls, spec: Any, columns: Container[str]) -> "Reading":
-        gating = [Variable.parse(name, columns) for name in spec.switching.predictors]
-        return cls(spec, family(spec.type).needs(spec), gating)
+    def of(cls, spec: ModelSpec, columns: Container[str]) -> "Design":
+        """A predictor such as `y[-1]` is a lag, unless it is among the `columns`."""
+        return cls(spec, spec.needs(), [Variable.parse(name, columns) for name in spec.switches.predictors])
 
-    @property
+    @cached_property
     def chain(self) -> bool:
-        return bool(self.spec.switching.type == "markov")
+        return self.spec.switches.regime.sequential
 
     @cached_property
     def outcomes(self) -> list[str]:
@@ -67,8 +56,7 @@ class Reading:
 
     @cached_property
     def presample(self) -> int:
-        given = getattr(self.spec, "presample", None)
-        return self.largest_lag if given is None else given
+        return self.largest_lag if self.needs.presample is None else self.needs.presample
 
     @property
     def ordered(self) -> bool:
@@ -86,7 +74,7 @@ class Reading:
         return Rows(table, series, breadth, positions, opens, skipped=self._skipped(bare))
 
     def _skipped(self, rows: Rows) -> Array | None:
-        table, skipped = rows.table, lacking(rows, self.inputs)
+        table, skipped = rows.table, rows.lacking(self.inputs)
         gaps = [table.missing(name) for name in self.needs.numbers]
         gaps += [table.labels(name)[0] < 0 for name in self.needs.labels]
         if all(gap is not None for gap in gaps):
@@ -95,9 +83,4 @@ class Reading:
         return skipped if skipped is not None and skipped.any() else None
 
     def regime(self, rows: Rows, matrix: Callable[[Rows, list[Term]], Matrix]) -> Regime:
-        if self.gating:
-            logit = Logit(matrix(rows, [(variable,) for variable in self.gating]))
-            return GatedMarkov(rows, logit) if self.chain else GatedMixture(rows, logit)
-        if not self.chain:
-            return Mixture(rows)
-        return StationaryMarkov(rows) if self.spec.switching.initial == "stationary" else Markov(rows)
+        return self.spec.switches.regime.of(rows, lambda: matrix(rows, [(own,) for own in self.gating]))

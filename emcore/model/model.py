@@ -1,25 +1,26 @@
-"""A model is a regime times an emission. This is the one E-step."""
+"""A model is a regime times an emission. This is the one E-step, and the one M-step."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from emcore.arrays import Array, Parameters, summed
+from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import Chunk, Rows
-from emcore.families.base.emission import Emission, Pieces
+from emcore.families.base.emission import Emission, Revisit
 from emcore.kernels.mixture import posterior_sums
-from emcore.parameters.coordinates import Space
-from emcore.parameters.given import Given
-from emcore.regimes.base import Inference, LogDensity, Regime, Visit
+from emcore.parameters.blocks import Blocks
+from emcore.regimes.base import LogDensity, Regime, Visit, keeping
 
 _OVERHEAD_NANOSECONDS = 25_000
+_RETRIED_SHARES = (0.3, 0.1, 0.02, 1e-3, 1e-5, 0.0)
 
 
-class Statistics(NamedTuple):
-    regime: Any
-    emission: Pieces
+class Expectations(NamedTuple):
+    regime: Statistics
+    emission: Statistics
 
 
 class Posterior(NamedTuple):
@@ -40,8 +41,8 @@ class Model:
     def on(self, rows: Rows) -> "Model":
         return replace(self, regime=self.regime.on(rows), emission=self.emission.on(rows))
 
-    def with_covariance(self, kind: str) -> "Model":
-        return replace(self, emission=self.emission.with_covariance(kind))
+    def with_covariance(self, name: str) -> "Model":
+        return replace(self, emission=self.emission.with_covariance(name))
 
     @cached_property
     def row_cost(self) -> float:
@@ -53,20 +54,20 @@ class Model:
         return (_OVERHEAD_NANOSECONDS + self.rows.count * self.row_cost) * 1e-9
 
     @cached_property
-    def space(self) -> Space:
-        return Space(self.regime.coordinates(self.components) | self.emission.coordinates(self.components))
+    def blocks(self) -> Blocks:
+        return Blocks(self.regime.blocks(self.components) + self.emission.blocks(self.components))
 
     @property
     def free_for_each(self) -> float:
         """A component's number of parameters: about what adding one gains by chance."""
-        return self.space.free / self.components
+        return self.blocks.free / self.components
 
     @cached_property
     def _emission_names(self) -> list[str]:
-        return list(self.emission.coordinates(self.components))
+        return [block.name for block in self.emission.blocks(1)]
 
     def log_density(self, prepared: Any) -> LogDensity:
-        """The emission's, with 0 for the rows that add nothing to the likelihood."""
+        """The emission's log-density, set to 0 in skipped rows which say nothing of their component."""
         counted = self.rows.counted
 
         def fill(chunk: Chunk, out: Array) -> None:
@@ -76,49 +77,59 @@ class Model:
 
         return fill
 
-    def _infer(self, parameters: Parameters, visit: Visit) -> Inference:
+    def visit(self, parameters: Parameters, step: Visit) -> Statistics:
+        """One pass over the rows, with their posteriors: the sum of what `step` returns."""
         density = self.log_density(self.emission.prepare(parameters))
-        return self.regime.infer(parameters, self.components, density, visit)
+        return self.regime.infer(parameters, self.components, density, step).visited
 
-    def expect(self, parameters: Parameters) -> tuple[Statistics, float]:
+    def expect(self, parameters: Parameters) -> tuple[Expectations, float]:
         prepared = self.emission.prepare(parameters)
-        log_likelihood, statistics, pieces = self.regime.infer(
+        log_likelihood, own, collected = self.regime.infer(
             parameters,
             self.components,
             self.log_density(prepared),
             lambda chunk, responsibilities, _: self.emission.collect(prepared, chunk, responsibilities),
+            collect=True,
         )
-        return Statistics(statistics, pieces), log_likelihood
+        return Expectations(own, collected), log_likelihood
 
-    def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+    def maximize(self, statistics: Expectations, parameters: Parameters) -> Parameters:
         own = self.regime.maximize(statistics.regime, parameters)
         return own | self.emission.maximize(statistics.emission, parameters)
 
-    def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+    def _revisit(self, parameters: Parameters) -> Revisit:
+        return lambda step: self.visit(
+            parameters, lambda chunk, responsibilities, _: step(chunk, responsibilities)
+        )
+
+    def retries(self, statistics: Expectations, parameters: Parameters) -> Iterator[Parameters]:
+        """M-steps with ever less of their Newton steps, for when the whole of them has lost."""
+        for share in _RETRIED_SHARES if self.regime.may_overshoot or self.emission.may_overshoot else ():
+            own = self.regime.maximize(statistics.regime, parameters, share)
+            yield own | self.emission.retry(statistics.emission, parameters, share, self._revisit(parameters))
+
+    def slack(self, statistics: Expectations, parameters: Parameters) -> float:
+        return self.emission.slack(statistics.emission, parameters, self._revisit(parameters))
+
+    def gradients(self, statistics: Expectations, parameters: Parameters) -> Parameters:
         own = self.regime.gradients(statistics.regime, parameters)
         return own | self.emission.gradients(statistics.emission, parameters)
 
     def posterior(self, parameters: Parameters) -> Posterior:
         whole = Posterior(np.empty((self.components, self.rows.width)), np.empty(self.rows.width))
-
-        def keep(chunk: Chunk, responsibilities: Array, row_terms: Array) -> None:
-            whole.responsibilities[:, chunk.span], whole.row_terms[chunk.span] = responsibilities, row_terms
-
-        self._infer(parameters, keep)
+        self.visit(parameters, keeping(*whole))
         return whole
 
     def row_terms(self, parameters: Parameters) -> Array:
         """Each slot's own log-likelihood."""
         whole = np.empty(self.rows.width)
-        self._infer(parameters, lambda chunk, _, row_terms: np.copyto(whole[chunk.span], row_terms))
+        self.visit(parameters, lambda chunk, _, row_terms: np.copyto(whole[chunk.span], row_terms))
         return whole
 
     def posterior_sums(self, parameters: Parameters) -> Array:
         """3×K: over the weighted rows, the sums of p, -p·ln p and p², where p is the posterior."""
         weights = self.rows.weights
-        return summed(
-            self._infer(parameters, lambda chunk, own, _: posterior_sums(own, weights, chunk.start)).visits
-        )
+        return self.visit(parameters, lambda chunk, own, _: posterior_sums(own, weights, chunk.start))
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
         return self.regime.start(responsibilities) | self.emission.start(responsibilities, near)
@@ -126,12 +137,3 @@ class Model:
     def emission_part(self, parameters: Parameters, components: Array | list[int]) -> Parameters:
         """The emission's parameters of these components, which may repeat."""
         return {name: parameters[name][components] for name in self._emission_names}
-
-    def reordered(self, parameters: Parameters, order: Array) -> Parameters:
-        return self.regime.reordered(parameters, order) | self.emission_part(parameters, order)
-
-    def describe(self, parameters: Parameters) -> dict[str, Any]:
-        return self.regime.describe(parameters) | self.emission.describe(parameters)
-
-    def parse(self, given: Given) -> Parameters:
-        return self.regime.parse(given, self.components) | self.emission.parse(given, self.components)

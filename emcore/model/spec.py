@@ -38,7 +38,7 @@ class ModelSpec(Family):
 
 
 MODELS: dict[str, type[ModelSpec]] = {
-    name: create_model(f"{family.__name__}Model", __base__=(family, ModelSpec), __module__=__name__)  # type: ignore[misc]
+    name: create_model(f"{family.__name__}Model", __base__=(family, ModelSpec), __module__=__name__)  # type: ignore[arg-type]
     for name, family in families().items()
 }
 globals().update({model.__name__: model for model in MODELS.values()})  # where pickle looks for them

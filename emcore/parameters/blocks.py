@@ -1,4 +1,4 @@
-"""Parameters as named blocks. Counting, packing, reordering, parsing and the result's JSON follow from them."""
+"""Parameters as named blocks. Counting, packing, reordering, parsing and the JSON follow from them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace

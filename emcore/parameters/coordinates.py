@@ -6,14 +6,16 @@ extrapolation can reach, and not one that draws a coordinate off to infinity.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array
 from emcore.kernels.mixture import LEAST_PROBABILITY
+from emcore.parameters.given import Axis, length
 
 _NO_ROWS = 0.01
 """An expected count below which a probability is taken to lie on its boundary."""
@@ -54,6 +56,10 @@ class Free(Coordinates):
     def where(cls, mask: Array) -> "Free":
         return cls(np.where(mask, mask.cumsum().reshape(mask.shape) - 1, -1))
 
+    @classmethod
+    def everywhere(cls, *shape: int) -> "Free":
+        return cls(np.arange(np.prod(shape)).reshape(shape))
+
     @cached_property
     def size(self) -> int:
         return int(self.index.max(initial=-1)) + 1
@@ -82,7 +88,7 @@ class Positive(Coordinates):
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape))
+        return prod(self.shape)
 
     def pack(self, value: Array) -> Array:
         return value.ravel() ** (1 / self.power)
@@ -99,6 +105,32 @@ class Positive(Coordinates):
 
 
 @dataclass(frozen=True, eq=False)
+class Logarithm(Coordinates):
+    """value = exp(coordinate), within bounds. The gradient is that in ln value."""
+
+    shape: tuple[int, ...]
+    least: float
+    most: float
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def pack(self, value: Array) -> Array:
+        return np.log(value).ravel()
+
+    def unpack(self, vector: Array) -> Array:
+        return np.clip(np.exp(vector), self.least, self.most).reshape(self.shape)
+
+    def score(self, vector: Array, gradient: Array) -> Array:
+        return gradient.ravel()
+
+    def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
+        held = (value <= 1.001 * self.least) | (value >= 0.999 * self.most)
+        return held.ravel(), held
+
+
+@dataclass(frozen=True, eq=False)
 class Simplex(Coordinates):
     """Probabilities that sum to 1 in each group along the last axis. The gradient is the expected counts.
 
@@ -110,9 +142,15 @@ class Simplex(Coordinates):
     groups: tuple[int, ...]  # their sizes
     zeros: Array | None = None  # the entries that are fixed at 0
 
+    @classmethod
+    def along(cls, axes: Sequence[Axis], zeros: Array | None = None) -> "Simplex":
+        last = axes[-1]
+        groups = tuple(map(len, last.values())) if isinstance(last, Mapping) else (length(last),)
+        return cls(tuple(map(length, axes)), groups, zeros)
+
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape))
+        return prod(self.shape)
 
     @property
     def free(self) -> int:
@@ -147,29 +185,3 @@ class Simplex(Coordinates):
             return held.ravel(), held | certain
         fixed = self.zeros | (self.sums(1.0 * ~self.zeros) == 1)
         return held.ravel(), (held | certain) & ~fixed
-
-
-@dataclass(frozen=True, eq=False)
-class Space:
-    """The coordinates of all a model's parameters, end to end."""
-
-    parts: Mapping[str, Coordinates]
-
-    @cached_property
-    def spans(self) -> dict[str, slice]:
-        stops = np.cumsum([part.size for part in self.parts.values()]).tolist()
-        return {name: slice(*span) for name, *span in zip(self.parts, [0, *stops], stops, strict=False)}
-
-    @property
-    def free(self) -> int:
-        return sum(part.free for part in self.parts.values())
-
-    def pack(self, parameters: Parameters) -> Array:
-        return np.concatenate([part.pack(parameters[name]) for name, part in self.parts.items()])
-
-    def unpack(self, vector: Array) -> Parameters:
-        return {name: part.unpack(vector[self.spans[name]]) for name, part in self.parts.items()}
-
-    def score(self, vector: Array, gradients: Parameters) -> Array:
-        parts = self.parts.items()
-        return np.concatenate([part.score(vector[self.spans[name]], gradients[name]) for name, part in parts])

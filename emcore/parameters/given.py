@@ -10,6 +10,16 @@ from emcore.arrays import Array
 from emcore.data.cells import LARGEST
 from emcore.errors import InputError, suggestion
 
+Axis = int | Sequence[str] | Mapping[str, Sequence[str]]
+"""How an axis of an array appears in JSON: as a list of this length, as an object with these keys, or as
+objects within an object, such as the levels of each column."""
+
+
+def length(axis: Axis) -> int:
+    if isinstance(axis, Mapping):
+        return sum(map(len, axis.values()))
+    return axis if isinstance(axis, int) else len(axis)
+
 
 @dataclass(frozen=True)
 class Given:
@@ -25,6 +35,9 @@ class Given:
         if not isinstance(self.value, Mapping) or key not in self.value:
             raise self.error(f"expected an object with the key {key!r}, as in a result's `parameters`.")
         return Given(self.value[key], (*self.place, key))
+
+    def __contains__(self, key: str) -> bool:
+        return isinstance(self.value, Mapping) and key in self.value
 
     def only(self, keys: Sequence[str]) -> None:
         known = set(keys)
@@ -48,17 +61,33 @@ class Given:
             raise self.error("every entry must be a finite number.")
         return array
 
-    def named(self, names: Sequence[str]) -> Array:
-        """The numbers under exactly these keys."""
+    def labelled(self, *axes: Axis) -> Array:
+        """An array whose axes are lists of a length, or objects with exactly some keys."""
+        if all(isinstance(axis, int) for axis in axes):
+            return self.array(*map(length, axes))
+        axis, rest = axes[0], axes[1:]
+        if isinstance(axis, int):
+            return np.array([item.labelled(*rest) for item in self.items(axis)])
+        if isinstance(axis, Mapping):
+            return np.concatenate([self[name].labelled(names, *rest) for name, names in axis.items()])
+        if rest:
+            return np.array([self[name].labelled(*rest) for name in axis])
         entries = self.value if isinstance(self.value, Mapping) else {}
-        values = [entries[name] if name in entries else self[name].value for name in names]
-        if len(entries) > len(names):
-            self.only(names)
-        return Given(values, self.place).array(len(names))
+        values = [entries[name] if name in entries else self[name].value for name in axis]
+        if len(entries) > len(axis):
+            self.only(axis)
+        return Given(values, self.place).array(len(axis))
 
     def probabilities(self, *shape: int) -> Array:
         array = self.array(*shape)
-        sums = array.sum(axis=-1, keepdims=True)
+        return self.normalised(array, array.sum(axis=-1, keepdims=True))
+
+    def normalised(self, array: Array, sums: Array) -> Array:
         if (array < 0).any() or (np.abs(sums - 1) > 0.02).any():
             raise self.error("probabilities must be at least 0, and sum to 1.")
         return array / sums
+
+    def positive(self, array: Array) -> Array:
+        if (array <= 0).any():
+            raise self.error("each must be above 0.")
+        return array

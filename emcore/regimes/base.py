@@ -1,95 +1,168 @@
 """What a way of switching must do. It sees only log-densities, never the family that gave them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, Statistics
+from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
-from emcore.parameters.coordinates import Coordinates
+from emcore.kernels.kmeans import likeliest
+from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
+from emcore.parameters.quantities import Quantity
 
 LogDensity = Callable[[Chunk, Array], None]
-Visit = Callable[[Chunk, Array, Array], Any]
+"""Fills components × slots for a chunk."""
+Visit = Callable[[Chunk, Array, Array], Statistics]
 """Gets a chunk's weight·posterior (components × slots) and row log-likelihoods, valid during the call."""
 
 
 class Inference(NamedTuple):
     log_likelihood: float
-    statistics: Any
-    visits: list[Any]
+    statistics: Statistics  # the regime's own, if they were asked for
+    visited: Statistics  # the sum of what the visits returned
+
+
+class Decoding(NamedTuple):
+    path: Array  # the likeliest components, by row; the rest are by slot
+    posterior: Array
+    row_terms: Array
+    filtered: Array | None
+    priors: Callable[[], Array]  # each row's probabilities given the rows before it, K × (slots or 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Regime(ABC):
+    """Unless a subclass says otherwise, rows choose their components independently."""
+
     rows: Rows
 
+    sequential: ClassVar[bool] = False
+    """Whether a row's component depends on that of the row before."""
+    identical_rows: ClassVar[bool] = False
+    """Whether rows are independent, and all have the same mixing weights."""
+    may_overshoot: ClassVar[bool] = False
+    """Whether `maximize` takes a Newton step, which can lose."""
+
+    @classmethod
+    def of(cls, rows: Rows, predictors: Callable[[], Matrix]) -> Self:
+        return cls(rows)
+
+    def on(self, rows: Rows) -> Self:
+        return replace(self, rows=rows)
+
+    def started_at(self, init: Parameters) -> Self:
+        """The regime for a fit from the user's `init`, which may fix some of its parameters."""
+        return self
+
+    # The fitted law, from a result's `parameters`.
+
+    @classmethod
     @abstractmethod
-    def on(self, rows: Rows) -> Self: ...
+    def logits(cls, given: Given, components: int, terms: Sequence[str]) -> Array:
+        """(K or 1) × K × terms: the coefficients of each step's logit, the intercept first."""
+
+    @classmethod
+    @abstractmethod
+    def quantities(cls, components: int, terms: Sequence[str]) -> Iterator[Quantity]: ...
+
+    @classmethod
+    @abstractmethod
+    def footprint(cls, components: int, terms: int) -> tuple[float, int]:
+        """The numbers that it holds for each row, and that its parameters and statistics take."""
+
+    # EM.
+
+    @abstractmethod
+    def blocks(self, components: int) -> list[Block]: ...
+
+    @abstractmethod
+    def infer(
+        self,
+        parameters: Parameters,
+        components: int,
+        log_density: LogDensity,
+        visit: Visit,
+        collect: bool = False,
+    ) -> Inference:
+        """One pass over the rows. It gives its own statistics if `collect` asks for them."""
+
+    @abstractmethod
+    def maximize(self, statistics: Statistics, parameters: Parameters, share: float = 1.0) -> Parameters:
+        """Where that takes a Newton step, only this `share` of it."""
+
+    @abstractmethod
+    def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters: ...
+
+    def revived(self, statistics: Statistics, parameters: Parameters) -> Parameters | None:
+        """With probabilities lifted that are near 0 but growing, which EM would take long to raise."""
+        return None
+
+    # The search.
 
     @abstractmethod
     def cost(self, components: int) -> float:
         """Nanoseconds of an iteration for each row, roughly."""
 
     @abstractmethod
-    def infer(
-        self, parameters: Parameters, components: int, log_density: LogDensity, visit: Visit
-    ) -> Inference: ...
-
-    @abstractmethod
-    def priors(self, parameters: Parameters) -> Array:
-        """After `infer`: each row's probabilities given the rows before it, components × (slots or 1)."""
-
-    @abstractmethod
-    def maximize(self, statistics: Any, parameters: Parameters) -> Parameters: ...
-
-    @abstractmethod
     def start(self, responsibilities: Array) -> Parameters: ...
 
-    def started_at(self, init: Parameters) -> Self:
-        """The regime for a fit from the user's `init`, which may fix some of its parameters."""
-        return self
+    def subsample(self, size: int, rng: np.random.Generator, row_terms: Array | None) -> Rows:
+        """About `size` rows. Those with the lowest `row_terms` are all taken, so that a rare group is there.
 
-    @property
-    def is_plain_mixture(self) -> bool:
-        """Whether rows are independent and identically distributed."""
-        return False
+        They get a small weight, so that they still count for what they are.
+        """
+        rows = self.rows
+        drawn = rng.choice(rows.count, size * rows.count // rows.effective, replace=False, shuffle=False)
+        if row_terms is None:
+            return rows.subset(np.sort(drawn))
+        suspects = np.flatnonzero(row_terms <= np.quantile(row_terms[drawn], 0.05, method="lower"))
+        worst = suspects[np.argsort(row_terms[suspects])[: size // 20]]
+        chosen = np.union1d(drawn, worst)
+        return rows.subset(chosen, np.where(np.isin(chosen, worst), len(drawn) / rows.count, 1.0))
 
-    def revived(self, statistics: Any, parameters: Parameters) -> Parameters | None:
-        """With probabilities lifted that are near 0 but growing, which EM would take long to raise."""
-        return None
-
-    @abstractmethod
-    def coordinates(self, components: int) -> dict[str, Coordinates]: ...
-
-    @abstractmethod
-    def gradients(self, statistics: Any, parameters: Parameters) -> Parameters: ...
-
-    @abstractmethod
-    def reordered(self, parameters: Parameters, order: Array) -> Parameters: ...
+    # The result, and predictions.
 
     def stand_ins(self) -> dict[str, float] | None:
         """What takes the place of each predictor in a row that lacks it, if such rows need an answer."""
         return None
 
-    def completed(self, parameters: Parameters) -> Parameters:
-        """With whatever else `describe` reports that follows from the parameters."""
-        return parameters
-
-    @abstractmethod
-    def describe(self, parameters: Parameters) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def parse(self, given: Given, components: int) -> Parameters: ...
-
-
-def lifted(old: Array, new: Array) -> Array | None:
-    """`new` with its small and growing probabilities raised, or None if it has none."""
-    growing = (new < 1e-4) & (new > 1.01 * old)
-    if not growing.any():
+    def durations(self, parameters: Parameters) -> list[float | None] | None:
+        """Each component's expected stay, if that is the same at all times."""
         return None
-    raised = np.where(growing, 1e-3, new)
-    return raised / raised.sum(axis=-1, keepdims=True)
+
+    def filtered(self) -> Array | None:
+        """After `infer`: components × slots, the posteriors given no later rows, if those differ."""
+        return None
+
+    @abstractmethod
+    def priors(self, parameters: Parameters) -> Array:
+        """After `infer`: each row's probabilities given the rows before it, components × (slots or 1)."""
+
+    def decode(
+        self, parameters: Parameters, components: int, log_density: LogDensity, entries: Callable[[], Array]
+    ) -> Decoding:
+        """`entries` gives the probabilities of each series' first row, components × series."""
+        posterior, row_terms = np.empty((components, self.rows.width)), np.empty(self.rows.width)
+        self.infer(parameters, components, log_density, keeping(posterior, row_terms))
+        path = likeliest(posterior)[self.rows.slots].astype(np.int64)
+        return Decoding(path, posterior, row_terms, None, lambda: self.priors(parameters))
+
+
+def keeping(posterior: Array, row_terms: Array) -> Visit:
+    """A visit that copies each chunk's answers into these arrays of all the slots."""
+
+    def keep(chunk: Chunk, own: Array, terms: Array) -> None:
+        posterior[:, chunk.span], row_terms[chunk.span] = own, terms
+
+    return keep
+
+
+def constant_logits(probabilities: Array, terms: int) -> Array:
+    logits = np.zeros((*probabilities.shape, terms))
+    logits[..., 0] = np.log(probabilities)
+    return logits

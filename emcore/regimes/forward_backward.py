@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -65,9 +64,8 @@ def forward_backward(
     log_density: LogDensity,
     transition: Callable[[Chunk], Array],
     initial: Array,
-    finish: Callable[[Lattice, Array], Any],
-) -> list[Any]:
-    """Returns `finish(lattice, its transitions)` for each chunk, called once its messages are final."""
+) -> list[Array]:
+    """Fills the lattices, ready for `smooth`. Returns each chunk's transitions."""
     ones = np.ones(len(initial))
 
     def filter_alone(lattice: Lattice) -> Array:
@@ -82,7 +80,7 @@ def forward_backward(
     threads.each(lambda i: lattices[i].backward(transitions[i], ones, again=False), range(len(lattices)))
     for i in reversed(range(len(lattices) - 1)):
         lattices[i].backward(transitions[i], lattices[i + 1].exits[:, 0].copy(), again=True)
-    return threads.each(lambda i: finish(lattices[i], transitions[i]), range(len(lattices)))
+    return transitions
 
 
 def forward_backward_exactly(

@@ -1,23 +1,50 @@
 """Chains with time-varying transitions: a row's predictors govern the step into that row."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, Statistics
+from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
-from emcore.parameters.coordinates import Coordinates, Free, Simplex
+from emcore.parameters.blocks import Block, probability_block
 from emcore.parameters.given import Given
-from emcore.regimes.base import lifted
+from emcore.parameters.quantities import COMPONENT, Quantity
+from emcore.regimes.chain import Chain, lifted
 from emcore.regimes.forward_backward import Lattice
-from emcore.regimes.logit import Logit, rebased
-from emcore.regimes.markov import Chain, Counts
+from emcore.regimes.logit import Logit
+from emcore.regimes.markov import INITIAL
 
 
 @dataclass(frozen=True, eq=False)
 class GatedMarkov(Chain):
     logit: Logit
+
+    may_overshoot = True
+
+    @classmethod
+    def of(cls, rows: Rows, predictors: Callable[[], Matrix]) -> Self:
+        return cls(rows, Logit(predictors()))
+
+    @classmethod
+    def logits(cls, given: Given, components: int, terms: Sequence[str]) -> Array:
+        return given["gating"].labelled(components, components, terms)
+
+    @classmethod
+    def quantities(cls, components: int, terms: Sequence[str]) -> Iterator[Quantity]:
+        yield INITIAL
+        for source in range(components):
+            for term in terms:
+                yield Quantity(f"logit from {source}: {term}", ("gating", source, COMPONENT, term))
+
+    @classmethod
+    def footprint(cls, components: int, terms: int) -> tuple[float, int]:
+        return components**2 + 4 * components + terms + 6, components * (components * terms) ** 2
+
+    def blocks(self, components: int) -> list[Block]:
+        return [probability_block("initial", components), self.logit.block(components, chained=True)]
 
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows, logit=self.logit.on(rows))
@@ -28,49 +55,27 @@ class GatedMarkov(Chain):
     def transition(self, parameters: Parameters, chunk: Chunk) -> Array:
         return self.logit.probabilities(parameters["gating"], chunk, logs=False)
 
-    def _steps(self, lattice: Lattice, transition: Array) -> Array:
-        steps = transition * lattice.evidence
-        steps *= lattice.filtered[:, None, : lattice.chunk.size]
-        return steps
+    def _steps(self, parameters: Parameters, lattice: Lattice, transition: Array) -> Statistics:
+        transition *= lattice.evidence
+        transition *= lattice.filtered[:, None, : lattice.chunk.size]
+        return self.logit.collect(parameters["gating"], lattice.chunk, transition)
 
-    def maximize(self, statistics: Counts, parameters: Parameters) -> Parameters:
-        gating = self.logit.improved(parameters["gating"], statistics.steps)
+    def maximize(self, statistics: Statistics, parameters: Parameters, share: float = 1.0) -> Parameters:
+        gating = self.logit.improved(parameters["gating"], statistics[1], share)
         return {"initial": self._better_initial(statistics, parameters), "gating": gating}
+
+    def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+        first, (gradient, _) = statistics
+        return {"initial": first, "gating": gradient}
 
     def start(self, responsibilities: Array) -> Parameters:
         components = len(responsibilities)
         gating = self.logit.constant(self._first_transition(responsibilities))
         return {"initial": np.full(components, 1 / components), "gating": gating}
 
-    def revived(self, statistics: Counts, parameters: Parameters) -> Parameters | None:
+    def revived(self, statistics: Statistics, parameters: Parameters) -> Parameters | None:
         initial = lifted(parameters["initial"], self._better_initial(statistics, parameters))
         return None if initial is None else {"initial": initial}
 
-    def coordinates(self, components: int) -> dict[str, Coordinates]:
-        gating = Free.where(self.logit.free_entries(components, components))
-        return {"initial": Simplex((components,), (components,)), "gating": gating}
-
-    def gradients(self, statistics: Counts, parameters: Parameters) -> Parameters:
-        return {
-            "initial": statistics.first,
-            "gating": self.logit.gradient(parameters["gating"], statistics.steps),
-        }
-
-    def reordered(self, parameters: Parameters, order: Array) -> Parameters:
-        return {
-            "initial": parameters["initial"][order],
-            "gating": rebased(parameters["gating"][order[:, None], order]),
-        }
-
     def stand_ins(self) -> dict[str, float]:
         return dict(zip(self.logit.matrix.names, self.logit.matrix.centres.tolist(), strict=True))
-
-    def describe(self, parameters: Parameters) -> dict[str, Any]:
-        return {
-            "initial": parameters["initial"].tolist(),
-            "gating": self.logit.describe(parameters["gating"]),
-        }
-
-    def parse(self, given: Given, components: int) -> Parameters:
-        gating = self.logit.parse(given["gating"].items(components), components)
-        return {"initial": given["initial"].probabilities(components), "gating": gating}

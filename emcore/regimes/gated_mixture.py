@@ -1,74 +1,98 @@
 """Mixtures of experts: a row's mixing probabilities are a multinomial logit of its predictors."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from emcore import threads
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, Statistics
+from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
 from emcore.kernels.mixture import normalise
-from emcore.kernels.simd import aligned
-from emcore.parameters.coordinates import Coordinates, Free
+from emcore.kernels.scratch import scratch
+from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
+from emcore.parameters.quantities import COMPONENT, Quantity
 from emcore.regimes.base import Inference, LogDensity, Regime, Visit
-from emcore.regimes.logit import Logit, Targets, rebased
+from emcore.regimes.logit import Logit
+
+_STARTING_SHARES = (0.5, 0.7, 0.7, 0.7)
+"""Of Newton's steps towards a start's responsibilities. Nothing checks those steps, so they are short."""
 
 
 @dataclass(frozen=True, eq=False)
 class GatedMixture(Regime):
     logit: Logit
 
+    may_overshoot = True
+
+    @classmethod
+    def of(cls, rows: Rows, predictors: Callable[[], Matrix]) -> Self:
+        return cls(rows, Logit(predictors()))
+
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows, logit=self.logit.on(rows))
+
+    @classmethod
+    def logits(cls, given: Given, components: int, terms: Sequence[str]) -> Array:
+        return given["gating"].labelled(components, terms)[None]
+
+    @classmethod
+    def quantities(cls, components: int, terms: Sequence[str]) -> Iterator[Quantity]:
+        return (Quantity(f"logit: {term}", ("gating", COMPONENT, term)) for term in terms)
+
+    @classmethod
+    def footprint(cls, components: int, terms: int) -> tuple[float, int]:
+        return terms, (components * terms) ** 2
+
+    def blocks(self, components: int) -> list[Block]:
+        return [self.logit.block(components, chained=False)]
+
+    def infer(
+        self,
+        parameters: Parameters,
+        components: int,
+        log_density: LogDensity,
+        visit: Visit,
+        collect: bool = False,
+    ) -> Inference:
+        gating, ones, weights = parameters["gating"], np.ones(components), self.rows.weights
+
+        def step(chunk: Chunk) -> Statistics:
+            scores, row_terms = scratch(components, chunk.size)
+            log_density(chunk, scores)
+            scores += self.logit.probabilities(gating, chunk, logs=True)[0]
+            log_likelihood = normalise(scores, ones, weights, chunk.start, row_terms)[0]
+            own = self.logit.collect(gating, chunk, scores[None]) if collect else None
+            return log_likelihood, own, visit(chunk, scores, row_terms)
+
+        return Inference(*self.rows.reduce(step))
+
+    def maximize(self, statistics: Statistics, parameters: Parameters, share: float = 1.0) -> Parameters:
+        return {"gating": self.logit.improved(parameters["gating"], statistics, share)}
+
+    def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+        return {"gating": statistics[0]}
 
     def cost(self, components: int) -> float:
         return self.logit.cost(components)
 
-    def infer(
-        self, parameters: Parameters, components: int, log_density: LogDensity, visit: Visit
-    ) -> Inference:
-        ones, weights = np.ones(components), self.rows.weights
+    def start(self, responsibilities: Array) -> Parameters:
+        masses = responsibilities.sum(axis=1) + 1e-3
+        gating = self.logit.constant(masses[None] / masses.sum())
 
-        def one(chunk: Chunk) -> tuple[float, Array, Any]:
-            scores, row_terms = aligned(components, chunk.size), np.empty(chunk.size)
-            log_density(chunk, scores)
-            scores += self.logit.probabilities(parameters["gating"], chunk, logs=True)[0]
-            term = normalise(scores, ones, weights, chunk.start, row_terms)[0]
-            return term, scores[None], visit(chunk, scores, row_terms)
+        def step(chunk: Chunk) -> Statistics:
+            return self.logit.collect(
+                gating, chunk, np.ascontiguousarray(responsibilities[None, :, chunk.span])
+            )
 
-        terms, targets, visits = zip(*threads.each(one, self.rows.chunks), strict=True)
-        return Inference(sum(terms), targets, list(visits))
+        for share in _STARTING_SHARES:
+            gating = self.logit.improved(gating, self.rows.reduce(step), share)
+        return {"gating": gating}
 
     def priors(self, parameters: Parameters) -> Array:
         chunks = self.rows.chunks
         return np.concatenate(
             [self.logit.probabilities(parameters["gating"], c, logs=False)[0] for c in chunks], 1
         )
-
-    def maximize(self, statistics: Targets, parameters: Parameters) -> Parameters:
-        return {"gating": self.logit.improved(parameters["gating"], statistics)}
-
-    def start(self, responsibilities: Array) -> Parameters:
-        masses = responsibilities.sum(axis=1) + 1e-3
-        gating = self.logit.constant(masses[None] / masses.sum())
-        targets = [np.ascontiguousarray(responsibilities[None, :, chunk.span]) for chunk in self.rows.chunks]
-        for _ in range(3):
-            gating = self.logit.improved(gating, targets)
-        return {"gating": gating}
-
-    def coordinates(self, components: int) -> dict[str, Coordinates]:
-        return {"gating": Free.where(self.logit.free_entries(1, components))}
-
-    def gradients(self, statistics: Targets, parameters: Parameters) -> Parameters:
-        return {"gating": self.logit.gradient(parameters["gating"], statistics)}
-
-    def reordered(self, parameters: Parameters, order: Array) -> Parameters:
-        return {"gating": rebased(parameters["gating"][:, order])}
-
-    def describe(self, parameters: Parameters) -> dict[str, Any]:
-        return {"gating": self.logit.describe(parameters["gating"])[0]}
-
-    def parse(self, given: Given, components: int) -> Parameters:
-        return {"gating": self.logit.parse([given["gating"]], components)}

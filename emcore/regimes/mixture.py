@@ -1,70 +1,69 @@
 """Mixtures: each row chooses its component alone."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-import numpy as np
-
-from emcore import threads
-from emcore.arrays import Array, Parameters, summed
-from emcore.data.rows import Chunk, Rows
+from emcore.arrays import Array, Parameters, Statistics
+from emcore.data.rows import Chunk
 from emcore.kernels.mixture import normalise, proportions
 from emcore.kernels.scratch import scratch
-from emcore.parameters.coordinates import Coordinates, Simplex
+from emcore.parameters.blocks import Block, probability_block
 from emcore.parameters.given import Given
-from emcore.regimes.base import Inference, LogDensity, Regime, Visit
+from emcore.parameters.quantities import COMPONENT, Quantity
+from emcore.regimes.base import Inference, LogDensity, Regime, Visit, constant_logits
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Regime):
     """A chunk goes through densities, posteriors and statistics while it is in cache: no N×K array exists."""
 
-    def on(self, rows: Rows) -> Self:
-        return replace(self, rows=rows)
+    identical_rows = True
 
-    @property
-    def is_plain_mixture(self) -> bool:
-        return True
+    @classmethod
+    def logits(cls, given: Given, components: int, terms: Sequence[str]) -> Array:
+        return constant_logits(given["weights"].probabilities(components)[None], 1)
 
-    def cost(self, components: int) -> float:
-        return 0.6 * components
+    @classmethod
+    def quantities(cls, components: int, terms: Sequence[str]) -> Iterator[Quantity]:
+        yield Quantity("weight", ("weights", COMPONENT))
+
+    @classmethod
+    def footprint(cls, components: int, terms: int) -> tuple[float, int]:
+        return 0, components
+
+    def blocks(self, components: int) -> list[Block]:
+        return [probability_block("weights", components, least=1e-300)]
 
     def infer(
-        self, parameters: Parameters, components: int, log_density: LogDensity, visit: Visit
+        self,
+        parameters: Parameters,
+        components: int,
+        log_density: LogDensity,
+        visit: Visit,
+        collect: bool = False,
     ) -> Inference:
         priors, weights = parameters["weights"], self.rows.weights
 
-        def one(chunk: Chunk) -> tuple[float, Array, Any]:
+        def step(chunk: Chunk) -> Statistics:
             scores, row_terms = scratch(components, chunk.size)
             log_density(chunk, scores)
-            return *normalise(scores, priors, weights, chunk.start, row_terms), visit(
-                chunk, scores, row_terms
-            )
+            log_likelihood, masses = normalise(scores, priors, weights, chunk.start, row_terms)
+            return log_likelihood, masses, visit(chunk, scores, row_terms)
 
-        terms, masses, visits = zip(*threads.each(one, self.rows.chunks), strict=True)
-        return Inference(sum(terms), summed(masses), list(visits))
+        return Inference(*self.rows.reduce(step))
 
-    def priors(self, parameters: Parameters) -> Array:
-        return parameters["weights"][:, None]
-
-    def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:
+    def maximize(self, statistics: Array, parameters: Parameters, share: float = 1.0) -> Parameters:
         return {"weights": proportions(statistics[None], parameters["weights"][None])[0]}
+
+    def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
+        return {"weights": statistics}
+
+    def cost(self, components: int) -> float:
+        return 0.6 * components
 
     def start(self, responsibilities: Array) -> Parameters:
         masses = responsibilities.sum(axis=1) + 1e-3
         return {"weights": masses / masses.sum()}
 
-    def coordinates(self, components: int) -> dict[str, Coordinates]:
-        return {"weights": Simplex((components,), (components,))}
-
-    def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
-        return {"weights": statistics}
-
-    def reordered(self, parameters: Parameters, order: Array) -> Parameters:
-        return {"weights": parameters["weights"][order]}
-
-    def describe(self, parameters: Parameters) -> dict[str, Any]:
-        return {"weights": parameters["weights"].tolist()}
-
-    def parse(self, given: Given, components: int) -> Parameters:
-        return {"weights": np.maximum(given["weights"].probabilities(components), 1e-300)}
+    def priors(self, parameters: Parameters) -> Array:
+        return parameters["weights"][:, None]

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from emcore.data.terms import INTERCEPT
 from emcore.errors import InputError
@@ -27,7 +27,7 @@ class Switching(Spec):
 
     type: SwitchingType
     initial: Literal["estimated", "stationary"] | None = None
-    predictors: Names = []
+    predictors: Names = Field([])
 
     @model_validator(mode="after")
     def _initial_applies(self) -> Self:

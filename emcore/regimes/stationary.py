@@ -1,15 +1,11 @@
 """A chain that starts from its own stationary distribution π, which the M-step must then allow for."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, Statistics
 from emcore.kernels.stationary import effective_counts, improve_transition, stationary
-from emcore.parameters.coordinates import Coordinates, Simplex
-from emcore.parameters.given import Given
-from emcore.regimes.markov import Counts, Markov
+from emcore.parameters.blocks import Block
+from emcore.regimes.markov import Markov
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,34 +15,17 @@ class StationaryMarkov(Markov):
     def initial(self, parameters: Parameters) -> Array:
         return stationary(parameters["transition"])
 
-    def completed(self, parameters: Parameters) -> Parameters:
-        return parameters | {"initial": self.initial(parameters)}
+    def blocks(self, components: int) -> list[Block]:
+        initial, transition = super().blocks(components)
+        return [replace(initial, derive=self.initial), transition]
 
-    def maximize(self, statistics: Counts, parameters: Parameters) -> Parameters:
-        return {
-            "transition": improve_transition(
-                self._counted(statistics), statistics.first, parameters["transition"]
-            )
-        }
+    def maximize(self, statistics: Statistics, parameters: Parameters, share: float = 1.0) -> Parameters:
+        first, steps = statistics
+        return {"transition": improve_transition(steps, first, parameters["transition"])}
+
+    def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+        first, steps = statistics
+        return {"transition": effective_counts(steps, first, parameters["transition"])}
 
     def start(self, responsibilities: Array) -> Parameters:
         return {"transition": self._first_transition(responsibilities)}
-
-    def coordinates(self, components: int) -> dict[str, Coordinates]:
-        return {"transition": Simplex((components, components), (components,), self.impossible)}
-
-    def gradients(self, statistics: Counts, parameters: Parameters) -> Parameters:
-        return {
-            "transition": effective_counts(
-                self._counted(statistics), statistics.first, parameters["transition"]
-            )
-        }
-
-    def reordered(self, parameters: Parameters, order: Array) -> Parameters:
-        return {"transition": np.ascontiguousarray(parameters["transition"][order[:, None], order])}
-
-    def describe(self, parameters: Parameters) -> dict[str, Any]:
-        return super().describe(parameters if "initial" in parameters else self.completed(parameters))
-
-    def parse(self, given: Given, components: int) -> Parameters:
-        return {"transition": given["transition"].probabilities(components, components)}

@@ -1,7 +1,6 @@
-"""Panels for the families that describe columns: Gaussian, Student-t, Poisson and categorical."""
+"""Panels for the families that describe columns. They ask only the fitted distributions, never the family."""
 
 import math
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -10,53 +9,48 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator
 
+from emcore.families.base.distributions import NO_INPUTS, Levels, Numeric
 from emcore.report.scene import INK, PALE, Panel, Scene, colour, colours, label
 
-Part = Mapping[str, Any]  # a family's spec and its parameters, in one mapping
+MAX_PANELS = 6
 MAX_LABELS = 30
 COVERAGE = 0.95
 
 
 def distribution_panels(scene: Scene) -> list[Panel]:
-    parameters = scene.result["parameters"]
-    pairs = zip(scene.model.get("parts") or [scene.model], parameters.get("parts", [parameters]), strict=True)
-    return [panel for spec, fitted in pairs for panel in _panels(scene, {**spec, **fitted})][:6]
+    distributions = scene.fitted.law.distributions
+    panels = [panel for own in distributions if isinstance(own, Numeric) for panel in _panels(scene, own)]
+    if not (tables := [own for own in distributions if isinstance(own, Levels)]):
+        return panels[:MAX_PANELS]
+    height = max(3.6, 1 + 0.22 * min(sum(len(own.levels) for own in tables), MAX_LABELS))
+    return [*panels[: MAX_PANELS - 1], Panel(partial(_levels, scene, tables), height=height)]
 
 
-def _panels(scene: Scene, part: Part) -> list[Panel]:
-    if part["type"] == "categorical":
-        cells = sum(map(len, part["probabilities"][0].values()))
-        return [Panel(partial(_levels, scene, part), height=max(3.6, 1 + 0.22 * min(cells, MAX_LABELS)))]
+def _panels(scene: Scene, part: Numeric) -> list[Panel]:
     ranked = _most_telling(scene, part)
-    panels = [Panel(partial(_counts if "rates" in part else _density, scene, part, ranked[0]))]
-    if len(ranked) > 1 and "means" in part:
+    panels = [Panel(partial(_counts if part.discrete else _density, scene, part.marginal(ranked[0])))]
+    if len(ranked) > 1 and not part.discrete:
         panels.insert(0, Panel(partial(_clusters, scene, part, sorted(ranked[:2]))))
-    if len(ranked) > (1 if "rates" in part else 2):
+    if len(ranked) > (1 if part.discrete else 2):
         panels.append(Panel(partial(_profile, scene, part, sorted(ranked[:MAX_LABELS]))))
     return panels
 
 
-def _moments(part: Part) -> tuple[np.ndarray, np.ndarray]:
-    """Each component's centre and squared spread, K×D."""
-    if "rates" in part:
-        return np.array(part["rates"]), np.array(part["rates"])
-    return np.array(part["means"]), np.einsum("kdd->kd", _matrices(part))
+def _standardised_centres(scene: Scene, part: Numeric) -> np.ndarray:
+    offsets = part.centres - scene.shares @ part.centres
+    return offsets / np.sqrt(np.maximum(scene.shares @ (offsets**2 + part.spreads**2), np.finfo(float).tiny))
 
 
-def _matrices(part: Part) -> np.ndarray:
-    return np.array(part.get("covariances") or part["scales"])
-
-
-def _standardised_centres(scene: Scene, part: Part) -> np.ndarray:
-    centres, spreads = _moments(part)
-    offsets = centres - scene.shares @ centres
-    return offsets / np.sqrt(np.maximum(scene.shares @ (offsets**2 + spreads), np.finfo(float).tiny))
-
-
-def _most_telling(scene: Scene, part: Part) -> list[int]:
+def _most_telling(scene: Scene, part: Numeric) -> list[int]:
     """The columns, those whose variance lies most between the components first."""
     between = scene.shares @ _standardised_centres(scene, part) ** 2
     return np.argsort(-between, kind="stable").tolist()
+
+
+def _curves(scene: Scene, column: Numeric, grid: np.ndarray, width: float) -> np.ndarray:
+    """components × grid: each one's share of the probability in a bin of this width, over the width."""
+    low, high = (column.cdf(grid[:, None, None] + side * width / 2, NO_INPUTS)[:, :, 0] for side in (-1, 1))
+    return ((high - low) * scene.shares).T / width
 
 
 def _observed(scene: Scene, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -75,10 +69,9 @@ def _view(values: np.ndarray, centres: np.ndarray, margin: float = 0.05) -> tupl
     return low - margin, high + margin
 
 
-def _density(scene: Scene, part: Part, column: int, axes: Axes) -> None:
-    name = part["columns"][column]
+def _density(scene: Scene, column: Numeric, axes: Axes) -> None:
+    name, centres = column.columns[0], column.centres[:, 0]
     values, weights = _observed(scene, name)
-    centres, spreads = (moment[:, column] for moment in _moments(part))
     low, high = _view(values, centres)
     edges = np.linspace(low, high, int(np.clip(2 * math.sqrt(len(values)), 10, 120)) + 1)
     if high - low < 400 and np.array_equal(values, values.round()):  # whole numbers need whole bins
@@ -88,84 +81,66 @@ def _density(scene: Scene, part: Part, column: int, axes: Axes) -> None:
     heights = heights / weights.sum() / np.diff(edges)
     axes.stairs(heights, edges, fill=True, color=PALE, label="data")
     grid = np.union1d(np.linspace(low, high, 400), centres.clip(low, high))
-    curves = []
-    for k, share in enumerate(scene.shares):
-        squared = (grid - centres[k]) ** 2 / spreads[k]
-        log_density = -0.5 * (squared + math.log(2 * math.pi))
-        if "degrees_of_freedom" in part:
-            nu = part["degrees_of_freedom"][k]
-            constant = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - 0.5 * math.log(nu * math.pi)
-            log_density = constant - (nu + 1) / 2 * np.log1p(squared / nu)
-        curves.append(share * np.exp(log_density) / math.sqrt(spreads[k]))
-    _mixture(axes, grid, curves)
+    _mixture(axes, grid, _curves(scene, column, grid, (high - low) / 4000))
     axes.set_ylim(0, min(axes.get_ylim()[1], 2 * heights.max()))
     axes.set(title=f"Density of {label(name)}", xlabel=label(name), ylabel="density")
 
 
-def _counts(scene: Scene, part: Part, column: int, axes: Axes) -> None:
-    name = part["columns"][column]
+def _counts(scene: Scene, column: Numeric, axes: Axes) -> None:
+    name = column.columns[0]
     values, weights = _observed(scene, name)
-    rates = np.maximum(np.array(part["rates"])[:, column], 1e-300)
-    low, high = _view(values, rates)
+    low, high = _view(values, column.centres[:, 0])
     step = math.ceil((high - low) / 80)
     edges = np.arange(max(math.ceil(low), 0) - 0.5, high + step - 0.5, step)
     heights = np.histogram(values, edges, weights=weights)[0] / weights.sum() / step
     axes.bar(edges[:-1] + step / 2, heights, 0.85 * step, color=PALE, label="data")
     grid = np.unique(np.linspace(edges[0] + 0.5, edges[-1] - 0.5, 400).round())
-    factorials = np.array([math.lgamma(count + 1) for count in grid])
-    curves = [
-        s * np.exp(grid * math.log(r) - r - factorials) for s, r in zip(scene.shares, rates, strict=True)
-    ]
-    _mixture(axes, grid, curves, marker="o" if len(grid) < 50 else None, ms=3)
+    _mixture(axes, grid, _curves(scene, column, grid, 1.0), marker="o" if len(grid) < 50 else None, ms=3)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(title=f"Distribution of {label(name)}", xlabel=label(name), ylabel="probability")
 
 
-def _mixture(axes: Axes, grid: np.ndarray, curves: list[np.ndarray], **style: Any) -> None:
+def _mixture(axes: Axes, grid: np.ndarray, curves: np.ndarray, **style: Any) -> None:
     for k, curve in enumerate(curves):
         axes.plot(grid, curve, color=colour(k), **style)
     axes.plot(grid, np.sum(curves, axis=0), color=INK, lw=1.1, ls="--", label="all components")
     axes.legend()
 
 
-def _clusters(scene: Scene, part: Part, pair: list[int], axes: Axes) -> None:
-    names = [part["columns"][column] for column in pair]
+def _clusters(scene: Scene, part: Numeric, pair: list[int], axes: Axes) -> None:
+    names = [part.columns[column] for column in pair]
     x, y = (scene.table.numbers(name) for name in names)
     scene.scatter(axes, x, y)
     angles = np.linspace(0, 2 * np.pi, 120)
-    for k, matrix in enumerate(_matrices(part)):
-        radius = -2 * math.log(1 - COVERAGE)  # squared, from the chi-squared or the F distribution
-        if "degrees_of_freedom" in part:
-            nu = part["degrees_of_freedom"][k]
-            radius = nu * math.expm1(radius / nu)
-        lengths, directions = np.linalg.eigh(matrix[np.ix_(pair, pair)])
-        centre = np.array(part["means"][k])[pair]
-        outline = (directions * np.sqrt(radius * lengths.clip(0))) @ [np.cos(angles), np.sin(angles)]
-        axes.plot(*(centre[:, None] + outline), color=colour(k))
+    title = "Clusters"
+    for k, centre in enumerate(part.centres[:, pair]):
+        if (ellipse := part.ellipse(k, pair, COVERAGE)) is not None:
+            axes.plot(*(centre[:, None] + ellipse @ [np.cos(angles), np.sin(angles)]), color=colour(k))
+            title = f"Clusters, with {COVERAGE:.0%} ellipses"
         axes.plot(*centre, "X", color=colour(k), mec="white", ms=10)
     for values, column, axis in zip((x, y), pair, ("xlim", "ylim"), strict=True):
-        low, high = _view(values[np.isfinite(values)], np.array(part["means"])[:, column], margin=0.2)
+        low, high = _view(values[np.isfinite(values)], part.centres[:, column], margin=0.2)
         drawn = getattr(axes, f"get_{axis}")()
         axes.set(**{axis: (max(drawn[0], low), min(drawn[1], high))})
-    axes.set(title=f"Clusters, with {COVERAGE:.0%} ellipses", xlabel=label(names[0]), ylabel=label(names[1]))
+    axes.set(title=title, xlabel=label(names[0]), ylabel=label(names[1]))
 
 
-def _profile(scene: Scene, part: Part, columns: list[int], axes: Axes) -> None:
-    rates = "rates" in part
-    centres = np.array(part["rates"]) if rates else _standardised_centres(scene, part)
+def _profile(scene: Scene, part: Numeric, columns: list[int], axes: Axes) -> None:
+    centres = part.centres if part.discrete else _standardised_centres(scene, part)
     for k, centre in enumerate(centres):
         axes.plot(centre[columns], "o-", color=colour(k), ms=5)
-    names = [label(part["columns"][column], 18) for column in columns]
+    names = [label(part.columns[column], 18) for column in columns]
     slanted = sum(map(len, names)) > 50
     axes.set_xticks(range(len(names)), names, rotation=45 * slanted, ha="right" if slanted else "center")
     axes.set(
-        title="What sets the components apart", ylabel="rate" if rates else "mean, in standard deviations"
+        title="What sets the components apart",
+        ylabel="mean" if part.discrete else "mean, in standard deviations",
     )
 
 
-def _levels(scene: Scene, part: Part, axes: Axes) -> None:
-    cells = [(column, level) for column, levels in part["probabilities"][0].items() for level in levels]
-    table = np.array([[each[column][level] for each in part["probabilities"]] for column, level in cells])
+def _levels(scene: Scene, tables: list[Levels], axes: Axes) -> None:
+    cells = [(own.columns[0], level) for own in tables for level in own.levels]
+    table = np.concatenate([own.probabilities.T for own in tables])
     shown = np.sort(np.argsort(-np.ptp(table, axis=1), kind="stable")[:MAX_LABELS])
     table = table[shown]
     tints = colours(np.arange(scene.components))[:, :3]

@@ -3,7 +3,6 @@
 import io
 import threading
 import warnings
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-import emcore
+from emcore.data.table import Table
+from emcore.fitted.model import FittedModel
 from emcore.report.distributions import distribution_panels
 from emcore.report.regressions import regression_panels
 from emcore.report.scene import GREY, INK, PALE, Panel, Scene
@@ -48,16 +48,21 @@ STYLE: dict[Any, Any] = {
 _drawing = threading.Lock()  # Matplotlib's settings are global
 
 
-def render(fit: "emcore.Fit", data: Any, spec: Mapping[str, Any], format: str) -> bytes:
-    """The figure as `png`, `svg` or `pdf`. `data` and `spec` are those that gave the fit."""
-    scene, image = Scene(fit, data, spec), io.BytesIO()
+def render(fitted: FittedModel, table: Table, format: str) -> bytes:
+    """The figure as `png`, `svg` or `pdf`."""
+    image, drawing = io.BytesIO(), figure(fitted, table)
     with _drawing, matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure(scene).savefig(image, format=format, dpi=130)
+        drawing.savefig(image, format=format, dpi=130)
     return image.getvalue()
 
 
-def figure(scene: Scene) -> Figure:
+def figure(fitted: FittedModel, table: Table) -> Figure:
+    with _drawing, matplotlib.rc_context(STYLE):
+        return _drawn(Scene(fitted, table))
+
+
+def _drawn(scene: Scene) -> Figure:
     rows = _rows(_panels(scene))
     heights = [max(panel.height for panel in row) for row in rows]
     drawing = Figure((WIDTH, sum(heights) + 0.4), layout="constrained")
@@ -70,9 +75,11 @@ def figure(scene: Scene) -> Figure:
 
 
 def _panels(scene: Scene) -> list[Panel]:
-    in_time = scene.reading.ordered or scene.spec.get("time")
+    in_time = scene.fitted.design.ordered or scene.time
     panels = series_panels(scene) if in_time else []
-    panels += regression_panels(scene) if "target" in scene.model else distribution_panels(scene)
+    panels += (
+        regression_panels(scene) if scene.fitted.design.needs.has_targets else distribution_panels(scene)
+    )
     if len(scene.result["candidates"] or []) > 1:
         panels.append(Panel(partial(_criterion, scene)))
     return panels
@@ -84,7 +91,7 @@ def _rows(panels: list[Panel]) -> list[list[Panel]]:
 
 
 def _criterion(scene: Scene, axes: Axes) -> None:
-    name = scene.spec.get("criterion") or "bic"
+    name = scene.fitted.criterion
     curves: dict[str, list[tuple[int, float]]] = {}
     for candidate in scene.result["candidates"]:
         if candidate[name] is not None and (candidate["chosen"] or not candidate["collapsed"]):

@@ -5,22 +5,21 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from emcore.report.estimates import outcomes
 from emcore.report.scene import GREY, INK, Panel, Scene, colour, label
 
 MAX_TARGETS = 4
 
 
 def regression_panels(scene: Scene) -> list[Panel]:
-    inputs = set(scene.reading.needs.inputs)  # each a column and its lag
-    means = scene.fit.component_means(scene.table)
+    targets, inputs = scene.fitted.design.outcomes, set(scene.fitted.design.needs.inputs)
+    means = scene.fitted.component_means(scene.table)
     panels = []
-    for position, target in enumerate(outcomes(scene.model)[:MAX_TARGETS]):
+    for position, target in enumerate(targets[:MAX_TARGETS]):
         if len(inputs) == 1 and (x := _input_values(scene, *min(inputs))) is not None:
             panels.append(Panel(partial(_lines, scene, target, means[:, :, position], min(inputs), x)))
         elif inputs:
             panels.append(Panel(partial(_against_fitted, scene, target, means[:, :, position])))
-        if len(outcomes(scene.model)) == 1 or not inputs:
+        if len(targets) == 1 or not inputs:
             panels.append(Panel(partial(_residuals, scene, target, means[:, :, position])))
     return panels
 

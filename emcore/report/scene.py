@@ -1,19 +1,19 @@
 """What every panel of a plot draws from: the result, the data and each row's component."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
-import emcore
 from emcore.data.order import in_time_order
 from emcore.data.series import Series
-from emcore.fitted.model import Predictor
+from emcore.data.table import Table
+from emcore.fitted.model import FittedModel
+from emcore.fitted.predictions import Predictions
 
 # The dashboard's style sheet has the same colours.
 PALETTE = [
@@ -51,27 +51,24 @@ def note(axes: Axes, text: str) -> None:
 
 
 class Scene:
-    def __init__(self, fit: "emcore.Fit", data: Any, spec: Mapping[str, Any]) -> None:
-        self.fit, self.spec = fit, spec
-        self.result = fit.to_dict()
-        predictor = Predictor(self.result)
-        self.reading, self.table = predictor.reading, predictor.named(emcore.as_table(data))
-        self.model = self.result["model"]
-        self.shares = np.array(self.result["shares"])
-        self.components = len(self.shares)
+    def __init__(self, fitted: FittedModel, table: Table) -> None:
+        self.fitted, self.table, self.result = fitted, fitted.named(table), fitted.result
+        self.shares, self.components = np.array(self.result["shares"]), fitted.components
+        roles = fitted.options.sequence, fitted.options.time, fitted.options.weights
+        self.sequence, self.time, self._weights = (name if name in self.table else None for name in roles)
 
     @cached_property
-    def predictions(self) -> Any:
-        return self.fit.predict(self.table, state="initial")
+    def predictions(self) -> Predictions:
+        return self.fitted.predict(self.table, "initial")
 
     @cached_property
     def weights(self) -> np.ndarray:
-        name = self.spec.get("weights")
-        return np.nan_to_num(self.table.numbers(name)) if name else np.ones(self.table.rows)
+        name = self._weights
+        return np.ones(self.table.rows) if name is None else np.nan_to_num(self.table.numbers(name))
 
     @cached_property
     def series(self) -> Series:
-        return in_time_order(self.table, self.spec.get("sequence"), self.spec.get("time"))[0]
+        return in_time_order(self.table, self.sequence, self.time)[0]
 
     @cached_property
     def order(self) -> np.ndarray:

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from emcore.data import order
-from emcore.report.estimates import outcomes
 from emcore.report.scene import INK, Panel, Scene, colour, colours, label, note
 
 MAX_BINS = 1200  # about one a pixel
@@ -23,8 +22,8 @@ class Timeline:
         self.starts = np.unique(np.linspace(0, rows, min(rows, MAX_BINS), endpoint=False).astype(int))
         self.name, times = "row", np.arange(rows)
         if len(self.breaks):
-            self.name = f"row, in order of {label(scene.spec['sequence'])}"
-        elif name := scene.spec.get("time"):
+            self.name = f"row, in order of {label(scene.sequence)}"
+        elif name := scene.time:
             self.name, times = label(name), order.times(scene.table, name)[self.order]
             times = times / np.timedelta64(1, "s") if times.dtype.kind == "m" else times
         times = times.astype("datetime64[us]" if times.dtype.kind == "M" else float)
@@ -48,8 +47,7 @@ class Timeline:
 
 
 def series_panels(scene: Scene) -> list[Panel]:
-    parts = scene.model.get("parts") or [scene.model]
-    names = [name for part in parts if part["type"] != "categorical" for name in outcomes(part)]
+    names = scene.fitted.design.needs.numbers
     timeline = Timeline(scene)
     panels = [Panel(partial(_shaded, scene, timeline, name), True, 2.6) for name in names[:MAX_COLUMNS]]
     return [*panels, Panel(partial(_probabilities, scene, timeline), True, 1.8)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from emcore.arrays import Array, Parameters
 from emcore.driver.em import Problem
-from emcore.model.model import Model, Statistics
+from emcore.model.model import Expectations, Model
 from emcore.search.moves import Moves
 
 _ALIKE = 0.02
@@ -18,30 +18,33 @@ _PATIENCE = 25
 class ModelProblem(Problem):
     model: Model
 
-    def expect(self, parameters: Parameters) -> tuple[Statistics, float]:
+    def expect(self, parameters: Parameters) -> tuple[Expectations, float]:
         return self.model.expect(parameters)
 
-    def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+    def maximize(self, statistics: Expectations, parameters: Parameters) -> Parameters:
         return self.model.maximize(statistics, parameters)
 
     def pack(self, parameters: Parameters) -> Array:
-        return self.model.space.pack(parameters)
+        return self.model.blocks.pack(parameters)
 
     def unpack(self, vector: Array) -> Parameters:
-        return self.model.space.unpack(vector)
+        return self.model.blocks.unpack(vector)
 
-    def score(self, statistics: Statistics, parameters: Parameters, vector: Array) -> Array:
-        return self.model.space.score(vector, self.model.gradients(statistics, parameters))
+    def score(self, statistics: Expectations, parameters: Parameters, vector: Array) -> Array:
+        return self.model.blocks.score(vector, self.model.gradients(statistics, parameters))
 
-    def slack(self, statistics: Statistics, parameters: Parameters) -> float:
-        return self.model.emission.slack(statistics.emission, parameters)
+    def slack(self, statistics: Expectations, parameters: Parameters) -> float:
+        return self.model.slack(statistics, parameters)
+
+    def retries(self, statistics: Expectations, parameters: Parameters) -> Iterator[Parameters]:
+        return self.model.retries(statistics, parameters)
 
     def rounding(self, parameters: Parameters, log_likelihood: float) -> float:
         by_row = self.model.emission.rounding(parameters)
         return 1e-12 * abs(log_likelihood) + by_row * self.model.rows.observations
 
     def escapes(
-        self, statistics: Statistics, parameters: Parameters, log_likelihood: float
+        self, statistics: Expectations, parameters: Parameters, log_likelihood: float
     ) -> Iterator[Parameters]:
         if revived := self.model.regime.revived(statistics.regime, parameters):
             yield self._overtaking(parameters | revived, log_likelihood)

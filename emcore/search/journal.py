@@ -10,7 +10,7 @@ import json
 import zlib
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -18,22 +18,8 @@ import numpy as np
 
 from emcore.arrays import Parameters
 from emcore.driver.em import Driver, Problem, Rule, Run
+from emcore.driver.progress import Progress
 from emcore.errors import InputError
-
-
-@dataclass(slots=True)
-class Progress:
-    """What `on_iteration` gets. `log_likelihood` is None for a sign of life between iterations."""
-
-    phase: str
-    run: int
-    components: int | None
-    iteration: int
-    log_likelihood: float | None
-    checkpoint: Callable[[], bytes] = field(repr=False)
-    """Called during the callback, it gives the bytes that `fit(resume=...)` goes on from."""
-    parameters: Callable[[], Any] = field(repr=False, default=lambda: None)
-    """Called during the callback, it gives the run's latest parameters, in the result's form."""
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class Moves:
             self._core,
             self._by_place,
         ]
-        if model.rows.opens is not None:
+        if model.regime.sequential:
             self._cuts.insert(2, self._in_time)
 
     def _axes(self, own: Array, k: int) -> Array:
@@ -174,4 +174,4 @@ class Moves:
         kept, gone = self._larger_first(pair)
         last = self.model.components - 1
         order = np.array([last if k == gone else k - (k > gone) for k in range(last + 1)])
-        return self.model.reordered(self.moved(pair, kept, cut, np.random.default_rng(cut)), order)
+        return self.model.blocks.reordered(self.moved(pair, kept, cut, np.random.default_rng(cut)), order)

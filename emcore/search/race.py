@@ -8,8 +8,8 @@ from math import isfinite
 import numpy as np
 
 from emcore.arrays import Array, Parameters
+from emcore.covariance.collapse import Health
 from emcore.driver.em import Rule, Run
-from emcore.families.base.emission import Health
 from emcore.model.model import Model
 from emcore.search.climb import ModelProblem
 from emcore.search.geometry import Random
@@ -101,7 +101,7 @@ class Race:
     def enter(self, start: Callable[[Model, Random], Parameters], steps: int, pooled: bool = False) -> Runner:
         """A new run, taken this many steps. A `pooled` one takes its first with a common covariance."""
         number, model = self.journal.new_run(), self.model
-        if pooled and getattr(model.emission.spec, "covariance", None) == "full":
+        if pooled:
             model = self._pooled
         runner = Runner(number, Run(start(model, np.random.default_rng([self.seed, number]))), model)
         self.budget -= 4 * model.iteration_seconds
@@ -112,7 +112,8 @@ class Race:
 
     @cached_property
     def _pooled(self) -> Model:
-        return self.model.with_covariance("tied")
+        emission = self.model.emission.pooled()
+        return self.model if emission is None else replace(self.model, emission=emission)
 
     def advance(self, runner: Runner, steps: int, rule: Rule | None = None) -> Runner:
         """The run after `steps` iterations in all, or once it has converged."""
@@ -120,7 +121,7 @@ class Race:
             return runner
         model = runner.model
         rule = replace(rule or self.rule, max_iterations=min(steps, self.rule.max_iterations))
-        label = Label("search", runner.number, model.components, self.scale, model.describe)
+        label = Label("search", runner.number, model.components, self.scale, model.blocks.describe)
         run = self.journal.climb(ModelProblem(model), rule, runner.run, label)
         self.budget -= (run.e_steps - runner.run.e_steps) * model.iteration_seconds
         return Runner(runner.number, run, model)

@@ -54,7 +54,7 @@ class Search:
 
     def conclude(self, runner: Runner) -> Runner:
         """Take the run on to the user's tolerance, and show all of it as the final one."""
-        label = Label("final", runner.number, self.model.components, 1.0, self.model.describe)
+        label = Label("final", runner.number, self.model.components, 1.0, self.model.blocks.describe)
         run = self.journal.climb(
             ModelProblem(self.model), self.rule, _reopened(runner).run, label, report_from=0
         )
@@ -86,7 +86,7 @@ class Search:
             return race.enter(start, SPRINT, pooled=index % 2 == 1 and starts is plain)
 
         runners = [enter(0)]
-        convex = model.emission.spec.type != "nonlinear"  # given the responsibilities
+        convex = model.emission.is_concave
         if self.starts == 1 or (model.components == 1 and convex):
             race.finished += runners
             return
@@ -135,7 +135,7 @@ class Search:
     def _refine(self, smaller: Race, model: Model) -> Race:
         """Carry the leaders over to more rows, which may rank them anew and show what fewer hid."""
         race = self._race(model, 0.15)
-        contenders = smaller.contenders(3, gap=smaller.model.space.free / 4 + 10)
+        contenders = smaller.contenders(3, gap=smaller.model.blocks.free / 4 + 10)
         race.finish([race.enter(partial(_given, runner.run.parameters), SPRINT) for runner in contenders], 1)
         if not race.has_fit:
             return smaller

@@ -77,7 +77,7 @@ class Starts:
     def shells(self, rng: Random) -> Array:
         """For components that differ in spread."""
         sizes = (self._deviations**2).sum(axis=0, keepdims=True)
-        if self.model.rows.opens is not None:
+        if self.model.regime.sequential:
             sizes = smoothed_in_time(np.sqrt(sizes), self.model.rows, int(rng.integers(1, 8)))
         return slices(sizes[0], self.weights, self._edges(rng))
 
@@ -116,8 +116,8 @@ class Starts:
 
     @cached_property
     def _cycle(self) -> Sequence[Callable[[Random], Array]]:
-        emission, chain = self.model.emission, self.model.rows.opens is not None
-        if emission.needs(emission.spec).inputs:
+        emission, chain = self.model.emission, self.model.regime.sequential
+        if emission.has_inputs:
             kinds = [self.random, self.kmeans, self.projection, self.few_rows, self.neighbourhoods]
             kinds += [self.few_columns, self.shells, self.whitened_kmeans, self.neighbourhoods]
         else:

@@ -49,7 +49,7 @@ class Trials:
     @cached_property
     def is_conclusive(self) -> bool:
         """Whether each component holds one group of rows and all of it, so that no move can gain."""
-        fit, rows_for_each_parameter = self.fit, self.fit.model.rows.effective / self.fit.model.space.free
+        fit, rows_for_each_parameter = self.fit, self.fit.model.rows.effective / self.fit.model.blocks.free
         if (
             not fit.run.converged
             or fit.collapsed

@@ -1,9 +1,11 @@
 """`emservice fit`. What is heavy is imported on use, so that `--help` is quick."""
 
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 
 def _flag(metavar: str | None, help: str, *names: str, **more: Any) -> Any:
@@ -21,24 +23,9 @@ def fit(
     components: Annotated[
         Text, _flag("K", "A number, or a choice such as 1-6 or 2,4,8.", "--components", "-k")
     ] = None,
-    type: Annotated[
-        Text,
-        _flag("NAME", "gaussian (default), student_t, poisson, categorical, mixed, regression, nonlinear."),
-    ] = None,
-    columns: Annotated[Names, _flag("A,B", "The columns to fit. Default: all that suit the type.")] = None,
-    covariance: Annotated[Names, _flag("KIND", "full, tied, diag or spherical; several to choose.")] = None,
     switching: Annotated[Text, _flag("KIND", "iid (a mixture) or markov (a hidden chain).")] = None,
     switching_predictors: Annotated[Names, _flag("A,B", "Columns that govern the switching.")] = None,
     initial: Annotated[Text, _flag("KIND", "A chain's start: estimated or stationary.")] = None,
-    target: Annotated[Names, _flag("Y", "What a regression explains. Implies --type regression.")] = None,
-    predictors: Annotated[Names, _flag("A,B", "A regression's inputs; '' for none.")] = None,
-    lags: Annotated[Names, _flag("y=2,u=2", "Lagged inputs. u=0-3 and u=0+3 name single lags.")] = None,
-    presample: Annotated[int | None, _flag("N", "First rows of a series only conditioned on.")] = None,
-    degree: Annotated[int | None, _flag("N", "Adds products of the inputs up to this degree.")] = None,
-    shared: Annotated[Names, _flag("A,B", "Terms with one coefficient for all components.")] = None,
-    intercept: Annotated[bool | None, _flag(None, "Whether a regression has a constant term.")] = None,
-    formula: Annotated[Text, _flag("TEXT", "Such as 'a*exp(-b*x)'. Implies --type nonlinear.")] = None,
-    parameters: Annotated[Names, _flag("a=1,b=2", "The formula's parameters, with guesses or not.")] = None,
     spec: Annotated[Path | None, _flag("FILE", "A job spec in JSON. Flags override its fields.")] = None,
     keep: Annotated[Names, _flag("A,B", "Columns never fitted, and copied into predictions.")] = None,
     time: Annotated[Text, _flag("COLUMN", "Dates or numbers that order each series' rows.")] = None,
@@ -71,7 +58,44 @@ def fit(
     name: Annotated[Text, _flag("TEXT", "The job's name. Default: the file's.")] = None,
 ) -> None:
     """Fit a model to a file, and print the estimates."""
-    flags = dict(locals())
-    from service.cli.fit_run import run
+    # Only a list of the flags that are no family's. `FitCommand` completes it, and runs it.
 
-    raise typer.Exit(run(flags))
+
+def _model_flags() -> list[Parameter]:
+    """`--type`, and a flag for each field of any family."""
+    from emcore.model.catalogue import catalogue
+    from service.cli.fit_spec import FORMS
+
+    known = catalogue()
+    kinds = f"{', '.join(known.families)}. Default: the first that has the fields given."
+    annotations: dict[str, Any] = {"type": Annotated[Text, _flag("NAME", kinds)]}
+    for name, field in known.fields.items():
+        choices = f" One of {', '.join(field.choices)}." if field.choices else ""
+        many = "array" in field.types or "object" in field.types
+        if field.types == ["boolean"]:
+            annotations[name] = Annotated[bool | None, _flag(None, field.description)]
+        else:
+            form = FORMS[name].example if name in FORMS else "A,B" if many else "VALUE"
+            annotations[name] = Annotated[Names if many else Text, _flag(form, field.description + choices)]
+    return [
+        Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=own)
+        for name, own in annotations.items()
+    ]
+
+
+class FitCommand(TyperCommand):
+    """The model's flags follow from the engine's families, which load only once this command is chosen."""
+
+    def make_context(self, *arguments: Any, **more: Any) -> Any:
+        from service.cli.fit_run import run
+
+        def whole(**flags: Any) -> None:
+            raise typer.Exit(run(flags))
+
+        file, components, *others = signature(fit).parameters.values()
+        parameters = [file, components, *_model_flags(), *others]
+        vars(whole)["__signature__"] = signature(fit).replace(parameters=parameters)
+        whole.__annotations__ = {own.name: own.annotation for own in parameters}
+        app = typer.Typer(add_completion=False, rich_markup_mode=None)
+        app.command(help=fit.__doc__)(whole)
+        return typer.main.get_command(app).make_context(*arguments, **more)

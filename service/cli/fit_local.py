@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import emcore
-from emcore.options import Options, validated
+from emcore.options import Options
+from emcore.spec import validated
 from service.cli.fit_progress import Progress
 
 
@@ -66,9 +67,7 @@ class LocalFit:
         return csv_chunks(table) if format == "csv" else parquet_chunks(table)
 
     def plot(self, format: str) -> Iterator[bytes]:
-        from emcore.report.plot import render
-
-        yield render(self.fitted, self.table, self.spec, format)
+        yield self.fitted.render(self.table, format)
 
     def close(self) -> None:
         gc.freeze()  # spares the collection at exit

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from service.cli.fit_summary import printable
+from emcore.notes import printable
 
 
 class Progress:

@@ -9,10 +9,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import emcore
 from emcore.errors import FitError, InputError
+from emcore.notes import printable
+from service.cli.fit_notices import notices, reading_summary
 from service.cli.fit_progress import Progress, progress_display
 from service.cli.fit_spec import job_spec
-from service.cli.fit_summary import notices, printable, reading_summary, summary
 from service.files.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -88,7 +90,13 @@ def _run(flags: Mapping[str, Any], progress: Progress) -> None:
             text = json.dumps(fitter.fit(spec), allow_nan=False)
         else:
             try:
-                text = summary(fitter.fit(spec), spec) + reading_summary(fitter.reading, rows)
+                text = emcore.Fit.from_dict(fitter.fit(spec)).summary()
+                text += (
+                    ""
+                    if "standard_errors" in spec
+                    else "\n\nAdd --standard-errors for the estimates' uncertainty."
+                )
+                text += reading_summary(fitter.reading, rows)
             except (InputError, FitError):
                 _print_notices(fitter.reading)  # they may hold the cause
                 raise

@@ -2,18 +2,18 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from emcore.errors import InputError
+from emcore.model.catalogue import FieldEntry, catalogue
 from service.files.options import items
 
 OPTIONS = (
     *("time", "sequence", "weights", "weight_kind", "solver", "criterion", "starts", "seed"),
     *("tolerance", "max_iterations", "acceleration", "inner_steps", "standard_errors", "name"),
 )
-MODEL_FIELDS = ("type", "presample", "degree", "intercept", "formula")
 MAX_RANGE = 100_000
 
 
@@ -26,26 +26,29 @@ def job_spec(flags: Mapping[str, Any]) -> dict[str, Any]:
     if "keep" in given:
         spec["keep"] = items(given["keep"])
     model = spec.setdefault("model", {})
-    model |= {name: given[name] for name in MODEL_FIELDS if name in given}
-    model |= {name: items(given[name]) for name in ("columns", "predictors", "shared") if name in given}
-    model |= {name: _single(items(given[name])) for name in ("target", "covariance") if name in given}
+    known = catalogue()
+    model |= {name: _value(name, field, given[name]) for name, field in known.fields.items() if name in given}
     if "components" in given:
         model["components"] = _single(
             _whole_numbers(given["components"], ",", "--components 3, 1-6 or 2,4,8")
         )
-    if "lags" in given:
-        model["lags"] = dict(map(_lag, items(given["lags"])))
-    if "parameters" in given:
-        model["parameters"] = _parameters(items(given["parameters"]))
     if switching := _switching(model.get("switching"), given):
         model["switching"] = switching
-    regression = "target" in model or "lags" in model
-    model.setdefault(
-        "type", "nonlinear" if "formula" in model else "regression" if regression else "gaussian"
-    )
+    fields = set(model).intersection(known.fields)
+    suited = [name for name, family in known.families.items() if fields <= set(family.fields)]
+    model["type"] = given.get("type") or model.get("type") or [*suited, *known.families][0]
     if "components" not in model:
         raise InputError("Say how many components to fit: --components 3, or --components 1-6 to choose.")
     return spec
+
+
+def _value(name: str, field: FieldEntry, given: Any) -> Any:
+    """A flag's text in the form that the field takes."""
+    if isinstance(given, list):
+        if name in FORMS:
+            return FORMS[name].read(items(given))
+        return _single(items(given)) if "string" in field.types else items(given)
+    return int(given) if "integer" in field.types and re.fullmatch(r"-?[0-9]{1,18}", given) else given
 
 
 def _loaded(path: Path) -> dict[str, Any]:
@@ -85,6 +88,18 @@ def _parameters(names: list[str]) -> list[str] | dict[str, float]:
         return {name.strip(): float(guess) for name, _, guess in (item.partition("=") for item in names)}
     except ValueError:
         raise InputError("Give --parameters as a,b or with a guess for each, as in a=1,b=0.5.") from None
+
+
+class Form(NamedTuple):
+    example: str
+    read: Callable[[list[str]], Any]
+
+
+FORMS = {
+    "lags": Form("y=2,u=0-3", lambda pairs: dict(map(_lag, pairs))),
+    "parameters": Form("a=1,b=2", _parameters),
+}
+"""The fields that hold objects, which have a spelling of their own on the command line."""
 
 
 def _switching(stated: Any, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from service.cli.fit import fit
+from service.cli.fit import FitCommand, fit
 
 if TYPE_CHECKING:
     from worker.jobs.settings import Settings
@@ -92,4 +92,4 @@ def worker(
             run_worker(settings, concurrency)
 
 
-app.command()(fit)
+app.command(cls=FitCommand)(fit)

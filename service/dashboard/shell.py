@@ -5,6 +5,8 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
 
+from emcore.model.catalogue import Catalogue, catalogue
+
 router = APIRouter(include_in_schema=False)
 
 FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
@@ -19,6 +21,12 @@ HEADERS = {
 @router.get("/")
 async def page() -> FileResponse:
     return await static("index.html")
+
+
+@router.get("/static/catalogue.json")
+async def get_catalogue() -> Catalogue:
+    """The families, their fields, and the other choices of a model."""
+    return catalogue()
 
 
 @router.get("/static/{name}")

@@ -4,7 +4,7 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
-from emcore.report.estimates import Estimates
+from emcore.report.estimates import EstimateTable
 from service import answers
 from service.auth import Reader
 from service.dependencies import JobId, pool_of
@@ -12,7 +12,7 @@ from service.dependencies import JobId, pool_of
 router = APIRouter(prefix="/v1/jobs/{id}", tags=["results"])
 
 
-@router.get("/estimates", response_model=Estimates)
+@router.get("/estimates", response_model=EstimateTable)
 async def get_estimates(request: Request, owner: Reader, id: JobId) -> Response:
     """The parameters as labelled rows, with a value and a standard error for each component."""
     return await pool_of(request).run(request, owner, answers.estimates, owner, id)

@@ -16,7 +16,7 @@ from service.files.options import ReadOptions
 from service.files.report import Report
 
 PADDING = " \t\r\n\0\u00a0\u3000\ufeff\u200b"
-TRUTH_VALUES = [{"true", "false"}]
+TRUTH_VALUES = [{"true", "false"}, {"True", "False"}, {"TRUE", "FALSE"}]
 PLAIN_NUMBER = r"^[-+]?(\d*[.,]?\d*([eE][-+]?\d+)?|(?i:inf|infinity))$"
 
 

@@ -10,18 +10,23 @@ from tests.emcore.oracles import switching_of
 SUM_TO_ONE = ("weights", "initial", "transition", "probabilities")
 
 
+def _branches(tree):
+    """All but the `variances`, which repeat the diagonals of the matrices."""
+    return {name: branch for name, branch in tree.items() if name != "variances"}
+
+
 def flat(tree, path=()):
     """{path: number}"""
     if not hasattr(tree, "items") and not isinstance(tree, list):
         return {path: tree}
-    branches = enumerate(tree) if isinstance(tree, list) else tree.items()
+    branches = enumerate(tree) if isinstance(tree, list) else _branches(tree).items()
     return {key: leaf for name, branch in branches for key, leaf in flat(branch, (*path, name)).items()}
 
 
 def shaped(tree, leaves):
     if isinstance(tree, list):
         return [shaped(branch, leaves) for branch in tree]
-    return {key: shaped(tree[key], leaves) for key in tree} if hasattr(tree, "items") else next(leaves)
+    return {key: shaped(tree[key], leaves) for key in _branches(tree)} if hasattr(tree, "items") else next(leaves)
 
 
 def _identity(model, path):

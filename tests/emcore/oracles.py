@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 FACTOR = re.compile(r"(.+?)(?:\[-(\d+)\])?(?:\^(\d+))?")
 FUNCTIONS = {"exp": np.exp, "log": np.log, "sin": np.sin, "tanh": np.tanh}
@@ -72,10 +72,19 @@ class Oracle:
     def _linear(self, coefficients):
         return sum(value * self.term(name) for name, value in coefficients.items())
 
+    def _trials(self):
+        trials = self.model.get("trials", 1)
+        return self.term(trials) if isinstance(trials, str) else np.full(len(self.rows), trials)
+
+    def _offset(self):
+        return self.term(self.model["offset"]) if "offset" in self.model else 0.0
+
     def means(self, parameters):
         """components × rows × targets, of a regression."""
 
         def mean(own):
+            if self.model.get("family") == "binomial":
+                return self._trials() * expit(self._linear(own) + self._offset())
             if self.model["type"] == "regression":
                 return self._linear(own)
             columns = {name: column[self.rows] for name, column in self.data.items()}
@@ -96,6 +105,14 @@ class Oracle:
         values = np.transpose([self.term(name) for name in names])
         if part["type"] == "poisson":
             return np.nansum(stats.poisson.logpmf(values[:, None], parameters["rates"]), axis=2)
+        if part["type"] == "gamma":
+            shapes = np.array(parameters["shapes"])
+            return np.nansum(
+                stats.gamma.logpdf(values[:, None], shapes, scale=parameters["means"] / shapes), axis=2
+            )
+        if part.get("family") == "binomial":
+            chances = self.means(parameters)[:, :, 0] / self._trials()
+            return np.nan_to_num(stats.binom.logpmf(values[:, 0], self._trials(), chances).T)
         means = np.array(parameters["means"])[:, None] if "means" in parameters else self.means(parameters)
         matrices = parameters.get("covariances") or parameters["scales"]
         freedom = parameters.get("degrees_of_freedom", [None] * len(matrices))

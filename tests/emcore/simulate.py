@@ -70,7 +70,15 @@ FAMILIES = {
             ]
         },
     ),
+    "gamma": (
+        {"type": "gamma", "columns": ["a", "b"]},
+        {"means": [[1.0, 30.0], [6.0, 8.0]], "shapes": [[2.0, 9.0], [12.0, 0.8]]},
+    ),
     "regression": _regression(["intercept", "x"], [-1.0, 2.0], [2.0, -1.0]),
+    "logistic": (
+        {"type": "regression", "family": "binomial", "target": "y", "predictors": ["x"], "trials": 12},
+        {"coefficients": [{"y": {"intercept": -1.5, "x": 0.5}}, {"y": {"intercept": 1.5, "x": -0.4}}]},
+    ),
     "nonlinear": (
         {"type": "nonlinear", "target": "y", "formula": "c*exp(e*x)", "parameters": ["c", "e"]},
         {
@@ -148,6 +156,12 @@ def _draw(part, parameters, states, data, rng):
         data.update(
             zip(part["columns"], rng.poisson(np.array(parameters["rates"])[states]).T * 1.0, strict=True)
         )
+    elif part["type"] == "gamma":
+        means, shapes = (np.array(parameters[key])[states] for key in ("means", "shapes"))
+        data.update(zip(part["columns"], rng.gamma(shapes, means / shapes).T.copy(), strict=True))
+    elif part.get("family") == "binomial":
+        means = Oracle(part, data).means(parameters)[states, np.arange(count), 0]
+        data["y"] = 1.0 * rng.binomial(part["trials"], means / part["trials"])
     else:
         roots = np.linalg.cholesky(parameters.get("covariances") or parameters["scales"])[states]
         values = np.einsum("nij,nj->ni", roots, rng.normal(size=roots.shape[:2]))
@@ -184,7 +198,7 @@ def case(family, regime, gaps=False, rows=600, series=24, seed=0):
         states.append(int(draw > step[states[-1]]))
     inputs = set(data)
     _draw(model, truth, np.array(states[1:]), data, rng)
-    if "target" in model:
+    if "covariances" in truth and "target" in model:
         _add_means(model, truth, np.array(states[1:]), data)
     for name in sorted({*data, "x"} - (inputs - {"x"})) if gaps else []:
         data[name][rng.random(rows) < (0.03 if name == "x" else 0.1)] = (

@@ -175,3 +175,10 @@ def test_a_wrong_spec_says_what_is_right(frame, model, options, pointer, words):
     with pytest.raises(emcore.InputError, match=words) as caught:
         emcore.fit(frame, model, **options)
     assert caught.value.pointer == pointer
+
+
+def test_bools_match_the_levels_of_a_fit_to_their_text(frame):
+    flags = frame.x.values > 0
+    fit = emcore.fit(frame.assign(x=flags.astype(str)), MIXED)
+    as_text, as_bools = (fit.predict(frame.assign(x=own)) for own in (flags.astype(str), flags))
+    assert_array_equal(as_bools.log_likelihood, as_text.log_likelihood)

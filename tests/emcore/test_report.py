@@ -7,9 +7,7 @@ import pandas as pd
 import pytest
 
 import emcore
-from emcore.report.estimates import estimates
-from emcore.report.plot import figure, render
-from emcore.report.scene import MAX_POINTS, Scene
+from emcore.report.scene import MAX_POINTS
 from tests.support.samples import tables
 
 TABLES = tables()
@@ -33,6 +31,7 @@ CASES = {
         lambda p, k: p["rates"][k][1],
         "Distribution of visits",
     ),
+    "gamma": ("geyser", {}, "shape wait", lambda p, k: p["shapes"][k][1], "Density of"),
     "categorical": (
         "customers",
         {"columns": QUESTIONS},
@@ -66,7 +65,7 @@ CASES = {
 
 def panels(data, **spec):
     fit = emcore.fit(data, **spec)
-    return fit, {axes.get_title(): axes for axes in figure(Scene(fit, data, spec)).axes}
+    return fit, {axes.get_title("left"): axes for axes in fit.plot(data).axes}
 
 
 @pytest.mark.parametrize("switching", ["iid", "markov"])
@@ -75,7 +74,7 @@ def test_every_model_has_estimates_and_panels(family, switching):
     name, fields, label, parameter, title = CASES[family]
     model = {"type": family, "components": 2, "switching": switching, **fields}
     fit, drawn = panels(TABLES[name], model=model, starts=2)
-    rows = {row.label: row.values for row in estimates(fit.to_dict()).rows}
+    rows = {row.label: row.values for row in fit.estimates().rows}
     assert rows[label] == pytest.approx([parameter(fit.to_dict()["parameters"], k) for k in range(2)])
     assert any(each.startswith(title) for each in drawn)
     if switching == "markov":
@@ -95,13 +94,16 @@ def test_switching_with_predictors_shows_its_logits(kind):
     gate, label = result["parameters"]["gating"], "logit: u"
     if kind == "markov":
         gate, label = gate[1], "logit from 1: u"
-    assert {row.label: row.values for row in estimates(result).rows}[label] == [0, gate[1]["u"]]
+    assert {row.label: row.values for row in emcore.Fit.from_dict(result).estimates().rows}[label] == [
+        0,
+        gate[1]["u"],
+    ]
 
 
 def test_the_standard_error_of_a_standard_deviation_is_the_textbooks():
     data = {"y": np.random.default_rng(0).normal(0, 3, 2000)}
     result = emcore.fit(data, model={"type": "gaussian", "components": 1}, standard_errors=True).to_dict()
-    (row,) = [row for row in estimates(result).rows if row.label == "sd y"]
+    (row,) = [row for row in emcore.Fit.from_dict(result).estimates().rows if row.label == "sd y"]
     assert row.standard_errors[0] == pytest.approx(data["y"].std() / np.sqrt(2 * 2000), rel=1e-3)
 
 
@@ -146,6 +148,6 @@ def test_names_stay_text_in_a_plot():
     names = ["<b>&$\\frac{$", "_重量\x00"]
     data = pd.DataFrame(TABLES["geyser"].to_numpy(), columns=names)
     spec = {"model": {"type": "gaussian", "components": [1, 2]}, "criterion": "aic"}
-    texts = list(ElementTree.fromstring(render(emcore.fit(data, **spec), data, spec, "svg")).itertext())
+    texts = list(ElementTree.fromstring(emcore.fit(data, **spec).render(data, "svg")).itertext())
     assert names[0] in texts
     assert "AIC of each candidate (lower is better)" in texts

@@ -176,3 +176,17 @@ def test_a_fault_in_the_score_is_not_swallowed(rng):
         pytest.raises(ValueError, match="a fault"),
     ):
         emcore.fit(y, TWO, init=near, tolerance=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"type": "regression", "target": "y", "predictors": ["x"]},
+        {"type": "gaussian", "columns": ["y"]},
+        {"type": "gaussian", "columns": ["y"], "covariance": "diag"},
+    ],
+)
+def test_a_variance_may_shrink_by_more_digits_than_one_step_has(model):
+    rng = np.random.default_rng(0)
+    data = {"y": np.append(rng.normal(size=79), 1e12), "x": rng.normal(size=80)}
+    assert emcore.fit(data, model | {"components": 2}).stop_reason == "converged"

@@ -1,37 +1,42 @@
-"""Checking the columns that a spec names, and choosing those that it does not."""
+"""Families that describe `columns`, with no inputs. Each of them can be a part of a `mixed` model."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Annotated, Self
 
-from emcore.data.cells import Kind
+from pydantic import Field
+
 from emcore.data.defaults import default_columns
 from emcore.data.table import Table
 from emcore.errors import InputError
-
-Place = tuple[str | int, ...]
-Taken = Mapping[str, bool]
-"""Columns that have a role, which defaults pass over. True if a spec may not name them either."""
+from emcore.families.base.family import Family, Needs, Place, Taken, require_all_free
+from emcore.spec import SomeNames
 
 
-def require_free(table: Table, name: str, taken: Taken, *place: str | int) -> None:
-    table.require(name, *place)
-    if taken.get(name):
-        raise InputError(
-            f"Column {name!r} has another role in the spec, so it cannot be fitted here.", *place
-        )
+class ColumnFamily(Family):
+    columns: Annotated[
+        SomeNames | None, Field(description="The columns to fit. Default: all that suit the type.")
+    ] = None
 
+    def named_columns(self) -> list[str]:
+        return self.columns or []
 
-def require_all_free(table: Table, names: Sequence[str], taken: Taken, *place: str | int) -> None:
-    for index, name in enumerate(names):
-        require_free(table, name, taken, *place, index)
+    def chooses_columns(self) -> bool:
+        return self.columns is None
 
+    def likely_columns(self, table: Table, taken: Taken) -> list[str]:
+        """Those that `resolved` will give, without its checks."""
+        spare = (name for name in table.names if name not in taken)
+        return self.columns or [name for name in spare if table.kind(name) in self.column_kinds]
 
-def with_columns(spec: Any, table: Table, taken: Taken, place: Place, wanted: Collection[Kind]) -> Any:
-    if spec.columns is not None:
-        require_all_free(table, spec.columns, taken, *place, "columns")
-        return spec
-    columns = list(default_columns(table, taken, wanted, strict="text" not in wanted))
-    if not columns:
-        what = "column" if "text" in wanted else "numeric column"
-        raise InputError(f"The data has no {what} left to fit.", *place, "columns")
-    return spec.model_copy(update={"columns": columns})
+    def resolved(self, table: Table, taken: Taken, place: Place) -> Self:
+        if self.columns is not None:
+            require_all_free(table, self.columns, taken, *place, "columns")
+            return self
+        takes_text = "text" in self.column_kinds
+        columns = list(default_columns(table, taken, self.column_kinds, strict=not takes_text))
+        if not columns:
+            what = "column" if takes_text else "numeric column"
+            raise InputError(f"The data has no {what} left to fit.", *place, "columns")
+        return self.model_copy(update={"columns": columns})
+
+    def needs(self) -> Needs:
+        return Needs(numbers=self.named_columns())

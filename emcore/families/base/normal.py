@@ -1,6 +1,7 @@
 """What the families with normal noise have in common."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -10,18 +11,43 @@ import numpy as np
 from emcore import threads
 from emcore.arrays import Array, Parameters
 from emcore.covariance.collapse import diagnose
+from emcore.covariance.diagonal import MOST_WHOLE_COLUMNS
+from emcore.covariance.registry import STRUCTURES
 from emcore.covariance.structure import Covariance
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
+from emcore.data.table import Table
 from emcore.families.base.emission import Emission
+from emcore.families.base.family import NUMBER_BYTES, Footprint
 from emcore.families.base.missing import missing_outcomes, sort_by_pattern
 from emcore.kernels import gaps, normal
 from emcore.kernels.products import affine
 from emcore.kernels.simd import aligned
 
 
+def normal_footprint(
+    table: Table, outcomes: Sequence[str], terms: int, covariances: Sequence[str]
+) -> Footprint:
+    """Of outcomes whose means are linear in so many terms."""
+    size, diagonal = len(outcomes), all(STRUCTURES[name].diagonal for name in covariances)
+    gappy = any(table.may_lack(name) for name in outcomes if name in table)
+    variables, noise = size + terms, size if diagonal else size**2
+    statistics = 2 * size if diagonal and not (terms or gappy) else (1 + variables) ** 2
+    zeros = size**2 if diagonal and size <= MOST_WHOLE_COLUMNS else 0
+    return Footprint(
+        variables=variables,
+        row_numbers=variables * (3.5 if gappy else 1),
+        features=variables,
+        parameters=size * (1 + terms) + noise,
+        statistics=statistics,
+        result_bytes=NUMBER_BYTES * (size * (2 + terms) + noise) + 4 * zeros,
+        nanoseconds=(0.15 * variables + 0.012 * (statistics + noise)) * (3 if gappy else 1),
+        terms=terms,
+    )
+
+
 @dataclass(frozen=True, eq=False)
-class Noisy(Emission):
+class NormalNoise(Emission):
     """outcomes = a mean + noise with `covariances` (K×T×T). The outcomes are the matrix's last T lines."""
 
     matrix: Matrix
@@ -34,9 +60,16 @@ class Noisy(Emission):
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows, matrix=self.matrix.on(rows))
 
-    def with_covariance(self, kind: str) -> Self:
-        spec = self.spec.model_copy(update={"covariance": kind})
-        return replace(self, spec=spec, covariance=self.covariance.of_kind(kind))
+    def with_covariance(self, name: str) -> Self:
+        return replace(self, covariance=STRUCTURES[name](self.covariance.spread))
+
+    def pooled(self) -> Self | None:
+        form = self.covariance.pooled_form
+        return None if form is None else self.with_covariance(form)
+
+    @property
+    def has_inputs(self) -> bool:
+        return len(self.matrix.terms) > self.outcomes
 
     @property
     @abstractmethod
@@ -48,7 +81,6 @@ class Noisy(Emission):
         """components × outcomes × slots, in standardised units."""
 
     def means(self, parameters: Parameters) -> Array:
-        """components × outcomes × slots, in the data's units."""
         centres = self.matrix.centres[-self.outcomes :, None]
         return self.standard_means(parameters) * self.covariance.scales[:, None] + centres
 
@@ -98,7 +130,7 @@ class Factors(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Linear(Noisy):
+class LinearNormal(NormalNoise):
     """The mean is linear in the matrix's other lines, with `coefficients` K×T×(1+P), the intercept first."""
 
     @cached_property

@@ -29,7 +29,9 @@ class TargetFamily(Family):
     presample: Annotated[
         Lag | None, Field(description="The first rows of a series, which are only conditioned on.")
     ] = None
-    covariance: Covariances | None = None
+    covariance: Covariances | None = Field(
+        None, description="The covariance structure, or several to choose among."
+    )
 
     has_solvers: ClassVar[bool] = True
 

@@ -1,4 +1,4 @@
-"""A formula made ready for rows. What does not depend on the parameters is computed once, as `lines`."""
+"""A formula made ready for rows. What does not depend on the parameters is computed once, as `inputs`."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +18,7 @@ from emcore.kernels.simd import aligned
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Its programs read `lines` and the parameters in the data's units, and give standardised values."""
+    """Its programs read `inputs` and the parameters in the data's units, and give standardised values."""
 
     formula: Formula
     centre: float  # of the target
@@ -44,7 +44,7 @@ class Curve:
         graph = self.formula.graph
         return graph.program([*self.fixed, graph.symbol(0)], [*self.formula.parameters, *more], outputs)
 
-    def lines(self, rows: Rows, target: Array, usable: Array) -> Array:
+    def inputs(self, rows: Rows, target: Array, usable: Array) -> Array:
         """The `fixed` expressions and the target. Other slots copy a usable one, so they harm no domain."""
         formula, out = self.formula, aligned(len(self.fixed) + 1, rows.width)
         variables = Matrix.raw(rows, [(variable,) for variable in formula.variables]).values
@@ -107,6 +107,6 @@ class Curve:
         residual, slopes = self.program(self._residual), self.program(*self._slopes, self._residual)
         return Fitting(residual, slopes, units, np.append(units / self.scale, 1.0), self.linear)
 
-    def undefined(self, lines: Array, parameters: Array) -> Array:
+    def undefined(self, inputs: Array, parameters: Array) -> Array:
         """K × slots: where the mean is not finite, or too large to square."""
-        return ~(np.abs(evaluated(self.mean, lines, parameters)[:, 0]) < 1e150)
+        return ~(np.abs(evaluated(self.mean, inputs, parameters)[:, 0]) < 1e150)

@@ -1,33 +1,24 @@
-"""A mean given by a formula, with normal noise. The M-step is a damped Gauss-Newton step."""
+"""A mean given by a formula, with normal noise. The M-step is a Gauss-Newton step, damped if it loses."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from emcore import threads
-from emcore.arrays import Array, Parameters, summed
-from emcore.covariance.structure import Covariance
-from emcore.data.matrix import Matrix
+from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import Chunk, Rows
-from emcore.data.table import Table
-from emcore.errors import InputError
-from emcore.families.base.columns import Place, Taken
-from emcore.families.base.emission import Needs, Pieces
-from emcore.families.base.normal import Noisy
-from emcore.families.gaussian import rows_for_noise
+from emcore.families.base.emission import Revisit
+from emcore.families.base.normal import NormalNoise
+from emcore.families.base.targets import MOST_FEATURES, most_varied, row_scores
 from emcore.families.nonlinear.curve import Curve
-from emcore.families.nonlinear.family import formula_of, resolved, terms
-from emcore.families.nonlinear.guesses import Guesses, extreme_rows, stratified
-from emcore.families.regression.linear import most_varied, pulls
+from emcore.families.nonlinear.guesses import Guesses
 from emcore.formula.expression import evaluated
 from emcore.formula.parser import formula_error
 from emcore.kernels.formula import Program, evaluate, moments, squares
 from emcore.kernels.polish import Fitting, damped
-from emcore.model.design import lacking
-from emcore.options import Options, as_list
-from emcore.parameters.coordinates import Coordinates, Free
+from emcore.parameters.blocks import Block
+from emcore.parameters.coordinates import Free
 from emcore.parameters.given import Given
 from emcore.solvers.problem import OWN, LeastSquares
 from emcore.solvers.solver import Solver
@@ -35,7 +26,8 @@ from emcore.solvers.solver import Solver
 _DAMPINGS = (0.0, 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 1e2, 1e4, 1e6)
 _IMPOSSIBLE = -1e308
 """The log-density where the formula is undefined. Its sum over rows is -∞, which the driver rejects."""
-_MOST_FEATURES = 40
+_MOST_DROP = 0.25
+"""The linear model's sum of squares is believed down to this share of the present one."""
 
 
 class _Prepared(NamedTuple):
@@ -44,78 +36,44 @@ class _Prepared(NamedTuple):
     arguments: Array  # the density's parameters
 
 
-class _Piece(NamedTuple):
-    moments: Array  # of (the mean's slopes, the residual)
-    weights: Array
-    masses: Array
-
-
 @dataclass(frozen=True, eq=False)
-class Nonlinear(Noisy):
-    """`coefficients` is K×P: the formula's parameters, each in its natural unit."""
+class NonlinearEmission(NormalNoise):
+    """`coefficients` is K×P: the formula's parameters, each in its natural unit. The statistics are the
+    moments of (the mean's derivatives, the residual), and the masses."""
 
     curve: Curve
-    lines: Array
+    inputs: Array  # what the curve's programs read, by slot
     method: Solver
     guesses: Guesses | None = None  # None when predicting, in the data's own units
     partial: bool = False  # whether these are only some of the rows
 
-    @classmethod
-    def resolve(cls, spec: Any, table: Table, taken: Taken, place: Place) -> Any:
-        return resolved(spec, table, taken, place)
-
-    @classmethod
-    def needs(cls, spec: Any) -> Needs:
-        return Needs(numbers=as_list(spec.target), inputs=formula_of(spec).variables)
-
-    @classmethod
-    def rows_needed(cls, spec: Any, components: int) -> int:
-        return components * len(spec.parameters) + rows_for_noise(spec.covariance, components, 1)
-
-    @classmethod
-    def for_fitting(cls, spec: Any, rows: Rows, options: Options) -> Self:
-        formula = formula_of(spec)
-        matrix = Matrix.standardised(rows, terms(spec, formula))
-        if matrix.constant[-1]:
-            raise InputError(f"The target {spec.target[0]!r} never varies.", "model", "target")
-        curve = Curve(formula, float(matrix.centres[-1]), float(matrix.scales[-1]))
-        lines = curve.lines(rows, matrix.values[-1], rows.weights > 0)
-        typical = lines.take(stratified(rows.weights, 512, np.random.default_rng(0).random(512)), axis=1)
-        given = np.array([*spec.parameters.values()]) if isinstance(spec.parameters, dict) else None
-        guesses = Guesses(curve, typical, extreme_rows(curve, lines), given)
-        covariance = Covariance.measured(matrix, 1).of_kind(as_list(spec.covariance)[0])
-        method = Solver.named(options.solver, options.inner_steps)
-        emission = cls(spec, rows, matrix, covariance, curve, lines, method, guesses)
-        if options.init is None:
-            emission._anchor  # noqa: B018  (it raises if there is none)
-        return emission
-
-    @classmethod
-    def for_predicting(cls, spec: Any, rows: Rows, given: Given) -> Self:
-        curve = Curve(formula_of(spec), 0.0, 1.0)
-        matrix, gaps = Matrix.raw(rows, terms(spec, curve.formula)), lacking(rows, curve.formula.variables)
-        usable = rows.lay(1.0 if gaps is None else ~gaps) > 0
-        lines = curve.lines(rows, matrix.values[-1], usable)
-        emission = cls(
-            spec, rows, matrix, Covariance.unbounded(1).of_kind(spec.covariance), curve, lines, Solver()
-        )
-        if (row := emission._undefined_row(emission._read(given, spec.components), usable)) is not None:
-            where = rows.table.layout.place(row).capitalize()
-            raise InputError(
-                f"{where} lies outside the domain of the fitted formula, or overflows it.",
-                "data",
-            )
-        return emission
+    may_overshoot = True
 
     def on(self, rows: Rows) -> Self:
         matrix = self.matrix.on(rows)
-        lines = self.curve.lines(rows, matrix.values[-1], rows.weights > 0)
-        return replace(self, rows=rows, matrix=matrix, lines=lines, partial=True)
+        inputs = self.curve.inputs(rows, matrix.values[-1], rows.weights > 0)
+        return replace(self, rows=rows, matrix=matrix, inputs=inputs, partial=True)
 
-    def _undefined_row(self, parameters: Array, usable: Array) -> int | None:
-        undefined = (self.curve.undefined(self.lines, parameters).any(axis=0) & usable)[self.rows.slots]
+    def blocks(self, components: int) -> list[Block]:
+        def from_data(array: Array, given: Given) -> Array:
+            if self.guesses and (where := self.undefined_at(array[:, 0], self.rows.weights > 0)) is not None:
+                raise given.error(f"with these the formula has no finite value in {where}.")
+            return array[:, 0] / self._fitting.units
+
+        coefficients = Block(
+            "coefficients",
+            (components, self.matrix.names[-1:], self.curve.formula.names),
+            Free.everywhere(components, self.own_terms),
+            to_data=lambda value: (value * self._fitting.units)[:, None],
+            from_data=from_data,
+        )
+        return [coefficients, self.covariance.block("covariances", components)]
+
+    def undefined_at(self, parameters: Array, usable: Array) -> str | None:
+        """The place of the first usable row in which one of these sets of parameters gives no finite mean."""
+        undefined = (self.curve.undefined(self.inputs, parameters).any(axis=0) & usable)[self.rows.slots]
         rows = self.rows.pick(np.arange(self.rows.table.rows))[undefined]
-        return int(rows[0]) if len(rows) else None
+        return self.rows.table.layout.place(int(rows[0])) if len(rows) else None
 
     @property
     def _guesses(self) -> Guesses:
@@ -127,19 +85,18 @@ class Nonlinear(Noisy):
         return self.guesses.fitting if self.guesses else self.curve.fitting(np.ones(self.own_terms))
 
     @cached_property
-    def _anchor(self) -> Array:
+    def anchor(self) -> Array:
         """Coefficients at which the formula is defined in every row."""
         guesses, units, counted = self._guesses, self._fitting.units, self.rows.weights > 0
         firsts = [] if guesses.given is None else [guesses.given / units]
         for count in (32, 2000):
             drawn = guesses.screened(guesses.typical[:, ::16], count, np.random.default_rng(0))
             for own in (*firsts, *drawn[:8]):
-                if self._undefined_row((own * units)[None], counted) is None:
+                if self.undefined_at((own * units)[None], counted) is None:
                     return own
-        row = self._undefined_row(guesses.given[None] if guesses.given is not None else units[None], counted)
-        where = "all rows" if row is None else self.rows.table.layout.place(row)
+        where = self.undefined_at((units if guesses.given is None else guesses.given)[None], counted)
         raise formula_error(
-            f"The formula has no finite value in {where}, for any "
+            f"The formula has no finite value in {where or 'all rows'}, for any "
             "parameters tried. Look for a log or root of a negative number, or a division by 0; "
             "or give first guesses in `parameters`."
         )
@@ -150,7 +107,11 @@ class Nonlinear(Noisy):
 
     @property
     def own_terms(self) -> int:
-        return len(self.spec.parameters)
+        return len(self.curve.formula.names)
+
+    @property
+    def is_concave(self) -> bool:
+        return False
 
     @property
     def cost(self) -> float:
@@ -172,31 +133,31 @@ class Nonlinear(Noisy):
         """0, or NaN for a component that is defined in these rows but not in the extremes of the others."""
         if not self.partial:
             return 0.0
-        lines = self._guesses.extremes
+        inputs = self._guesses.extremes
         return squares(
-            self._fitting.residual, lines, 0, lines.shape[1], raw, np.zeros((len(raw), lines.shape[1]))
+            self._fitting.residual, inputs, 0, inputs.shape[1], raw, np.zeros((len(raw), inputs.shape[1]))
         )
 
     def log_density(self, prepared: _Prepared, chunk: Chunk, out: Array) -> None:
-        evaluate(prepared.density, self.lines, chunk.start, chunk.stop, prepared.arguments, out)
+        evaluate(prepared.density, self.inputs, chunk.start, chunk.stop, prepared.arguments, out)
         if self.guesses and not np.isfinite(out.sum()):
             out[:] = _IMPOSSIBLE
 
-    def collect(self, prepared: _Prepared, chunk: Chunk, responsibilities: Array) -> _Piece:
-        fitting, weights = self._fitting, responsibilities.copy()
-        sums = moments(
-            fitting.slopes, self.lines, chunk.start, chunk.stop, prepared.raw, fitting.factors, weights
-        )
-        return _Piece(sums, weights, weights.sum(axis=1))
+    def collect(self, prepared: _Prepared, chunk: Chunk, responsibilities: Array) -> Statistics:
+        slopes, factors = self._fitting.slopes, self._fitting.factors
+        sums = moments(slopes, self.inputs, chunk.start, chunk.stop, prepared.raw, factors, responsibilities)
+        return sums, responsibilities.sum(axis=1)
 
-    def _losses(self, coefficients: Array, weights: list[Array]) -> Array:
-        """Each line's sum of squares, under the `weights` of each chunk; not finite where it is undefined."""
-        raw, program = coefficients * self._fitting.units, self._fitting.residual
+    def _losses(self, trials: Array, revisit: Revisit) -> Array:
+        """The weighted sums of squares for trials × K × P coefficients; not finite where undefined."""
+        raw, program = trials * self._fitting.units, self._fitting.residual
 
-        def part(chunk: Chunk) -> Array:
-            return squares(program, self.lines, chunk.start, chunk.stop, raw, weights[chunk.number])
+        def step(chunk: Chunk, weights: Array) -> Array:
+            return np.array(
+                [squares(program, self.inputs, chunk.start, chunk.stop, own, weights) for own in raw]
+            )
 
-        return summed(threads.each(part, self.rows.chunks)) + self._beyond(raw)
+        return revisit(step) + np.array([np.zeros(len(own)) + self._beyond(own) for own in raw])
 
     def _problem(self, sums: Array, parameters: Parameters, damping: float) -> tuple[LeastSquares, Array]:
         gram, gradient, scales = damped(sums, parameters["coefficients"], damping)
@@ -204,101 +165,87 @@ class Nonlinear(Noisy):
             gram, gradient, 1 / parameters["covariances"], np.full(self.own_terms, OWN)
         ), scales
 
-    def _improved(self, method: Solver, pieces: Pieces, parameters: Parameters) -> tuple[Array, Array]:
-        """The coefficients and their sums of squares. A step is damped until it gains near its promise."""
-        sums, weights = summed([piece.moments for piece in pieces]), [piece.weights for piece in pieces]
-        old, before = parameters["coefficients"], sums[:, -1, -1]
-        best, losses, pending = old.copy(), before.copy(), np.ones(len(old), bool)
-        for damping in _DAMPINGS:
-            problem, scales = self._problem(sums, parameters, damping)
-            step = method.step(problem)[:, 0]
-            promised = (step * problem.gradient[:, 0]).sum(axis=1)
-            trial = old + step * scales
-            after = self._losses(trial, weights)
-            better = pending & (after <= losses)
-            best[better], losses[better] = trial[better], after[better]
-            pending &= ~(before - losses >= 0.2 * promised - 1e-13 * before)
-            if not pending.any():
-                break
-        return best, losses
-
-    def maximize(self, pieces: Pieces, parameters: Parameters) -> Parameters:
-        coefficients, losses = self._improved(self.method, pieces, parameters)
-        masses = summed([piece.masses for piece in pieces])
-        covariances = self.covariance.estimate(losses.reshape(-1, 1, 1), masses, parameters["covariances"])
+    def _with_noise(self, coefficients: Array, losses: Array, masses: Array, old: Parameters) -> Parameters:
+        covariances = self.covariance.estimate(losses.reshape(-1, 1, 1), masses, old["covariances"])
         return {"coefficients": coefficients, "covariances": covariances}
 
-    def slack(self, pieces: Pieces, parameters: Parameters) -> float:
+    def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+        sums, masses = statistics
+        problem, scales = self._problem(sums, parameters, 0.0)
+        step, before = self.method.step(problem), sums[:, -1, -1]
+        promised = (step * (2 * problem.gradient - step @ problem.gram)).sum(axis=(1, 2))
+        losses = np.maximum(before - promised, _MOST_DROP * before)
+        return self._with_noise(parameters["coefficients"] + step[:, 0] * scales, losses, masses, parameters)
+
+    def _best_damped(
+        self, method: Solver, sums: Array, parameters: Parameters, revisit: Revisit
+    ) -> tuple[Array, Array]:
+        """Each component's best coefficients among the old ones and ever more damped steps; and losses."""
+        old = parameters["coefficients"]
+        problems = (self._problem(sums, parameters, damping) for damping in _DAMPINGS)
+        trials = np.array([old, *(old + method.step(problem)[:, 0] * scales for problem, scales in problems)])
+        losses = np.vstack([sums[:, -1, -1], np.nan_to_num(self._losses(trials[1:], revisit), nan=np.inf)])
+        return trials[losses.argmin(axis=0), np.arange(len(old))], losses.min(axis=0)
+
+    def retry(
+        self, statistics: Statistics, parameters: Parameters, share: float, revisit: Revisit
+    ) -> Parameters:
+        """In a curved valley a shorter step is a poor remedy, so this damps it and ignores `share`."""
+        sums, masses = statistics
+        return self._with_noise(
+            *self._best_damped(self.method, sums, parameters, revisit), masses, parameters
+        )
+
+    def slack(self, statistics: Statistics, parameters: Parameters, revisit: Revisit) -> float:
         """At a kink or at the edge of the domain the linear model promises gains that no step can get."""
-        sums = summed([piece.moments for piece in pieces])
+        sums = statistics[0]
         promised = self.method.slack(self._problem(sums, parameters, 0.0)[0])
         if promised < 1e-9:
             return promised
-        gains = sums[:, -1, -1] - self._improved(Solver(), pieces, parameters)[1]
+        gains = sums[:, -1, -1] - self._best_damped(Solver(), sums, parameters, revisit)[1]
         return min(promised, float(gains @ (0.5 / parameters["covariances"][:, 0, 0])))
 
-    def coordinates(self, components: int) -> dict[str, Coordinates]:
-        return {
-            "coefficients": Free.where(np.ones((components, self.own_terms), bool)),
-            "covariances": self.covariance.coordinates(components),
-        }
-
-    def gradients(self, pieces: Pieces, parameters: Parameters) -> Parameters:
-        sums, masses = summed([piece.moments for piece in pieces]), summed([piece.masses for piece in pieces])
+    def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
+        sums, masses = statistics
         return {
             "coefficients": sums[:, -1, :-1] / parameters["covariances"][:, 0],
             "covariances": self.covariance.gradient(sums[:, -1:, -1:], masses, parameters["covariances"]),
         }
-
-    def describe(self, parameters: Parameters) -> dict[str, Any]:
-        lines, names = (parameters["coefficients"] * self._fitting.units).tolist(), self.curve.formula.names
-        return {
-            "coefficients": [{self.spec.target[0]: dict(zip(names, own, strict=True))} for own in lines],
-            "covariances": self.covariance.describe(parameters["covariances"]),
-        }
-
-    def _read(self, given: Given, components: int) -> Array:
-        lines = given["coefficients"].items(components)
-        return np.array([own[self.spec.target[0]].named(self.curve.formula.names) for own in lines])
-
-    def parse(self, given: Given, components: int) -> Parameters:
-        raw = self._read(given, components)
-        if self.guesses and (row := self._undefined_row(raw, self.rows.weights > 0)) is not None:
-            where = self.rows.table.layout.place(row)
-            raise given["coefficients"].error(f"with these the formula has no finite value in {where}.")
-        covariances = self.covariance.parse(given["covariances"], components)
-        return {"coefficients": raw / self._fitting.units, "covariances": covariances}
 
     def sort_key(self, parameters: Parameters, shares: Array) -> Array:
         return most_varied(parameters["coefficients"], parameters["covariances"][:, 0, 0])
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
         drawn = self._guesses.draw(components, rng)
-        zeros = [np.zeros((components, chunk.size)) for chunk in self.rows.chunks]
-        defined = np.isfinite(self._losses(drawn, zeros))
-        coefficients = drawn if defined.all() else np.where(defined[:, None], drawn, self._anchor)
-        return {"coefficients": coefficients, "covariances": self.covariance.blank(components)}
+        defined = np.isfinite(
+            self._losses(drawn[None], self.revisiting(np.zeros((components, self.rows.width))))[0]
+        )
+        coefficients = drawn if defined.all() else np.where(defined[:, None], drawn, self.anchor)
+        return {"coefficients": coefficients, "covariances": self.covariance.identity(components)}
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
         """Each component takes the best of several local optima; of nearly equal ones, the first."""
         chosen = []
         for weights, own in zip(responsibilities, near["coefficients"], strict=True):
-            candidates = np.vstack([self._guesses.fitted(self.lines, weights, own), own])
-            tiled = [np.tile(weights[chunk.span], (len(candidates), 1)) for chunk in self.rows.chunks]
-            losses = np.nan_to_num(self._losses(candidates, tiled), nan=np.inf)
+            candidates = np.vstack([self._guesses.fitted(self.inputs, weights, own), own])
+            losses = np.nan_to_num(
+                self._losses(candidates[:, None], self.revisiting(weights[None]))[:, 0], nan=np.inf
+            )
             chosen.append(candidates[(losses <= 1.001 * losses.min()).argmax()])
         fresh = near | {"coefficients": np.array(chosen)}
-        return replace(self, method=Solver()).maximize(self.gather(responsibilities, fresh), fresh)
+        statistics, exact = self.gather(responsibilities, fresh), replace(self, method=Solver())
+        return exact.retry(statistics, fresh, 1.0, self.revisiting(responsibilities))
 
     def standard_means(self, parameters: Parameters) -> Array:
-        return evaluated(self.curve.mean, self.lines, parameters["coefficients"] * self._fitting.units)
+        return evaluated(self.curve.mean, self.inputs, parameters["coefficients"] * self._fitting.units)
 
     def features(self) -> Array:
-        return self.matrix.values[-_MOST_FEATURES:]
+        return self.matrix.values[-MOST_FEATURES:]
 
     def deviations(self, parameters: Parameters, component: int, weights: Array) -> Array:
-        """Residual × slope: the rows' pulls on the parameters."""
         raw, fitting = parameters["coefficients"][[component]] * self._fitting.units, self._fitting
-        lines = np.nan_to_num(evaluated(fitting.slopes, self.lines, raw)[0], posinf=0, neginf=0)
-        slopes = lines[:-1][:_MOST_FEATURES]
-        return pulls(lines[-1:], slopes / (np.abs(slopes).max(axis=1, keepdims=True) + 1e-300), weights)
+        outputs = np.nan_to_num(evaluated(fitting.slopes, self.inputs, raw)[0], posinf=0, neginf=0)
+        slopes = outputs[:-1][:MOST_FEATURES]
+        return row_scores(
+            outputs[-1:], slopes / (np.abs(slopes).max(axis=1, keepdims=True) + 1e-300), weights
+        )

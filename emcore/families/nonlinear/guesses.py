@@ -7,13 +7,13 @@ from zlib import crc32
 import numpy as np
 
 from emcore.arrays import Array
+from emcore.families.base.distributions import Random
 from emcore.families.nonlinear.curve import Curve
 from emcore.formula.expression import evaluated
 from emcore.kernels import formula as op
 from emcore.kernels.formula import Program
 from emcore.kernels.polish import Fitting, polish
 from emcore.kernels.simd import STRIP
-from emcore.search.geometry import Random
 
 _ROWS = 6 * STRIP
 _SCREENED, _POLISHED, _ROUNDS = 32, 4, 40
@@ -24,7 +24,7 @@ def _log_size(value: float) -> float | None:
 
 
 def natural_units(curve: Curve, sizes: Array) -> Array:
-    """Each parameter's likely size, by dimensional analysis from the `sizes` of the lines.
+    """Each parameter's likely size, by dimensional analysis from the `sizes` of the inputs.
 
     The log of an expression's size is affine in the logs of the units. Terms of a sum should be of one size,
     the argument of a function about 1, and the whole as large as the target: least squares settles the rest.
@@ -33,7 +33,7 @@ def natural_units(curve: Curve, sizes: Array) -> Array:
     basis = np.eye(len(parameters) + 1)
     logs = dict(zip(parameters, basis, strict=False))
     logs |= {own: basis[-1] * (_log_size(size) or 0.0) for own, size in zip(curve.fixed, sizes, strict=False)}
-    zeros = [1e-3 * line for line in basis[:-1]]
+    zeros = [1e-3 * row for row in basis[:-1]]
     for node in graph.reached([curve.formula.mean], curve.fixed):
         operation, operands, value = graph.nodes[node]
         if node in logs:
@@ -57,17 +57,18 @@ def natural_units(curve: Curve, sizes: Array) -> Array:
     return np.exp(np.clip(np.linalg.lstsq(system[:, :-1], -system[:, -1], rcond=None)[0], -600, 600))
 
 
-def extreme_rows(curve: Curve, lines: Array) -> Array:
-    """Lines of the rows that are first to leave a domain, in whole strips."""
-    finite = np.nan_to_num(lines[:-1], posinf=0, neginf=0)
+def extreme_rows(curve: Curve, inputs: Array) -> Array:
+    """The inputs of the rows that are first to leave a domain, in whole strips."""
+    finite = np.nan_to_num(inputs[:-1], posinf=0, neginf=0)
     found = [0, *finite.argmin(axis=1), *finite.argmax(axis=1)]
     if len(finite) > 1 and curve.inside(op.LOG, op.SQRT, op.POWER).any():
         finite /= finite.std(axis=1, keepdims=True) + 1e-300
         found += [
-            (line @ finite).argmax() for line in np.random.default_rng(0).normal(size=(64, len(finite)))
+            (direction @ finite).argmax()
+            for direction in np.random.default_rng(0).normal(size=(64, len(finite)))
         ]
     distinct = np.unique(found)
-    return lines.take(np.resize(distinct, -(-len(distinct) // STRIP) * STRIP), axis=1)
+    return inputs.take(np.resize(distinct, -(-len(distinct) // STRIP) * STRIP), axis=1)
 
 
 def stratified(weights: Array, count: int, offsets: Array | float) -> Array:
@@ -82,7 +83,7 @@ class Guesses:
     """They are coefficients: parameters in their natural units."""
 
     curve: Curve
-    typical: Array  # lines of rows from all over the data
+    typical: Array  # inputs of rows from all over the data
     extremes: Array
     given: Array | None  # the user's, in the data's units
 
@@ -100,7 +101,7 @@ class Guesses:
 
     @cached_property
     def _local_sizes(self) -> Array:
-        """For formulas in which a line's spread matters, and not its distance from 0."""
+        """For formulas in which an input's spread matters, and not its distance from 0."""
         spreads = np.abs(self._finite - self._finite.mean(axis=1, keepdims=True)).mean(axis=1)
         return self._units(spreads, self.curve.scale) / self.fitting.units
 
@@ -140,21 +141,21 @@ class Guesses:
             drawn = np.where(rng.random((count, 1)) < 0.5, near, drawn)
         return drawn
 
-    def _sample(self, lines: Array) -> tuple[Array, Array]:
+    def _sample(self, inputs: Array) -> tuple[Array, Array]:
         """With the extreme rows, which have no weight but must stay in the domain."""
-        weights = np.append(np.ones(lines.shape[1]), np.zeros(self.extremes.shape[1]))
-        return np.ascontiguousarray(np.concatenate([lines, self.extremes], axis=1)), weights[None]
+        weights = np.append(np.ones(inputs.shape[1]), np.zeros(self.extremes.shape[1]))
+        return np.ascontiguousarray(np.concatenate([inputs, self.extremes], axis=1)), weights[None]
 
-    def screened(self, lines: Array, count: int, rng: Random) -> Array:
-        """Draws with their linear parameters fitted to the lines, the best first."""
+    def screened(self, inputs: Array, count: int, rng: Random) -> Array:
+        """Draws with their linear parameters fitted to the inputs, the best first."""
         drawn = self.draw(count, rng)
-        return drawn[np.argsort(polish(self.fitting, *self._sample(lines), drawn, 0), kind="stable")]
+        return drawn[np.argsort(polish(self.fitting, *self._sample(inputs), drawn, 0), kind="stable")]
 
-    def fitted(self, lines: Array, weights: Array, near: Array) -> Array:
+    def fitted(self, inputs: Array, weights: Array, near: Array) -> Array:
         """Local optima on a sample of the weighted rows: from the user's guess, `near`, and afar."""
         rng = np.random.default_rng([crc32(near.astype(np.float32).tobytes()), int(weights.argmax())])
         rows = max(_ROWS, len(near) // 2 * STRIP)
-        sample = lines.take(stratified(weights, rows, rng.random(rows)), axis=1)
+        sample = inputs.take(stratified(weights, rows, rng.random(rows)), axis=1)
         firsts = [near] if self.given is None else [self.given / self.fitting.units, near]
         if not self.curve.linear.all():
             firsts += list(

@@ -212,8 +212,8 @@ class GeneralisedRegression(Emission):
         if not (separated := np.flatnonzero(steps > _UNSETTLED).tolist()):
             return []
         message = (
-            f"In component {listing(separated)} the terms predict some rows perfectly, so its coefficients have "
-            "no finite maximum. They stop where the gains die out: trust their signs, not their sizes."
+            f"In component {listing(separated)} the terms predict some rows perfectly, so its coefficients "
+            "have no finite maximum. They stop where the gains die out: trust their signs, not their sizes."
         )
         return [note("separation", message)]
 

@@ -1,4 +1,8 @@
-"""DO-EM on very many terms. The statistics are the rows' weights and residuals, and XᵀWX is never formed."""
+"""DO-EM on very many terms, which sweeps over the rows themselves and never forms XᵀWX.
+
+So it is the one emission whose statistics grow with the rows: they are each chunk's weights and residuals,
+which is far less than the terms themselves take.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,14 +10,18 @@ from typing import Any
 import numpy as np
 
 from emcore import threads
-from emcore.arrays import Array, Parameters, summed
+from emcore.arrays import Array, Parameters
 from emcore.data.rows import Chunk
-from emcore.families.base.emission import Pieces
-from emcore.families.regression.linear import Regression
+from emcore.families.base.emission import Revisit
+from emcore.families.regression.linear import LinearRegression
 from emcore.kernels.products import affine, cross
 from emcore.kernels.simd import aligned
 from emcore.kernels.sweeps import SHARED, sweep_rows
 from emcore.solvers.conjugate import attainable_gain
+
+MATRIX_FREE_TERMS = 200
+"""From this many terms on, DO-EM works on the rows. Below it, sweeps on XᵀWX are quicker."""
+Pieces = list[tuple[Array, Array]]
 
 
 def _scatter(weights: Array, residuals: Array) -> Array:
@@ -21,7 +29,7 @@ def _scatter(weights: Array, residuals: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class MatrixFreeRegression(Regression):
+class MatrixFreeRegression(LinearRegression):
     @property
     def cost(self) -> float:
         return 1.5 * len(self.roles)
@@ -46,8 +54,8 @@ class MatrixFreeRegression(Regression):
         whitened = self.covariance.whole(prepared[0].whiteners) @ self._residuals(prepared, chunk)
         out[:] = prepared[0].offsets[:, None] - 0.5 * (whitened**2).sum(axis=1)
 
-    def collect(self, prepared: Any, chunk: Chunk, responsibilities: Array) -> tuple[Array, Array]:
-        return responsibilities.copy(), self._residuals(prepared, chunk)
+    def collect(self, prepared: Any, chunk: Chunk, responsibilities: Array) -> Pieces:
+        return [(responsibilities.copy(), self._residuals(prepared, chunk))]
 
     def _rows(self, pieces: Pieces) -> tuple[Array, Array]:
         """New arrays of the weights (K×slots) and residuals (K×T×slots)."""
@@ -74,13 +82,13 @@ class MatrixFreeRegression(Regression):
             parameters, np.concatenate(steps), _scatter(weights, residuals), weights.sum(axis=1)
         )
 
-    def _projected(self, lines: Array, chunk: Chunk) -> Array:
+    def _projected(self, values: Array, chunk: Chunk) -> Array:
         """K×T×slots onto the terms: K×T×P."""
         products = cross(
-            lines.reshape(-1, chunk.size), self.matrix.values[: -self.outcomes], chunk.start, chunk.stop
+            values.reshape(-1, chunk.size), self.matrix.values[: -self.outcomes], chunk.start, chunk.stop
         )
         return np.concatenate(
-            [lines.sum(axis=2, keepdims=True), products.reshape(*lines.shape[:2], -1)], axis=2
+            [values.sum(axis=2, keepdims=True), products.reshape(*values.shape[:2], -1)], axis=2
         )
 
     def _sums(self, pieces: Pieces) -> tuple[Array, Array, Array]:
@@ -90,17 +98,17 @@ class MatrixFreeRegression(Regression):
 
         weights, residuals = self._rows(pieces)
         return (
-            summed(threads.each(project, self.rows.chunks)),
+            self.rows.reduce(project),
             _scatter(weights, residuals),
             weights.sum(axis=1),
         )
 
-    def slack(self, pieces: Pieces, parameters: Parameters) -> float:
+    def slack(self, pieces: Pieces, parameters: Parameters, revisit: Revisit) -> float:
         def times_gram(step: Array) -> Array:
             def part(chunk: Chunk) -> Array:
                 return self._projected(pieces[chunk.number][0][:, None] * self._fitted(step, chunk), chunk)
 
-            return summed(threads.each(part, self.rows.chunks))
+            return self.rows.reduce(part)
 
         gradient, _, masses = self._sums(pieces)
         curvatures = masses[:, None].repeat(len(self.roles), axis=1)  # the terms are standardised

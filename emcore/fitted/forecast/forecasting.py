@@ -7,13 +7,13 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.errors import InputError
-from emcore.families.base.distributions import Categorical, Numeric
+from emcore.families.base.distributions import Inputs, Levels, Numeric
 from emcore.fitted.forecast.linear import is_linear, linear_forecast
 from emcore.fitted.forecast.origin import Origin, blocks, chosen_series, origin_of
 from emcore.fitted.forecast.process import Process
 from emcore.fitted.forecast.requests import ForecastRequest, checked
 from emcore.fitted.forecast.simulation import simulate
-from emcore.fitted.model import Predictor
+from emcore.fitted.model import FittedModel
 from emcore.fitted.predictions import as_json
 from emcore.formula.expression import evaluated
 from emcore.kernels.simd import STRIP
@@ -51,7 +51,7 @@ class _Answers:
     """Filled in place. A better way of finding an answer overwrites a rougher one."""
 
     probabilities: Array  # steps × components
-    shifts: Array  # steps × outcomes: the mean of what the inputs add
+    effects: Array  # steps × outcomes: the mean of what the inputs add
     bounds: Array  # 2 × steps × outcomes
 
 
@@ -68,8 +68,8 @@ def _simulated(origin: Origin, first: int, tail: float, seed: int, out: _Answers
     """A path is lost once it overflows or leaves the formula's domain. A few do not move the quantiles."""
     steps, count = out.probabilities.shape
     paths = _path_count(origin.process, steps, tail)
-    for span, components, shifts, values in simulate(origin, steps, paths, seed):
-        out.shifts[span] = shifts.mean(axis=2).T
+    for span, components, effects, values in simulate(origin, steps, paths, seed):
+        out.effects[span] = effects.mean(axis=2).T
         for step, chosen, drawn in zip(range(steps)[span], components, values.swapaxes(0, 1), strict=True):
             if step < first:
                 continue
@@ -96,16 +96,24 @@ def _exact_mixtures(origin: Origin, steps: int, levels: Array, out: _Answers) ->
     """While all inputs are known, a step's law is a mixture of the components' own."""
     process = origin.process
     for span in blocks(steps, 2 * process.components * len(process.outcomes) + len(process.variables)):
-        weights = out.probabilities[span]
-        shifts = np.moveaxis(evaluated(process.program, origin.known(span), process.shift.coefficients), 2, 0)
-        out.shifts[span] = (weights[:, None] @ shifts)[:, 0]
+        weights, known = out.probabilities[span], origin.known(span)
+        predictors = np.moveaxis(evaluated(process.program, known, process.predictor.coefficients), 2, 0)
+        columns = {name: own[:, :, None] for name, own in process.columns(known).items()}
         # Once a chain has forgotten its start, one step is like the next.
-        moved = np.diff(shifts, axis=0).any(axis=(1, 2))
-        fresh = np.append(True, moved | (np.abs(np.diff(weights, axis=0)) > 1e-15).any(axis=1))
-        for law, columns in process.spans():
+        fresh = np.append(
+            True, np.diff(known).any(axis=0) | (np.abs(np.diff(weights, axis=0)) > 1e-15).any(axis=1)
+        )
+        for law, own in process.spans():
             if isinstance(law, Numeric):
-                quantiles = law.quantiles(weights[fresh], shifts[fresh][:, :, columns], levels)
-                out.bounds[:, span, columns] = quantiles[:, fresh.cumsum() - 1]
+                out.effects[span, own] = (
+                    weights[:, None] @ law.effect(Inputs(predictors[:, :, own], columns))
+                )[:, 0]
+                inputs = Inputs(
+                    predictors[fresh][:, :, own], {name: each[fresh] for name, each in columns.items()}
+                )
+                out.bounds[:, span, own] = law.quantiles(weights[fresh], inputs, levels)[
+                    :, fresh.cumsum() - 1
+                ]
 
 
 def _answers(origin: Origin, steps: int, tail: float, seed: int) -> _Answers:
@@ -119,7 +127,7 @@ def _answers(origin: Origin, steps: int, tail: float, seed: int) -> _Answers:
         _simulated(origin, exact, tail, seed, out)
     _exact_probabilities(origin, process.settled(process.predictors, steps), out)
     if linear:
-        out.shifts[:], out.bounds[:, :branching] = linear
+        out.effects[:], out.bounds[:, :branching] = linear
     if settled > branching:
         _exact_mixtures(origin, settled, levels, out)
     return out
@@ -127,7 +135,7 @@ def _answers(origin: Origin, steps: int, tail: float, seed: int) -> _Answers:
 
 def _check_size(process: Process, steps: int) -> None:
     sizes = [
-        len(law.levels) if isinstance(law, Categorical) else 3 * len(law.columns) for law in process.laws
+        len(law.levels) if isinstance(law, Levels) else 3 * len(law.columns) for law in process.distributions
     ]
     if steps > (most := _MOST_NUMBERS // (sum(sizes) + process.components)):
         raise InputError(f"A forecast of this model may have at most {most} steps.", "steps")
@@ -138,20 +146,20 @@ def _finite(values: Array) -> Array:
 
 
 def forecast(
-    predictor: Predictor, steps: int, level: float, state: Any, series: Any, data: Any, seed: int
+    fitted: FittedModel, steps: int, level: float, state: Any, series: Any, data: Any, seed: int
 ) -> Forecast:
-    asked, begun = checked(ForecastRequest, steps=steps, level=level, seed=seed), predictor.state(state)
-    origin = origin_of(predictor, begun.start, chosen_series(begun, series), data, asked.steps)
+    asked, begun = checked(ForecastRequest, steps=steps, level=level, seed=seed), fitted.state(state)
+    origin = origin_of(fitted, begun.start, chosen_series(begun, series), data, asked.steps)
     _check_size(origin.process, asked.steps)
     answers = _answers(origin, asked.steps, max((1 - asked.level) / 2, _LEAST_TAIL), asked.seed)
     out = Forecast({}, {}, {}, answers.probabilities, {})
     for law, span in origin.process.spans():
-        if isinstance(law, Categorical):
+        if isinstance(law, Levels):
             shares = answers.probabilities @ law.probabilities
             out.levels[law.columns[0]] = dict(zip(law.levels, shares.T, strict=True))
         elif isinstance(law, Numeric):
             own = answers.probabilities @ law.means if law.means.any() else 0.0
-            lines = answers.shifts[:, span] + own, *answers.bounds[:, :, span]
-            for field, values in zip((out.mean, out.lower, out.upper), lines, strict=True):
-                field.update(zip(law.columns, _finite(values).T, strict=True))
+            values = answers.effects[:, span] + own, *answers.bounds[:, :, span]
+            for field, each in zip((out.mean, out.lower, out.upper), values, strict=True):
+                field.update(zip(law.columns, _finite(each).T, strict=True))
     return out

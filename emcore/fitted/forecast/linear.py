@@ -5,12 +5,14 @@ all branches. Once there are too many, those that end alike are merged, which st
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.families.base.distributions import Normal, normal_quantiles
+from emcore.families.base.distributions import NO_INPUTS
+from emcore.families.base.normal_law import Normal
 from emcore.fitted.forecast.origin import Origin, blocks
 from emcore.fitted.forecast.process import Process
 from emcore.formula.expression import evaluated
@@ -29,29 +31,37 @@ class Branches(NamedTuple):
 
 
 def is_linear(process: Process) -> bool:
-    fed, shift = process.fed[:, 0], process.shift
-    if not len(fed) or np.isin(process.predictors, fed).any():
+    fed, predictor = process.fed[:, 0], process.predictor
+    if (
+        not (len(fed) and process.additive and isinstance(process.distributions[0], Normal))
+        or np.isin(process.predictors, fed).any()
+    ):
         return False
-    degrees = shift.graph.degrees(shift.outputs, [process.inputs[j] for j in fed])
-    return all(degrees[output] <= 1 for output in shift.outputs)
+    degrees = predictor.graph.degrees(predictor.outputs, [process.inputs[j] for j in fed])
+    return all(degrees[output] <= 1 for output in predictor.outputs)
 
 
 def _laws_of_motion(origin: Origin, steps: int) -> Iterator[tuple[Array, Array, Array]]:
     """For each step: the transitions, the intercepts (K×T), and the slopes on the state (K×T×state)."""
-    process, shift = origin.process, origin.process.shift
+    process, predictor = origin.process, origin.process.predictor
     (fed, columns, lags), count, outcomes = process.fed.T, process.components, len(process.outcomes)
     symbols = [process.inputs[j] for j in fed]
-    outputs = [own for output in shift.outputs for own in (output, *shift.graph.gradient(output, symbols))]
-    program, size = shift.graph.program(process.inputs, shift.parameters, outputs), process.depth * outcomes
+    outputs = [
+        own for output in predictor.outputs for own in (output, *predictor.graph.gradient(output, symbols))
+    ]
+    program, size = (
+        predictor.graph.program(process.inputs, predictor.parameters, outputs),
+        process.depth * outcomes,
+    )
     for span in blocks(steps, count * (outcomes * size + count) + len(process.variables)):
         known = origin.known(span)
         known[fed] = 0.0
-        lines = np.moveaxis(evaluated(program, known, shift.coefficients), 2, 0)
-        lines = lines.reshape(len(lines), count, outcomes, -1)
-        slopes = np.zeros((len(lines), count, outcomes, size))
-        slopes[..., (lags - 1) * outcomes + columns] = lines[..., 1:]
-        transitions = np.broadcast_to(process.transitions(known), (len(lines), count + 1, count))
-        yield from zip(transitions, lines[..., 0], slopes, strict=True)
+        values = np.moveaxis(evaluated(program, known, predictor.coefficients), 2, 0)
+        values = values.reshape(len(values), count, outcomes, -1)
+        slopes = np.zeros((len(values), count, outcomes, size))
+        slopes[..., (lags - 1) * outcomes + columns] = values[..., 1:]
+        transitions = np.broadcast_to(process.transitions(known), (len(values), count + 1, count))
+        yield from zip(transitions, values[..., 0], slopes, strict=True)
 
 
 def _stepped(old: Branches, transition: Array, intercepts: Array, slopes: Array, noise: Array) -> Branches:
@@ -76,9 +86,10 @@ def _stepped(old: Branches, transition: Array, intercepts: Array, slopes: Array,
 
 def linear_forecast(origin: Origin, steps: int, levels: Array) -> tuple[Array, Array]:
     """The means (steps × outcomes), and the quantiles (levels × steps × outcomes) while they are exact."""
-    process, (law,) = origin.process, origin.process.laws
+    process, (law,) = origin.process, origin.process.distributions
     assert isinstance(law, Normal)
-    outcomes, noise = len(process.outcomes), law.roots @ law.roots.swapaxes(1, 2)
+    outcomes = len(process.outcomes)
+    noise = np.array([law.covariance(k, list(range(outcomes))) for k in range(process.components)])
     state = origin.recent(process.depth).T[::-1].reshape(1, -1)
     certain = np.zeros((1, state.size, state.size)) if state.size**2 <= _MOST_CELLS else None
     branches, means, mixtures = Branches(origin.sources[None], state, certain), [], []
@@ -95,4 +106,6 @@ def linear_forecast(origin: Origin, steps: int, levels: Array) -> tuple[Array, A
     for step, mixture in enumerate(mixtures):
         for whole, own in zip(padded, mixture, strict=True):
             whole[step, : len(own)] = own
-    return np.array(means), normal_quantiles(*padded, levels)
+    weights, centres, spreads = padded
+    branched = replace(law, centres=centres, spreads=spreads)
+    return np.array(means), branched.quantiles(weights, NO_INPUTS, levels)

@@ -14,7 +14,7 @@ from emcore.data.table import Table, as_table
 from emcore.data.terms import Variable
 from emcore.errors import InputError, suggestion
 from emcore.fitted.forecast.process import Process
-from emcore.fitted.model import Predictor
+from emcore.fitted.model import FittedModel
 from emcore.fitted.state import SeriesState, State
 
 _BLOCK_CELLS = 2**18
@@ -30,19 +30,19 @@ class Origin:
     def known(self, span: slice) -> Array:
         """variables × steps, with 0 for an outcome that is still to come."""
         out = np.zeros((len(self.process.variables), span.stop - span.start))
-        for line, (name, lag) in zip(out, self.process.variables, strict=True):
+        for values, (name, lag) in zip(out, self.process.variables, strict=True):
             past, start, stop = self.past[name], span.start - lag, span.stop - lag
-            before = past[len(past) + start :][: len(line)] if start < 0 else past[:0]
+            before = past[len(past) + start :][: len(values)] if start < 0 else past[:0]
             after = self.future.get(name, past[:0])[max(start, 0) : max(stop, 0)]
-            line[: len(before)], line[len(before) : len(before) + len(after)] = before, after
+            values[: len(before)], values[len(before) : len(before) + len(after)] = before, after
         return out
 
     def recent(self, depth: int) -> Array:
         """outcomes × their last `depth` values, with 0 for those that nothing reads."""
         out = np.zeros((len(self.process.outcomes), depth))
-        for line, name in zip(out, self.process.outcomes, strict=True):
-            past = self.past.get(name, line[:0])
-            line[depth - len(past) :] = past
+        for values, name in zip(out, self.process.outcomes, strict=True):
+            past = self.past.get(name, values[:0])
+            values[depth - len(past) :] = past
         return out
 
 
@@ -85,14 +85,14 @@ def _past(name: str, lags: list[int], remembered: list[float | None], steps: int
     return np.nan_to_num(past)
 
 
-def _rows_of_series(predictor: Predictor, table: Table, name: str | None) -> Array:
+def _rows_of_series(fitted: FittedModel, table: Table, name: str | None) -> Array:
     """The table's rows of one series, in the order of time."""
     sequence, time = (
-        role if role in table else None for role in (predictor.options.sequence, predictor.options.time)
+        role if role in table else None for role in (fitted.options.sequence, fitted.options.time)
     )
-    if not predictor.reading.ordered and time is None:
+    if not fitted.design.ordered and time is None:
         return np.arange(table.rows)
-    series = in_time_order(table, sequence if predictor.reading.ordered else None, time)[0]
+    series = in_time_order(table, sequence if fitted.design.ordered else None, time)[0]
     if name is None and len(series.names) > 1:
         raise InputError(f"The data has {len(series.names)} series. Give the rows of one.", "data")
     if name is None or series.names == [None]:
@@ -104,15 +104,15 @@ def _rows_of_series(predictor: Predictor, table: Table, name: str | None) -> Arr
 
 
 def _future(
-    predictor: Predictor, needed: Mapping[str, int], data: Any, series: str | None
+    fitted: FittedModel, needed: Mapping[str, int], data: Any, series: str | None
 ) -> dict[str, Array]:
     if not needed:
         return {}
     if data is None:
         wanted = ", ".join(f"{count} of {name!r}" for name, count in list(needed.items())[:12])
         raise InputError(f"The model needs future values of its inputs in `data`: {wanted}.", "data")
-    table, future = predictor.columns.named(as_table(data), inputs_suffice=True), {}
-    rows = _rows_of_series(predictor, table, series)
+    table, future = fitted.columns.named(as_table(data), inputs_suffice=True), {}
+    rows = _rows_of_series(fitted, table, series)
     for name, count in needed.items():
         table.require(name, "data")
         values = table.numbers(name)[rows[:count]]
@@ -125,14 +125,14 @@ def _future(
     return future
 
 
-def origin_of(predictor: Predictor, start: str, own: SeriesState | None, data: Any, steps: int) -> Origin:
-    process, reading = Process.of(predictor, start), predictor.reading
+def origin_of(fitted: FittedModel, start: str, own: SeriesState | None, data: Any, steps: int) -> Origin:
+    process, design = Process.of(fitted, start), fitted.design
     sources = np.append(np.zeros(process.components), 1.0)
-    if own and reading.chain and own.rows > reading.presample:
+    if own and design.chain and own.rows > design.presample:
         sources = np.append(np.array(own.probabilities), 0.0)
     lags, remembered = _lags(process), own.lagged if own else {}
     past = {name: _past(name, lags[name], remembered.get(name, []), steps) for name in lags}
     needed = {name: steps - min(lags[name]) for name in lags if name not in process.outcomes}
     needed = {name: count for name, count in needed.items() if count > 0}
-    future = _future(predictor, needed, data, own.name if own else None)
+    future = _future(fitted, needed, data, own.name if own else None)
     return Origin(process, sources / sources.sum(), past, future)

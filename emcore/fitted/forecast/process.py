@@ -1,4 +1,4 @@
-"""A fitted model as a recipe for the next row: choose a component, shift its laws, and draw from them."""
+"""A fitted model as a recipe for the next row: choose a component, work out its predictor, and draw."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,98 +8,49 @@ from typing import Any
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.data.terms import INTERCEPT, Variable, term_name
-from emcore.families.base.distributions import Law, laws_of
-from emcore.families.nonlinear.family import formula_of
-from emcore.families.regression import family as regression_spec
-from emcore.fitted.model import Predictor
+from emcore.data.terms import Variable
+from emcore.families.base.distributions import Distribution
+from emcore.families.base.law import Predictor
+from emcore.fitted.model import FittedModel
 from emcore.formula.expression import Graph
-from emcore.kernels.formula import ADD, MULTIPLY, Program
-from emcore.parameters.given import Given
-
-
-@dataclass(frozen=True, eq=False)
-class Shift:
-    """What the inputs add to each outcome: an expression for each, and each component's parameters."""
-
-    graph: Graph
-    outputs: Sequence[int]
-    parameters: Sequence[int]
-    coefficients: Array
-
-
-def _polynomial(spec: Any, lines: Sequence[Given]) -> Shift:
-    fitted = lines[0][spec.target[0]].value
-    terms = {term_name(term): term for term in regression_spec.terms(spec) if term_name(term) in fitted}
-    terms |= {INTERCEPT: ()} if spec.intercept else {}
-    graph, outputs, parameters = Graph(), [], list[int]()
-    for _ in spec.target:
-        whole = graph.zero
-        for term in terms.values():
-            parameters.append(product := graph.symbol(len(parameters)))
-            for factor in term:
-                product = graph.apply(MULTIPLY, product, graph.symbol(factor))
-            whole = graph.apply(ADD, whole, product)
-        outputs.append(whole)
-    coefficients = [np.concatenate([own[name].named(list(terms)) for name in spec.target]) for own in lines]
-    return Shift(graph, outputs, parameters, np.array(coefficients))
-
-
-def _shift(spec: Any, given: Given, outcomes: int) -> Shift:
-    if not hasattr(spec, "target"):
-        graph = Graph()
-        return Shift(graph, [graph.zero] * outcomes, [], np.empty((spec.components, 0)))
-    lines = given["coefficients"].items(spec.components)
-    if spec.type == "regression":
-        return _polynomial(spec, lines)
-    formula = formula_of(spec)
-    coefficients = np.array([own[spec.target[0]].named(formula.names) for own in lines])
-    return Shift(formula.graph, [formula.mean], formula.parameters, coefficients)
-
-
-def _switching(spec: Any, given: Given, start: Array) -> Array:
-    """A mixture is a chain that forgets: every source has the same line."""
-    count, names = spec.components, [INTERCEPT, *spec.switching.predictors]
-
-    def logits(source: Given) -> Array:
-        return np.array([line.named(names) for line in source.items(count)])
-
-    def constant(probabilities: Array) -> Array:
-        lines = np.zeros((*probabilities.shape, len(names)))
-        lines[..., 0] = np.log(probabilities)
-        return lines
-
-    gated = len(names) > 1
-    if spec.switching.type == "iid":
-        line = logits(given["gating"]) if gated else constant(given["weights"].probabilities(count))
-        return np.tile(line, (count + 1, 1, 1))
-    if gated:
-        return np.array([*map(logits, given["gating"].items(count)), constant(start)])
-    return constant(np.vstack([given["transition"].probabilities(count, count), start]))
+from emcore.kernels.formula import Program
+from emcore.regimes.base import constant_logits
 
 
 @dataclass(frozen=True, eq=False)
 class Process:
-    laws: Sequence[Law]
-    shift: Shift
+    distributions: Sequence[Distribution]
+    predictor: Predictor  # 0 for a family that has none
     variables: Sequence[Variable]
     gating: Array
     """(K + 1) × K × (1 + predictors): the logits of each step. The last source is the start of a series."""
-    predictors: Array  # positions among the variables
+    predictors: Array  # of the switching, as positions among the variables
 
     @classmethod
-    def of(cls, predictor: Predictor, start: str) -> "Process":
-        reading, given = predictor.reading, Given(predictor.result["parameters"], ("parameters",))
-        spec, variables = reading.spec, reading.inputs
-        from_initial = start == "initial" and reading.chain
-        first = given["initial"] if from_initial else Given(predictor.result["shares"], ("shares",))
-        return cls(
-            laws_of(spec, given, spec.components),
-            _shift(spec, given, len(reading.outcomes)),
-            variables,
-            _switching(spec, given, first.probabilities(spec.components)),
-            np.array([variables.index(variable) for variable in reading.gating], np.int64),
+    def of(cls, fitted: FittedModel, start: str) -> "Process":
+        design, count, graph = fitted.design, fitted.components, Graph()
+        terms = design.spec.switches.terms
+        logits = design.spec.switches.regime.logits(fitted.given, count, terms)
+        # A mixture is a chain that forgets: every source, and the start, has the same logits.
+        first = (
+            constant_logits(fitted.first_probabilities(start)[None], len(terms)) if design.chain else logits
         )
+        return cls(
+            fitted.law.distributions,
+            fitted.law.predictor()
+            or Predictor(graph, [graph.zero] * len(design.outcomes), [], np.empty((count, 0))),
+            design.inputs,
+            np.concatenate([np.broadcast_to(logits, (count, *logits.shape[1:])), first]),
+            np.array([design.inputs.index(variable) for variable in design.gating], np.int64),
+        )
+
+    @cached_property
+    def additive(self) -> bool:
+        return all(own.additive for own in self.distributions)
+
+    def columns(self, known: Array) -> dict[str, Array]:
+        """The inputs that are read without a lag, from variables × steps. Each is steps × 1."""
+        return {name: own[:, None] for (name, lag), own in zip(self.variables, known, strict=True) if not lag}
 
     @property
     def components(self) -> int:
@@ -107,28 +58,28 @@ class Process:
 
     @cached_property
     def outcomes(self) -> list[str]:
-        return [column for law in self.laws for column in law.columns]
+        return [column for own in self.distributions for column in own.columns]
 
-    def spans(self) -> Iterator[tuple[Law, slice]]:
-        """Each law, and where its columns lie among the outcomes."""
+    def spans(self) -> Iterator[tuple[Distribution, slice]]:
+        """Each distribution, and where its columns lie among the outcomes."""
         first = 0
-        for law in self.laws:
-            yield law, slice(first, first := first + len(law.columns))
+        for own in self.distributions:
+            yield own, slice(first, first := first + len(own.columns))
 
     @cached_property
     def inputs(self) -> list[int]:
-        return [self.shift.graph.symbol(variable) for variable in self.variables]
+        return [self.predictor.graph.symbol(variable) for variable in self.variables]
 
     @cached_property
     def program(self) -> Program:
-        return self.shift.graph.program(self.inputs, self.shift.parameters, self.shift.outputs)
+        return self.predictor.graph.program(self.inputs, self.predictor.parameters, self.predictor.outputs)
 
     @cached_property
     def fed(self) -> Array:
         """(variable, outcome, lag) for each variable that is an earlier outcome."""
         position = {name: d for d, name in enumerate(self.outcomes)}
-        lines = [(j, position[name], lag) for j, (name, lag) in enumerate(self.variables) if name in position]
-        return np.array(lines, np.int64).reshape(-1, 3)
+        found = [(j, position[name], lag) for j, (name, lag) in enumerate(self.variables) if name in position]
+        return np.array(found, np.int64).reshape(-1, 3)
 
     @property
     def depth(self) -> int:

@@ -5,9 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from emcore.options import Count, Spec, SpecType, validated
-
-Seed = Annotated[int, Field(ge=0, lt=2**63)]
+from emcore.spec import Count, Seed, Spec, SpecType, validated
 
 
 class ForecastRequest(Spec):

@@ -8,30 +8,30 @@ from emcore.arrays import Array
 from emcore.fitted.forecast.origin import chosen_series, origin_of
 from emcore.fitted.forecast.requests import SampleRequest, checked
 from emcore.fitted.forecast.simulation import simulate
-from emcore.fitted.model import Predictor
+from emcore.fitted.model import FittedModel
 from emcore.fitted.state import SeriesState
 
 
-def _fresh_series(predictor: Predictor) -> SeriesState:
+def _fresh_series(fitted: FittedModel) -> SeriesState:
     """Its lags start at the latest values of the fitted data, which unlike 0 are typical of the process."""
     lagged: dict[str, Any] = {}
-    for name in predictor.reading.lagged:
-        ends = predictor.result["state"]["series"]
+    for name in fitted.design.lagged:
+        ends = fitted.result["state"]["series"]
         seen = [value for own in ends for value in own["lagged"][name] if value is not None] or [0.0]
-        lagged[name] = ([seen[0]] * predictor.reading.presample + seen)[-predictor.reading.presample :]
+        lagged[name] = ([seen[0]] * fitted.design.presample + seen)[-fitted.design.presample :]
     return SeriesState.model_construct(rows=0, lagged=lagged)
 
 
-def sample(predictor: Predictor, rows: int, seed: int, data: Any, state: Any) -> dict[str, Array]:
-    asked, begun = checked(SampleRequest, rows=rows, seed=seed), predictor.state(state)
-    own = chosen_series(begun, None, "state") or _fresh_series(predictor)
-    origin = origin_of(predictor, begun.start, own, data, asked.rows)
+def sample(fitted: FittedModel, rows: int, seed: int, data: Any, state: Any) -> dict[str, Array]:
+    asked, begun = checked(SampleRequest, rows=rows, seed=seed), fitted.state(state)
+    own = chosen_series(begun, None, "state") or _fresh_series(fitted)
+    origin = origin_of(fitted, begun.start, own, data, asked.rows)
     process = origin.process
     values, components = np.empty((len(process.outcomes), asked.rows)), np.empty(asked.rows, np.int64)
     for stretch in simulate(origin, asked.rows, 1, asked.seed):
         values[:, stretch.span], components[stretch.span] = stretch.values[:, :, 0], stretch.components[:, 0]
-    lines = [line for law, span in process.spans() for line in law.cells(values[span])]
-    columns, key = dict(zip(process.outcomes, lines, strict=True)), "component"
+    cells = [column for law, span in process.spans() for column in law.cells(values[span])]
+    columns, key = dict(zip(process.outcomes, cells, strict=True)), "component"
     while key in columns:
         key += "_"
     return columns | {key: components}

@@ -7,7 +7,7 @@ import numpy as np
 
 from emcore import threads
 from emcore.arrays import Array
-from emcore.families.base.distributions import Random
+from emcore.families.base.distributions import Inputs, Numeric, Random
 from emcore.fitted.forecast.origin import Origin, blocks
 from emcore.fitted.forecast.process import Process
 from emcore.kernels.simulate import advance, walk
@@ -18,7 +18,7 @@ _ROWS_A_TASK = 2**16
 class Stretch(NamedTuple):
     span: slice
     components: Array  # steps × paths
-    shifts: Array  # outcomes × steps × paths, or a single 0
+    effects: Array  # what the inputs add to the means: outcomes × steps × paths, or a single 0
     values: Array
 
 
@@ -47,26 +47,41 @@ def simulate(origin: Origin, steps: int, paths: int, seed: int) -> Iterator[Stre
     last = origin.sources.cumsum()[:-1].searchsorted(rng.random(paths), "right")
     memory = np.empty((len(process.outcomes), 1 << min(process.depth, steps).bit_length(), paths))
     cells = paths * len(process.outcomes) * (count if gated else 1) + len(process.variables)
-    for span in blocks(steps, cells):
+    # An outcome that is not additive is drawn outside the kernel, so its lags allow only one step at a time.
+    stepwise = process.depth and not process.additive
+    for span in (slice(step, step + 1) for step in range(steps)) if stepwise else blocks(steps, cells):
         known, uniforms = origin.known(span), rng.random((span.stop - span.start, paths))
         if gated:
             components = np.empty(uniforms.shape, np.int64)
             options = np.arange(count).repeat(uniforms.size).reshape(count, *uniforms.shape)
         else:
-            lines = process.transitions(known)[0].cumsum(axis=1)
-            components = walk(lines[:1] if (lines == lines[0]).all() else lines, uniforms, last)
+            cumulative = process.transitions(known)[0].cumsum(axis=1)
+            components = walk(
+                cumulative[:1] if (cumulative == cumulative[0]).all() else cumulative, uniforms, last
+            )
             options = components[None]
-        noise = _noise(process, options, rng, seed, 1 + span.start)
-        if not (gated or process.shift.parameters):
+        noise = (
+            _noise(process, options, rng, seed, 1 + span.start)
+            if process.additive
+            else np.zeros((len(memory), *options.shape))
+        )
+        if not (gated or process.predictor.parameters):
             yield Stretch(span, components, np.zeros((1, 1, 1)), noise[:, 0])
             continue
         parts = [law.numbers(noise[own]) for law, own in process.spans()]
         numbers = np.concatenate(parts) if len(parts) > 1 else parts[0]
-        shifts = np.empty((len(noise), *uniforms.shape))
+        predictors = np.empty((len(noise), *uniforms.shape))
         advance(
-            *(process.program, process.shift.coefficients, process.gating, process.predictors),
+            *(process.program, process.predictor.coefficients, process.gating, process.predictors),
             *(known, process.fed, memory, span.start),
-            *(uniforms, numbers, last, components, shifts),
+            *(uniforms, numbers, last, components, predictors),
         )
+        if not process.additive:
+            (law,), inputs = process.distributions, Inputs(predictors, process.columns(known))
+            assert isinstance(law, Numeric)
+            values = law.draw(components, rng, inputs)
+            memory[:, span.start % memory.shape[1]] = values[:, 0]
+            yield Stretch(span, components, law.effect(inputs), values)
+            continue
         chosen = np.take_along_axis(noise, components[None, None], 1) if gated else noise
-        yield Stretch(span, components, shifts, shifts + chosen[:, 0])
+        yield Stretch(span, components, predictors, predictors + chosen[:, 0])

@@ -1,7 +1,7 @@
 // The form that uploads a file and submits a fit.
 
 import { action, cell, counted, element, fixed, numberCell, say, showPage, when } from "./dom.js";
-import { jobSpec, suggestedUses, usesFor } from "./spec.js";
+import { chosenFamily, jobSpec, suggestedUses, usesFor } from "./spec.js";
 
 const SMALL_CELLS = 100000; // standard errors of a larger fit can take long, so they are asked for
 
@@ -13,19 +13,32 @@ function sizeAndChoices({ rows, columns, reading }) {
   return [`${size}. Read as ${reading.format}`, ...chosen.map((name) => `${name} ${JSON.stringify(reading[name])}`)].join(", ");
 }
 
+/** Every choice of a model comes from the service. */
+function offerChoices(fields, { families, switchings, covariances, fields: described }) {
+  const offer = (select, choices, text) =>
+    select.append(...Object.entries(choices).map(([value, about]) => element("option", { value }, text(value, about))));
+  offer(fields.type, families, (_, { title, purpose }) => `${title}: ${purpose}`);
+  offer(fields.switching, switchings, (_, purpose) => purpose);
+  offer(fields.covariance, covariances, (name, description) => `${name}: ${description}`);
+  fields.covariance.append(element("option", { value: Object.keys(covariances).join() }, "choose the best"));
+  fields.family.append(...described.family.choices.map((value) => element("option", { value }, value)));
+}
+
 export async function newFitPage(api) {
+  const catalogue = await api.json("../static/catalogue.json");
   const page = showPage("new-page", "New fit");
   const form = page.main.querySelector("form");
   const fields = form.elements;
   const settings = [...form.querySelectorAll("[data-reading]")];
+  offerChoices(fields, catalogue);
   let dataset;
   let choices = 0; // of a file or an earlier upload, so that a slow upload cannot replace a later choice
   let controls = [];
 
   function showColumns() {
-    const type = fields.type.value;
-    const uses = usesFor(type);
-    const suggested = suggestedUses(type, dataset.columns, dataset.rows);
+    const family = chosenFamily(catalogue, fields);
+    const uses = usesFor(family);
+    const suggested = suggestedUses(family, dataset.columns, dataset.rows);
     controls = dataset.columns.map((column, n) => {
       const options = Object.entries(uses).map(([value, text]) => element("option", { value }, text));
       const use = element("select", { ariaLabel: `Use of ${column.name}` }, ...options);
@@ -38,10 +51,10 @@ export async function newFitPage(api) {
     });
     page.columns.replaceChildren(
       ...controls.map(({ column, use, lags }) =>
-        element("tr", {}, cell(column.name), cell(column.kind), numberCell(fixed(column.missing, 0)), cell(use), type === "regression" ? cell(lags) : ""),
+        element("tr", {}, cell(column.name), cell(column.kind), numberCell(fixed(column.missing, 0)), cell(use), family.has("lags") ? cell(lags) : ""),
       ),
     );
-    for (const node of form.querySelectorAll("[data-for]")) node.hidden = !node.dataset.for.split(" ").includes(type);
+    for (const node of form.querySelectorAll("[data-for]")) node.hidden = !family.has(node.dataset.for);
   }
 
   function useDataset(chosen) {
@@ -59,7 +72,9 @@ export async function newFitPage(api) {
     if (!dataset) return;
     fields.job.value = dataset.name ?? "";
     fields.standard_errors.checked = dataset.rows * dataset.columns.length <= SMALL_CELLS && dataset.columns.length <= 20;
-    if (dataset.columns.every((column) => column.kind === "text")) fields.type.value = "categorical";
+    if (dataset.columns.every((column) => column.kind === "text")) {
+      fields.type.value = Object.keys(catalogue.families).find((type) => catalogue.families[type].column_kinds.includes("text"));
+    }
     showColumns();
   }
 
@@ -89,7 +104,7 @@ export async function newFitPage(api) {
     for (const setting of settings) setting.disabled = false;
     upload(event);
   };
-  fields.type.onchange = showColumns;
+  fields.type.onchange = fields.family.onchange = showColumns;
 
   form.onsubmit = async (event) => {
     event.preventDefault();
@@ -97,7 +112,7 @@ export async function newFitPage(api) {
     page.submit.disabled = true;
     try {
       const columns = controls.map(({ column, use, lags }) => ({ ...column, use: use.value, lags: Number(lags.value) }));
-      const body = JSON.stringify(jobSpec(fields, dataset, columns));
+      const body = JSON.stringify(jobSpec(chosenFamily(catalogue, fields), fields, dataset, columns));
       const job = await api.json("jobs", { method: "POST", body, headers: { "Content-Type": "application/json" } });
       location.hash = `#/jobs/${job.id}`;
     } catch (error) {

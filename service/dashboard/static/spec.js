@@ -8,26 +8,38 @@ const OTHER_USES = {
   "": "leave out",
 };
 
-export function usesFor(type) {
-  if (type === "regression") {
-    return { target: "target", predictor: "predictor", lagged: "predictor, by its lags only", ...OTHER_USES };
-  }
-  return type === "nonlinear" ? { target: "target", input: "input to the formula", ...OTHER_USES } : { fit: "fit", ...OTHER_USES };
+/** The form's family, from the service's catalogue. `has` says whether a field applies. */
+export function chosenFamily(catalogue, fields) {
+  const family = catalogue.families[fields.type.value];
+  const variants = catalogue.fields.family.choices;
+  const generalised = family.fields.includes("family") && fields.family.value !== variants[0];
+  const barred = generalised ? ["covariance"] : ["trials", "offset"];
+  return { kinds: family.column_kinds, has: (field) => family.fields.includes(field) && !barred.includes(field) };
+}
+
+export function usesFor({ has }) {
+  if (!has("target")) return { fit: "fit", ...OTHER_USES };
+  return {
+    target: "target",
+    ...(has("predictors") ? { predictor: "predictor", lagged: "predictor, by its lags only" } : { input: "input to the formula" }),
+    ...(has("trials") && { trials: "trials: out of how many", offset: "offset: added to the predictor" }),
+    ...OTHER_USES,
+  };
 }
 
 const isNumeric = (column) => column.kind === "number" || column.kind === "integer";
 const looksLikeId = (column) => /(^|[\s_.-])(id|index|no|nr)$/i.test(column.name) && column.kind !== "number" || /[a-z]I[Dd]$/.test(column.name);
 
-const suits = (type, column) => isNumeric(column) || column.kind === "boolean" || (column.kind === "text" && ["categorical", "mixed"].includes(type));
+const suits = ({ kinds }, column) => kinds.includes({ integer: "number", boolean: "bool" }[column.kind] ?? column.kind);
 
 /** A first suggestion for each column, which the user sees and can change. */
-export function suggestedUses(type, columns, rows) {
+export function suggestedUses(family, columns, rows) {
   const uses = columns.map((column) => {
     if (column.kind === "date" || looksLikeId(column)) return "keep";
-    return column.missing < rows && suits(type, column) ? "fit" : "";
+    return column.missing < rows && suits(family, column) ? "fit" : "";
   });
-  if (type !== "regression" && type !== "nonlinear") return uses;
-  const input = type === "regression" ? "predictor" : "input";
+  if (!family.has("target")) return uses;
+  const input = family.has("predictors") ? "predictor" : "input";
   return uses.map((use, n) => (use !== "fit" ? use : n === uses.lastIndexOf("fit") ? "target" : input));
 }
 
@@ -51,26 +63,32 @@ function parameters(text) {
 const single = (items) => (items.length === 1 ? items[0] : items);
 
 /** `columns` have the dataset's `name` and `kind`, and the user's `use` and `lags`. */
-export function jobSpec(fields, dataset, columns) {
+export function jobSpec(family, fields, dataset, columns) {
   const used = (use) => columns.filter((column) => column.use === use);
   const names = (some) => some.map((column) => column.name);
+  const only = (use) => {
+    if (used(use).length > 1) throw new Error(`Only one column can be used as ${use}.`);
+    return used(use)[0]?.name;
+  };
   const type = fields.type.value;
   const model = { type, components: single(components(fields.components.value)), switching: fields.switching.value };
-  const regression = type === "regression" || type === "nonlinear";
+  const regression = family.has("target");
   if (!used(regression ? "target" : "fit").length) {
     throw new Error(regression ? "Choose a column as the target." : "Choose at least one column to fit.");
   }
   if (regression) model.target = single(names(used("target")));
-  if (regression || type === "gaussian" || type === "student_t") model.covariance = single(fields.covariance.value.split(","));
-  if (type === "regression") {
+  if (family.has("covariance")) model.covariance = single(fields.covariance.value.split(","));
+  if (family.has("predictors")) {
     const lagged = columns.filter(({ use, lags }) => lags > 0 && ["target", "predictor", "lagged"].includes(use));
     model.predictors = names(used("predictor"));
     model.lags = Object.fromEntries(lagged.map(({ name, lags }) => [name, lags]));
     model.degree = Number(fields.degree.value || 1);
-  } else if (type === "nonlinear") {
+    model.family = fields.family.value;
+    for (const use of ["trials", "offset"]) model[use] = only(use);
+  } else if (family.has("formula")) {
     model.formula = fields.formula.value;
     model.parameters = parameters(fields.parameters.value);
-  } else if (type === "mixed") {
+  } else if (family.has("parts")) {
     model.parts = [
       { type: "gaussian", columns: names(used("fit").filter(isNumeric)) },
       { type: "categorical", columns: names(used("fit").filter((column) => !isNumeric(column))) },
@@ -80,15 +98,12 @@ export function jobSpec(fields, dataset, columns) {
   }
   // Where the choice is the engine's default, leave it to the engine, which then catches ids and faulty cells.
   const byDefault = (column) => !["fit", "predictor", "lagged", ""].includes(column.use) ||
-    ["fit", "predictor"].includes(column.use) === suits(type, column);
+    ["fit", "predictor"].includes(column.use) === suits(family, column);
   if (!fields.insist.checked && !Object.keys(model.lags ?? {}).length && columns.every(byDefault)) {
     for (const field of ["columns", "parts", "predictors"]) delete model[field];
   }
   const spec = { data: { dataset: dataset.id }, model, keep: names(used("keep")), standard_errors: fields.standard_errors.checked };
   if (fields.job.value.trim()) spec.name = fields.job.value.trim();
-  for (const use of ["time", "sequence", "weights"]) {
-    if (used(use).length > 1) throw new Error(`Only one column can be used as ${use}.`);
-    spec[use] = used(use)[0]?.name;
-  }
+  for (const use of ["time", "sequence", "weights"]) spec[use] = only(use);
   return spec;
 }

@@ -13,7 +13,6 @@ import pandas as pd
 import pytest
 
 import emcore
-from service.cli.fit_summary import summary
 from tests.support.processes import EMSERVICE, environment, free_port, wait_for
 from tests.support.samples import SLOW_OPTIONS, slow_table, tables, write_samples
 
@@ -115,8 +114,18 @@ def test_the_command_says_how_it_read_the_file_and_takes_settings(fit, folder, s
 
 def test_the_summary_says_that_a_step_failed():
     result = emcore.fit(tables()["geyser"], model={"type": "gaussian", "components": 2}).to_dict()
-    assert "FAILED" not in summary(result, {})
-    assert "step FAILED" in summary(result | {"converged": False, "stop_reason": "failed_step"}, {})
+    assert "FAILED" not in emcore.Fit.from_dict(result).summary()
+    assert (
+        "step FAILED"
+        in emcore.Fit.from_dict(result | {"converged": False, "stop_reason": "failed_step"}).summary()
+    )
+
+
+def test_the_flags_follow_from_the_families(fit, folder):
+    assert all(word in fit("--help").stdout for word in ("gamma", "--trials", "binomial", "--no-intercept"))
+    assert "Gamma mixture" in fit("geyser.csv", "-k", "2", "--type", "gamma", "--plot", "gamma.png").stdout
+    words = ["--target", "returns", "--predictors", "spend", "--family", "binomial", "--trials", "40"]
+    assert "logistic regressions" in fit("customers.csv", "-k", "1", *words, "--plot", "odds.png").stdout
 
 
 def test_help_imports_nothing_heavy():

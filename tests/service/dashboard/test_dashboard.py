@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from shutil import which
 from threading import Thread
 
+import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -101,6 +102,30 @@ def test_the_form_builds_a_switching_regression(page, server):
         [1, 2], abs=0.1
     )
     assert set(parameters["coefficients"][0]["y"]) == {"intercept", "y[-1]", "u[-1]"}
+    expect_plot(page)
+
+
+def test_the_form_offers_the_services_families(page, server):
+    page.goto(server.url)
+    upload(page, tables()["geyser"].to_csv(index=False))
+    page.get_by_label("Family").select_option("gamma")
+    expect(page.get_by_label("Covariance")).to_be_hidden()
+    page.get_by_label("Components").fill("2")
+    submit(page)
+    assert np.shape(job_on(page, server.http)["result"]["parameters"]["shapes"]) == (2, 2)
+    expect_plot(page)
+
+
+def test_the_form_builds_a_logistic_regression(page, server):
+    page.goto(server.url)
+    upload(page, "dose,n,dead\n" + "".join(f"{dose / 2},{20 + dose % 3},{2 * dose}\n" for dose in range(10)))
+    page.get_by_label("Family").select_option("regression")
+    page.get_by_label("Distribution of the target").select_option("binomial")
+    page.get_by_label("Components").fill("1")
+    page.get_by_label("Use of n").select_option("trials")
+    submit(page)
+    model = job_on(page, server.http)["result"]["model"]
+    assert (model["family"], model["trials"], model["predictors"]) == ("binomial", "n", ["dose"])
     expect_plot(page)
 
 
