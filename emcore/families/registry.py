@@ -10,6 +10,7 @@ _OF_COLUMNS = (
     "gaussian:Gaussian",
     "student_t:StudentT",
     "poisson:Poisson",
+    "gamma:Gamma",
     "categorical:Categorical",
 )
 _OTHERS = (
