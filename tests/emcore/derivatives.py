@@ -26,7 +26,11 @@ def flat(tree, path=()):
 def shaped(tree, leaves):
     if isinstance(tree, list):
         return [shaped(branch, leaves) for branch in tree]
-    return {key: shaped(tree[key], leaves) for key in _branches(tree)} if hasattr(tree, "items") else next(leaves)
+    return (
+        {key: shaped(tree[key], leaves) for key in _branches(tree)}
+        if hasattr(tree, "items")
+        else next(leaves)
+    )
 
 
 def _identity(model, path):
