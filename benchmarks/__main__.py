@@ -29,7 +29,7 @@ GROUPS = {
     "peak": peak.GROUP,
     "coverage": coverage.GROUP,
 }
-SCRIPTS = ("search", "nonlinear", "files", "service", "faults")
+SCRIPTS = ("search", "real", "nonlinear", "memory", "files", "service", "faults", "hard_cases")
 PACKAGES = ("numpy", "numba", "scikit-learn", "hmmlearn", "statsmodels", "dynamax")
 
 

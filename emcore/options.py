@@ -28,6 +28,7 @@ class Options(Steering):
     time: str | None = None
     keep: Names = Field([])
     criterion: Literal["bic", "aic", "icl"] = "bic"
+    ranking: Literal["evidence", "likelihood"] = "evidence"
     standard_errors: bool = False
 
     @model_validator(mode="before")

@@ -10,7 +10,8 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.covariance.structure import AT_FLOOR, LEAST_VARIANCE, Covariance, CovarianceBlock
-from emcore.kernels.matrices import cholesky_entries, covariances_from, whiten
+from emcore.kernels.evidence import occam_terms
+from emcore.kernels.matrices import cholesky_entries, covariances_from, log_determinants, not_above, whiten
 from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Coordinates
 from emcore.parameters.given import Given
@@ -19,6 +20,7 @@ from emcore.parameters.quantities import COMPONENT, Quantity
 _LEAST_EIGENVALUE = 1e-13
 """A matrix must still be inverted, so its floor is higher than that of a single variance."""
 _MOST_TABLED_COLUMNS = 6
+_NO_BOUNDS, _ONE_GROUP = np.zeros(0, np.int64), np.array([0, 2**62])
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,6 @@ class Full(Covariance):
     name = "full"
     description = "each component its own"
     simpler: ClassVar[tuple[str, ...]] = ("tied", "diag")
-    pooled_form: ClassVar[str | None] = "tied"
 
     @classmethod
     def rows_needed(cls, components: int, outcomes: int) -> int:
@@ -35,6 +36,10 @@ class Full(Covariance):
     @cached_property
     def floors(self) -> Array:
         return self.spread.floors(LEAST_VARIANCE if len(self.scales) == 1 else _LEAST_EIGENVALUE)
+
+    @property
+    def free_for_each(self) -> int:
+        return len(self.scales) * (len(self.scales) + 1) // 2
 
     def whiten(self, covariances: Array) -> tuple[Array, Array]:
         return whiten(covariances, self.offset)
@@ -48,15 +53,20 @@ class Full(Covariance):
     def stored(self, matrices: Array) -> Array:
         return matrices * np.eye(len(self.scales)) if matrices.shape[2] == 1 else matrices
 
-    def estimate(self, scatter: Array, masses: Array, old: Array) -> Array:
-        covariances, above = covariances_from(scatter, masses, old, self.floors, self.pooled)
-        return covariances if above else self._clipped(covariances)
+    @property
+    def _sharing(self) -> Array:
+        """The bounds of the components that share a covariance."""
+        return _NO_BOUNDS
+
+    def _estimate(self, scatter: Array, masses: Array, old: Array) -> Array:
+        covariances, low = covariances_from(scatter, masses, old, self.floors, self._sharing)
+        if len(low):
+            covariances[low] = self._clipped(covariances[low])
+        return covariances
 
     def _clipped(self, covariances: Array) -> Array:
-        if not np.isfinite(covariances).all():
-            return covariances
         try:
-            values, vectors = self._in_floors(covariances)
+            values, vectors = self._in_floors(np.where(np.isfinite(covariances), covariances, 0.0))
         except np.linalg.LinAlgError:
             return np.full_like(covariances, np.nan)
         lifts = vectors * np.sqrt(self.floors)[:, None] * np.sqrt(np.maximum(1 - values, 0))[:, None, :]
@@ -75,18 +85,22 @@ class Full(Covariance):
         values, vectors = np.linalg.eigh(np.linalg.inv(scaled + np.eye(len(self.scales))))
         return 1 / np.maximum(values, 1e-300) - 1, vectors
 
-    def floor_directions(self, covariances: Array) -> list[Array]:
-        masses = np.ones(len(covariances))
-        if covariances_from(covariances, masses, covariances, AT_FLOOR * self.floors, False)[1]:
-            return [np.empty((0, len(self.scales)))] * len(covariances)
-        return [
-            vectors.T[values < AT_FLOOR]
-            for values, vectors in zip(*self._in_floors(covariances), strict=True)
-        ]
+    def below(self, stored: Array, share: float) -> Array:
+        return not_above(stored, share * self.floors)
 
-    def narrowest(self, covariances: Array, k: int) -> float:
-        whiteners = self.whiten(covariances)[0]
-        return float(np.linalg.eigvalsh(whiteners @ covariances[k] @ whiteners.transpose(0, 2, 1)).min())
+    def floor_directions(self, covariance: Array) -> Array:
+        (values,), (vectors,) = self._in_floors(covariance[None])
+        return vectors.T[values < AT_FLOOR]
+
+    def variances(self, covariances: Array) -> Array:
+        return covariances.diagonal(axis1=1, axis2=2)
+
+    def occam(self, covariances: Array, pooled: Array, sizes: Array) -> Array:
+        size = len(self.scales)
+        matrices = np.concatenate(
+            [covariances, size * pooled, size * pooled + sizes[:, None, None] * covariances]
+        )
+        return occam_terms(size, sizes, *log_determinants(matrices).reshape(3, -1))
 
     def rounding_error(self, covariances: Array) -> float:
         """It comes from the residuals of the narrowest component, and from inverting its matrix."""
@@ -123,11 +137,14 @@ class Tied(Full):
     description = "one for all"
     pooled = True
     simpler = ("diag",)
-    pooled_form = None
 
     @classmethod
     def rows_needed(cls, components: int, outcomes: int) -> int:
         return outcomes
+
+    @property
+    def _sharing(self) -> Array:
+        return _ONE_GROUP if self.groups is None else self.groups.bounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,6 +187,6 @@ class CholeskyCoordinates(Coordinates):
         return (in_roots[:, i, j] * np.where(i == j, roots[:, i, j], 1.0)).ravel()
 
     def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
-        held = np.array([len(directions) > 0 for directions in self.structure.floor_directions(value)])
+        held = self.structure.at_floor(value)
         entries = np.broadcast_to(held[:, None, None], value.shape)
         return held[: self._matrices].repeat(len(self._entries[0])), entries

@@ -8,6 +8,7 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.covariance.structure import AT_FLOOR, LEAST_VARIANCE, Covariance, CovarianceBlock
+from emcore.kernels.evidence import occam_terms
 from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Coordinates
 
@@ -30,7 +31,7 @@ class Diagonal(Covariance):
         return self.spread.floors(LEAST_VARIANCE)
 
     @property
-    def free_variances(self) -> int:
+    def free_for_each(self) -> int:
         """How many of a component's first variances determine the rest."""
         return len(self.scales)
 
@@ -54,7 +55,7 @@ class Diagonal(Covariance):
     def solve(self, covariances: Array, right: Array) -> Array:
         return right / covariances
 
-    def estimate(self, scatter: Array, masses: Array, old: Array) -> Array:
+    def _estimate(self, scatter: Array, masses: Array, old: Array) -> Array:
         masses = masses[:, None, None]
         variances = np.where(masses > 1e-50, self.stored(scatter) / masses, old)
         return np.maximum(self._averaged(variances), self.floors[:, None])
@@ -62,15 +63,23 @@ class Diagonal(Covariance):
     def _averaged(self, variances: Array) -> Array:
         return variances
 
-    def floor_directions(self, covariances: Array) -> list[Array]:
-        columns = np.arange(len(self.scales))
-        return [
-            1.0 * (np.flatnonzero(own < AT_FLOOR * self.floors)[:, None] == columns)
-            for own in covariances[:, :, 0]
-        ]
+    def below(self, stored: Array, share: float) -> Array:
+        return np.logical_not((stored[:, :, 0] > share * self.floors).all(axis=1))
 
-    def narrowest(self, covariances: Array, k: int) -> float:
-        return float((covariances[k] / covariances).min())
+    def floor_directions(self, covariance: Array) -> Array:
+        low = np.flatnonzero(covariance[:, 0] < AT_FLOOR * self.floors)
+        return 1.0 * (low[:, None] == np.arange(len(self.scales)))
+
+    def variances(self, covariances: Array) -> Array:
+        return covariances[:, :, 0]
+
+    def occam(self, covariances: Array, pooled: Array, sizes: Array) -> Array:
+        """Each free variance is that of a single outcome, to which the rows of all its columns contribute."""
+        each = self.free_for_each
+        rows = (sizes * (len(self.scales) / each)).repeat(each)
+        own, prior = covariances[:, :each].ravel(), pooled[:, :each].ravel()
+        terms = occam_terms(1, rows, np.log(own), np.log(prior), np.log(prior + rows * own))
+        return terms.reshape(-1, each).sum(axis=1)
 
     def gradient(self, scatter: Array, masses: Array, covariances: Array) -> Array:
         return 0.5 * (self.stored(scatter) - masses[:, None, None] * covariances) / covariances**2
@@ -104,7 +113,7 @@ class Spherical(Diagonal):
         return self._sphere[:, 0] * (self.spread.floors(LEAST_VARIANCE) / self._sphere[:, 0]).min()
 
     @property
-    def free_variances(self) -> int:
+    def free_for_each(self) -> int:
         return 1
 
     def completed(self, first: Array) -> Array:
@@ -139,7 +148,7 @@ class LogVariances(Coordinates):
 
     @property
     def _each(self) -> int:
-        return self.structure.free_variances
+        return self.structure.free_for_each
 
     @property
     def size(self) -> int:

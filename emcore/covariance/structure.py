@@ -13,6 +13,7 @@ from emcore.covariance.spread import Spread
 from emcore.kernels.matrices import whiten
 from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
+from emcore.parameters.groups import Groups
 from emcore.parameters.quantities import COMPONENT, Quantity
 
 AT_FLOOR = 1.05
@@ -30,13 +31,15 @@ class Covariance(ABC):
     """
 
     spread: Spread
+    groups: Groups | None = None  # in a stack of runs
+    prior_rows: float = 0.0
+    """For each outcome, how many rows of its run's pooled covariance a component of a stack gets."""
 
     name: ClassVar[str]
     description: ClassVar[str]
     diagonal: ClassVar[bool] = False
     pooled: ClassVar[bool] = False  # whether all components have the same one
     simpler: ClassVar[tuple[str, ...]] = ()  # structures to suggest where the rows are too few
-    pooled_form: ClassVar[str | None] = None  # the structure that half the starts begin with
 
     @classmethod
     @abstractmethod
@@ -50,6 +53,11 @@ class Covariance(ABC):
     @property
     @abstractmethod
     def floors(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def free_for_each(self) -> int:
+        """The number of parameters in one covariance."""
 
     # The E-step.
 
@@ -87,13 +95,22 @@ class Covariance(ABC):
 
     # The M-step.
 
-    @abstractmethod
     def estimate(self, scatter: Array, masses: Array, old: Array) -> Array:
         """The maximum-likelihood covariances within the structure and above the floors."""
+        if self.prior_rows and self.groups:
+            rows, scatter = self.prior_rows * len(self.scales), self.stored(scatter)
+            scatter = (
+                scatter + self.groups.totals(scatter) * (rows / self.groups.totals(masses))[:, None, None]
+            )
+            masses = masses + rows
+        return self._estimate(scatter, masses, old)
+
+    @abstractmethod
+    def _estimate(self, scatter: Array, masses: Array, old: Array) -> Array: ...
 
     def conform(self, covariances: Array) -> Array:
         """The nearest that the structure and the floors allow."""
-        return self.estimate(covariances, np.ones(len(covariances)), covariances)
+        return self._estimate(covariances, np.ones(len(covariances)), covariances)
 
     def identity(self, components: int) -> Array:
         return self.conform(self.stored(np.ones((components, len(self.scales), 1))))
@@ -105,12 +122,23 @@ class Covariance(ABC):
     # Degenerate fits.
 
     @abstractmethod
-    def floor_directions(self, covariances: Array) -> list[Array]:
-        """For each component, the directions × T in which it rests on the floors, in units of the floors."""
+    def below(self, stored: Array, share: float) -> Array:
+        """For each, whether it is no more than this share of the floors in some direction."""
+
+    def at_floor(self, covariances: Array) -> Array:
+        return self.below(covariances, AT_FLOOR)
 
     @abstractmethod
-    def narrowest(self, covariances: Array, k: int) -> float:
-        """The least ratio of component k's variance to another's, in any direction."""
+    def floor_directions(self, covariance: Array) -> Array:
+        """The directions × T in which one component rests on the floors, in units of the floors."""
+
+    @abstractmethod
+    def variances(self, covariances: Array) -> Array:
+        """components × outcomes"""
+
+    @abstractmethod
+    def occam(self, covariances: Array, pooled: Array, sizes: Array) -> Array:
+        """Each component's evidence less its likelihood, under a prior centred on its `pooled` covariance."""
 
     @abstractmethod
     def rounding_error(self, covariances: Array) -> float:

@@ -123,25 +123,6 @@ class Matrix:
         counts = self.rows.weights > 0
         return counts & ~self.missing[j] if j in self.missing else counts
 
-    def rounding_step(self, j: int) -> float:
-        """The step of the grid that line j is rounded to, or 0 if it shows none."""
-        for stride in (max(1, self.rows.width // 4096) | 1, 1):
-            present = self.rows.weights[::stride] > 0
-            if j in self.missing:
-                present &= ~self.missing[j][::stride]
-            gaps = np.diff(np.sort(self.values[j, ::stride][present]))
-            gaps = gaps[gaps > 1e-13]
-            if len(gaps) >= 100:
-                break
-        gaps.sort()
-        # The least gap is the step, unless a stray value off the grid, such as a filled-in mean, made it.
-        for step in gaps[[0, len(gaps) // 4]].tolist() if len(gaps) else []:
-            multiples = gaps[gaps < 20 * step] / step
-            on_grid = np.count_nonzero((np.abs(multiples - np.rint(multiples)) < 0.02) & (multiples > 0.5))
-            if on_grid == len(gaps) or on_grid >= max(5, 0.7 * len(multiples)):
-                return step
-        return 0.0
-
     def coefficients_in_data_units(self, coefficients: Array) -> Array:
         """For coefficients (…×(1+P), the intercept first) of the first P lines."""
         terms = coefficients.shape[-1] - 1

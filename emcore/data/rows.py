@@ -14,6 +14,8 @@ from emcore.data.series import Series
 from emcore.data.table import Table
 from emcore.kernels.simd import LANES, STRIP, aligned
 
+MOST_CHUNK_ROWS = 24576
+
 
 class Chunk(NamedTuple):
     """The slots that one thread takes at a time. They depend on the data alone, never on the threads."""
@@ -62,7 +64,7 @@ class Rows:
 
     @cached_property
     def chunks(self) -> list[Chunk]:
-        most = max(min(2**17 // self.breadth, 24576), 2048, 8 * self.breadth)
+        most = max(min(2**17 // self.breadth, MOST_CHUNK_ROWS), 2048, 8 * self.breadth)
         number = -(-self.width // most)
         number += number % 2 if number > 1 else 0
         edges = [self.width // STRIP * i // number * STRIP for i in range(number + 1)]

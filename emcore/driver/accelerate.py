@@ -88,7 +88,7 @@ def quasi_newton(memory: Memory, current: Array, mapped: Array, score: Array) ->
                 pair = [s / curvature, (1 + float(y @ hy) / curvature) / 2 * s - hy]
                 terms = np.concatenate([terms, [pair]])
     direction = step + _correction(terms, score)
-    full = len(terms) > min(max(_BFGS_NUMBERS // (2 * len(score)), 20), 500)
+    full = len(terms) > min(max(_BFGS_NUMBERS // (2 * len(score)), 10), 500)
     if full or not direction @ score >= 0.1 * (step @ score):
         terms, direction = terms[:0], step
     memory["terms"], memory["last"] = terms, [current, step, score, direction]

@@ -60,7 +60,7 @@ class Categorical(ColumnFamily):
         count = sum(map(len, levels.values()))
         return Footprint(
             variables=len(levels),
-            row_numbers=len(levels) + 3,
+            row_numbers=1.5 * len(levels) + 5,
             features=min(count, _MOST_FEATURES),
             parameters=count,
             statistics=2 * count,
@@ -153,7 +153,7 @@ class CategoricalEmission(Emission):
 
     @property
     def cost(self) -> float:
-        return 1 + 0.25 * len(self.levels)
+        return 1 + 0.25 * len(self.levels) + 20 * self._absent / self.rows.count
 
     def prepare(self, parameters: Parameters) -> Array:
         probabilities = parameters["probabilities"]

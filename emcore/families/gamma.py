@@ -12,19 +12,20 @@ import numpy as np
 import scipy
 
 from emcore.arrays import Array, Parameters
-from emcore.covariance.collapse import diagnose
+from emcore.covariance.collapse import Health, diagnose
 from emcore.covariance.diagonal import Diagonal
 from emcore.covariance.spread import Spread
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Rows
 from emcore.families.base.distributions import NO_INPUTS, Inputs, Numeric, Random
-from emcore.families.base.emission import Emission
+from emcore.families.base.emission import Emission, Review
 from emcore.families.base.exponential import ExponentialEmission, ExponentialFamily
 from emcore.families.base.family import Settings
 from emcore.families.base.law import Law
 from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Logarithm
 from emcore.parameters.given import Given
+from emcore.parameters.groups import Groups
 from emcore.parameters.quantities import by_column
 
 _LEAST_SHAPE, _MOST_SHAPE = 1e-4, 1e12
@@ -171,17 +172,14 @@ class GammaEmission(ExponentialEmission):
         logs = np.log(self._ratios)
         return logs / (logs.std(axis=1, keepdims=True) + 1e-300)
 
-    def health(self, parameters: Parameters, sizes: Array) -> Array:
+    def review(self, parameters: Parameters, sizes: Array, groups: Groups) -> Review:
         means, shapes, scales = parameters["means"], parameters["shapes"], self.structure.scales
         variances = (means / scales) ** 2 / shapes * (shapes < _MOST_SHAPE)
 
         def residuals(k: int) -> Array:
             return (self.matrix.with_gaps() - means[k, :, None]) / scales[:, None]
 
-        return diagnose(
-            self.structure,
-            self.structure.conform(variances[:, :, None]),
-            sizes - 2,
-            residuals,
-            self.rows.weights,
-        )
+        floored = self.structure.conform(variances[:, :, None])
+        health = diagnose(self.structure, floored, sizes, groups, 2, residuals, self.rows.weights)
+        unfloored = Health.HEAPED * ((health == Health.SOUND) & self.structure.at_floor(floored))
+        return super().review(parameters, sizes, groups)._replace(health=np.maximum(health, unfloored))

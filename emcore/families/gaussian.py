@@ -1,13 +1,15 @@
 """The multivariate normal family."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from emcore.arrays import Array, Parameters
+from emcore.arrays import Array, Parameters, Statistics
+from emcore.covariance.collapse import excess
 from emcore.covariance.registry import STRUCTURES, Covariances
 from emcore.covariance.spread import Spread
 from emcore.covariance.structure import Covariance
@@ -18,16 +20,17 @@ from emcore.data.table import Table
 from emcore.data.terms import plain_terms
 from emcore.errors import InputError
 from emcore.families.base.columns import ColumnFamily
-from emcore.families.base.emission import Emission
+from emcore.families.base.emission import Emission, Review
 from emcore.families.base.family import Footprint, Settings, Taken
 from emcore.families.base.law import Law
 from emcore.families.base.normal import LinearNormal, normal_footprint
 from emcore.families.base.normal_law import Normal
 from emcore.kernels.matrices import CANCELLED, move_means
-from emcore.notes import listing
+from emcore.notes import Note, listing, note
 from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Free
 from emcore.parameters.given import Given
+from emcore.parameters.groups import Groups
 from emcore.parameters.quantities import Quantity, by_column
 from emcore.spec import as_list
 
@@ -82,6 +85,24 @@ class GaussianEmission(LinearNormal):
         means, variances = parameters["coefficients"][:, 0, 0], parameters["covariances"][:, 0, 0]
         alike = np.ptp(means) < 0.5 * np.sqrt(shares @ variances)
         return variances if alike and np.ptp(variances) > 0 else means
+
+    def review(self, parameters: Parameters, sizes: Array, groups: Groups) -> Review:
+        means, variances = (
+            parameters["coefficients"][:, :, 0],
+            self.covariance.variances(parameters["covariances"]),
+        )
+        overstated = sizes * excess(self.covariance.spread, means, variances)
+        return super().review(parameters, sizes, groups)._replace(excess=overstated)
+
+    def warnings(self, parameters: Parameters, statistics: Callable[[], Statistics]) -> list[Note]:
+        spread = self.covariance.spread
+        if not (names := list(compress(self.matrix.names, spread.discrete & (spread.steps > 0)))):
+            return []
+        message = (
+            f"Column {listing(names)} has only two or three values, which no bell curve describes. "
+            "The type 'mixed' can fit it as a 'categorical' part."
+        )
+        return [note("discrete_column", message)]
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
         means = np.zeros((components, self.outcomes, 1))

@@ -1,8 +1,8 @@
 """Several families side by side, independent within a component. It is only the sum of its parts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -16,14 +16,16 @@ from emcore.data.rows import Chunk, Rows
 from emcore.data.table import Table
 from emcore.errors import InputError
 from emcore.families.base.columns import ColumnFamily
-from emcore.families.base.emission import Emission, Revisit
+from emcore.families.base.emission import Emission, Review, Revisit
 from emcore.families.base.family import Family, Footprint, Needs, Place, Settings, Taken
 from emcore.families.base.law import Law
 from emcore.families.categorical import Categorical
 from emcore.families.gaussian import Gaussian
 from emcore.families.registry import column_families
+from emcore.notes import Note
 from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
+from emcore.parameters.groups import Groups, sharing_caches
 from emcore.parameters.quantities import Quantity
 from emcore.spec import one_of
 
@@ -45,6 +47,10 @@ def _in_turn(parts: list[ColumnFamily]) -> list[int]:
     return sorted(
         range(len(parts)), key=lambda i: (parts[i].chooses_columns(), "text" in parts[i].column_kinds)
     )
+
+
+def _nth(statistics: Callable[[], Statistics], index: int) -> Statistics:
+    return statistics()[index]
 
 
 class Mixed(Family):
@@ -219,8 +225,33 @@ class MixedEmission(Emission):
     def features(self) -> Array:
         return self._features
 
-    def health(self, parameters: Parameters, sizes: Array) -> Array:
-        return np.max([part.health(own, sizes) for part, own in self._split(parameters)], axis=0)
+    def stacked(self, groups: Groups, prior_rows: float = 0.0) -> Self | None:
+        parts = [own for part in self.parts if (own := part.stacked(groups, prior_rows))]
+        return sharing_caches(self, parts=parts) if len(parts) == len(self.parts) else None
+
+    def coarsened(self) -> Self | None:
+        parts = [part.coarsened() for part in self.parts]
+        notes = [note for own in parts if own for note in own.notes]
+        parts_now = [new or old for new, old in zip(parts, self.parts, strict=True)]
+        return replace(self, parts=parts_now, notes=notes) if notes else None
+
+    @property
+    def can_pool(self) -> bool:
+        return any(part.can_pool for part in self.parts)
+
+    @property
+    def has_evidence(self) -> bool:
+        return any(part.has_evidence for part in self.parts)
+
+    def review(self, parameters: Parameters, sizes: Array, groups: Groups) -> Review:
+        health, excess, occam = zip(
+            *(part.review(own, sizes, groups) for part, own in self._split(parameters)), strict=True
+        )
+        return Review(np.max(health, axis=0), np.sum(excess, axis=0), np.sum(occam, axis=0))
+
+    def warnings(self, parameters: Parameters, statistics: Callable[[], Statistics]) -> list[Note]:
+        pairs = enumerate(self._split(parameters))
+        return [each for i, (part, own) in pairs for each in part.warnings(own, partial(_nth, statistics, i))]
 
     def sort_key(self, parameters: Parameters, shares: Array) -> Array:
         """That of the first part that holds numbers, if there is one."""

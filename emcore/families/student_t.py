@@ -191,9 +191,7 @@ class StudentT(Elliptical):
 
     def footprint(self, table: Table, taken: Taken, settings: Settings) -> Footprint:
         normal = super().footprint(table, taken, settings)
-        return replace(
-            normal, row_numbers=normal.row_numbers + 2, row_numbers_each=1, nanoseconds=normal.nanoseconds + 2
-        )
+        return replace(normal, row_numbers=normal.row_numbers + 2, nanoseconds=normal.nanoseconds + 2)
 
     def _distribution(self, given: Given, centres: Array, structure: Covariance, matrices: Array) -> Normal:
         freedom = given["degrees_of_freedom"].array(len(centres))

@@ -6,32 +6,19 @@ from typing import Any
 import numpy as np
 
 from emcore import threads as pool
-from emcore.arrays import Array
-from emcore.covariance.collapse import Health
 from emcore.data.table import as_table
 from emcore.driver.progress import Progress
 from emcore.fitted.state import fit_name, state_after
+from emcore.fitting.outcomes import Outcome, choose, is_spoilt_by_ties
 from emcore.fitting.preparation import Preparation, prepare
 from emcore.fitting.result import Fit
-from emcore.fitting.selection import Outcome, choose, fit_candidates
+from emcore.fitting.selection import Selection
 from emcore.fitting.uncertainty import standard_errors
-from emcore.notes import Note, listing, note
+from emcore.fitting.verdicts import ending_notes, health_notes, optima, search_notes
+from emcore.notes import note
 from emcore.options import Options
 from emcore.search.journal import Journal
 from emcore.spec import validated
-
-_HEALTH_NOTES = {
-    Health.COLLAPSED: (
-        "collapsed_component",
-        "Component {} collapsed onto a few rows or one value, so the likelihood overstates this fit. "
-        "Try fewer components, covariance 'tied', or 'student_t' if there are outliers.",
-    ),
-    Health.REPEATED_VALUE: (
-        "repeated_value",
-        "Component {} holds a value or an exact relation that repeats far more often than its neighbours. "
-        "Its variance rests on the floor, and the likelihood depends on that floor.",
-    ),
-}
 
 
 def fit(
@@ -52,7 +39,9 @@ def fit(
     with pool.using(threads):
         ready = prepare(as_table(data), options)
         journal = Journal(on_iteration, lambda: ready.identity(options), resume)
-        outcomes = fit_candidates(ready, options, journal)
+        outcomes = Selection(ready, options, journal).run()
+        if is_spoilt_by_ties(outcomes, options.criterion) and (coarser := ready.coarsened()):
+            ready, outcomes = coarser, Selection(coarser, options, journal).run()
         return Fit(_result(ready, options, outcomes, journal))
 
 
@@ -62,41 +51,24 @@ def check(data: Any, options: Options) -> None:
         prepare(as_table(data), options)
 
 
-def _health_notes(health: Array) -> list[Note]:
-    return [
-        note(code, message.format(listing(np.flatnonzero(health == kind).tolist())))
-        for kind, (code, message) in _HEALTH_NOTES.items()
-        if kind in health
-    ]
-
-
 def _result(
     ready: Preparation, options: Options, outcomes: list[Outcome], journal: Journal
 ) -> dict[str, Any]:
     chosen = choose(outcomes, options.criterion)
-    assert chosen.winner is not None
-    model, run = chosen.winner.model, chosen.winner.run
-    shares = chosen.winner.sizes / chosen.winner.sizes.sum()
+    assert chosen.finding is not None
+    model, run, standing = chosen.model, chosen.winner.run, chosen.winner.standing
+    shares = standing.sizes / standing.sizes.sum()
     order = np.arange(model.components)
     if options.init is None:
         order = np.argsort(model.emission.sort_key(run.parameters, shares), kind="stable")
     parameters = model.blocks.reordered(run.parameters, order)
     described = model.blocks.describe(parameters)
 
-    notes = ready.notes + _health_notes(chosen.winner.health[order])
+    notes = ready.notes + health_notes(standing.health[order])
     notes += model.emission.warnings(parameters, lambda: model.expect(parameters)[0].emission)
     if chosen.unidentified:
         notes.append(note("not_identified", f"{chosen.unidentified} Other estimates fit just as well."))
-    if run.fell_to is not None:
-        message = (
-            f"Iteration {run.iterations + 1} took the log-likelihood from {run.log_likelihood:.10g} to "
-            f"{run.fell_to:.10g}, which a correct step cannot do. These are the estimates before it, and no "
-            "maximum. Look for extreme values or nearly collinear columns, or try fewer components."
-        )
-        notes.append(note("failed_step", message))
-    elif not run.converged:
-        message = f"The fit was still climbing after {run.iterations} iterations. Raise `max_iterations`."
-        notes.append(note("not_converged", message))
+    notes += ending_notes(run) + search_notes(chosen, outcomes, options.criterion)
     state = state_after(ready.design, model, parameters, fit_name(run.log_likelihood, shares[order].tolist()))
     errors = None
     if options.standard_errors:
@@ -126,6 +98,7 @@ def _result(
         "stand_ins": model.regime.stand_ins(),
         "parameters": described,
         "standard_errors": errors,
-        "candidates": [outcome.row(outcome is chosen) for outcome in outcomes],
+        "candidates": [outcome.row(chosen, options.criterion) for outcome in outcomes],
+        "optima": optima(chosen.finding),
         "warnings": notes,
     }

@@ -66,9 +66,16 @@ class Preparation:
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
-    def model(self, candidate: Candidate) -> Model:
-        model = replace(self.base, components=candidate.components)
-        return model.with_covariance(candidate.covariance) if candidate.covariance else model
+    def coarsened(self) -> "Preparation | None":
+        if self.init is not None or (emission := self.base.emission.coarsened()) is None:
+            return None
+        return replace(self, base=replace(self.base, emission=emission), notes=[*self.notes, *emission.notes])
+
+    def models(self) -> list[Model]:
+        """Each candidate's. Those of one covariance structure share their emission."""
+        kinds = dict.fromkeys(own.covariance for own in self.candidates)
+        bases = {kind: self.base.with_covariance(kind) if kind else self.base for kind in kinds}
+        return [replace(bases[own.covariance], components=own.components) for own in self.candidates]
 
 
 def _rows(table: Table, options: Options, design: Design, kind: WeightKind | None) -> tuple[Rows, list[Note]]:

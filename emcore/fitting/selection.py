@@ -1,124 +1,199 @@
-"""Fitting each candidate, and choosing among them."""
+"""Sharing the effort among candidates.
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from math import log
-from typing import Any
+Of many candidates, each is screened, the hopeful ones are screened again, and those that then contend get
+the very search that a direct fit of them would.
+"""
 
-from emcore.driver.em import Rule, Run
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from math import inf
+
+from emcore.driver.em import Rule
 from emcore.errors import FitError
-from emcore.fitting.identification import why_unidentified
-from emcore.fitting.preparation import Candidate, Preparation
+from emcore.fitting.outcomes import Outcome, in_order
+from emcore.fitting.preparation import Preparation
 from emcore.options import Options
+from emcore.search import policy
+from emcore.search.checkpoint import stored
 from emcore.search.journal import Journal
-from emcore.search.race import Runner
-from emcore.search.search import Search
+from emcore.search.optima import ranked
+from emcore.search.screening import Screening, screens_together
+from emcore.search.search import Finding, Search
+from emcore.search.settings import Settings
 
-_CRITERIA = ("log_likelihood", "free_parameters", "aic", "bic", "icl", "entropy")
+_NO_FIT = "No start gave a finite likelihood."
 
 
+class Effort(IntEnum):
+    NONE = 0
+    SCREENED = 1
+    SCREENED_AGAIN = 2
+    SEARCHED = 3
+
+
+@stored
 @dataclass(frozen=True)
-class Outcome:
-    candidate: Candidate
-    winner: Runner | None
+class Attempt:
+    """What has been done for one candidate."""
+
+    effort: int = Effort.NONE
+    finding: Finding | None = None
     obstacle: str | None = None
+    gain: float = 0.0  # in its criterion, by the latest effort
 
-    @cached_property
-    def criteria(self) -> dict[str, Any]:
-        if self.winner is None:
-            return dict.fromkeys(_CRITERIA)
-        model, entropy, log_likelihood = (
-            self.winner.model,
-            self.winner.entropy,
-            self.winner.run.log_likelihood,
+    def followed_by(self, effort: Effort, finding: Finding) -> "Attempt":
+        old = self.finding.winner if self.finding and self.finding.winner.standing.sound else finding.winner
+        return Attempt(effort, finding, None, max(2 * (finding.winner.merit - old.merit), 0.0))
+
+
+class Selection:
+    def __init__(self, ready: Preparation, options: Options, journal: Journal) -> None:
+        self._ready, self._criterion, self._candidates = ready, options.criterion, ready.candidates
+        starts, rule = None if options.starts == "auto" else options.starts, Rule.of(options, options.solver)
+        self._settings = Settings(rule, journal, options.seed, starts, options.ranking == "evidence")
+        self._models = ready.models()
+        self._screens = starts is None and sum(not own.obstacle for own in ready.candidates) > 2
+
+    def run(self) -> list[Outcome]:
+        attempts = [
+            Attempt(Effort.SEARCHED if own.obstacle else Effort.NONE, None, own.obstacle)
+            for own in self._candidates
+        ]
+        return self._outcomes(self._settings.journal.loop(attempts, self._step))
+
+    def _outcomes(self, attempts: Sequence[Attempt]) -> list[Outcome]:
+        rows = zip(self._candidates, self._models, attempts, strict=True)
+        return [Outcome(candidate, model, own.finding, own.obstacle) for candidate, model, own in rows]
+
+    def _step(self, attempts: list[Attempt]) -> list[Attempt] | None:
+        outcomes = self._outcomes(attempts)
+        order = in_order(outcomes, self._criterion)
+        untried = [i for i, own in enumerate(attempts) if own.effort == Effort.NONE]
+        if untried and self._screens:
+            changed = self._screened(attempts, order, untried, Effort.SCREENED)
+        elif untried:
+            changed = self._searched(attempts, untried[0])
+        elif hopeful := order and self._hopeful(attempts, outcomes, outcomes[order[0]]):
+            changed = self._screened(attempts, order, hopeful, Effort.SCREENED_AGAIN)
+        elif contenders := self._contenders(attempts, outcomes, order):
+            changed = self._searched(attempts, contenders[0])
+        else:
+            return None
+        attempts = [changed.get(i, own) for i, own in enumerate(attempts)]
+        order = in_order(self._outcomes(attempts), self._criterion)
+        if order and order[0] in changed and changed[order[0]].gain > policy.HOPEFUL_GAP:
+            self._reopen_beside(attempts, order[0])
+        self._lighten(attempts, order, min(changed))
+        return attempts
+
+    # Who gets more effort.
+
+    def _doubt(self, attempts: Sequence[Attempt], outcome: Outcome, effort: Effort) -> float:
+        """The most that this effort has yet gained for a candidate of the same structure."""
+        kind, pairs = outcome.candidate.covariance, zip(self._candidates, attempts, strict=True)
+        return max(
+            (own.gain for other, own in pairs if other.covariance == kind and own.effort >= effort),
+            default=0.0,
         )
-        free = model.blocks.free
-        aic, bic = 2 * free - 2 * log_likelihood, log(model.rows.observations) * free - 2 * log_likelihood
-        return dict(zip(_CRITERIA, (log_likelihood, free, aic, bic, bic + 2 * entropy, entropy), strict=True))
 
-    @cached_property
-    def unidentified(self) -> str | None:
-        return None if self.winner is None else why_unidentified(self.winner.model)
+    def _hopeful(
+        self, attempts: Sequence[Attempt], outcomes: Sequence[Outcome], leader: Outcome
+    ) -> list[int]:
+        """Those near the leader, in their criterion or in their number of components. And those of its
+        structure that are far worse than both their neighbours, which shows a poor optimum."""
 
-    def row(self, chosen: bool) -> dict[str, Any]:
-        collapsed = self.winner is not None and self.winner.collapsed
-        return {
-            "components": self.candidate.components,
-            "covariance": self.candidate.covariance,
-            **self.criteria,
-            "converged": self.winner is not None and self.winner.run.converged,
-            "collapsed": collapsed,
-            "chosen": chosen,
-            "reason": "A component collapsed in every run."
-            if collapsed
-            else self.obstacle or self.unidentified,
+        curve = {
+            own.candidate.components: own.charged(self._criterion)
+            for own in outcomes
+            if own.finding and not own.collapsed and own.candidate.covariance == leader.candidate.covariance
         }
 
+        def is_near(own: Outcome) -> bool:
+            extra = own.candidate.components - leader.candidate.components
+            if abs(extra) == 1 and own.candidate.covariance == leader.candidate.covariance:
+                return True
+            if own.finding is None or own.collapsed:
+                return extra <= 0
+            beside = max(curve.get(own.candidate.components + step, inf) for step in (-1, 1))
+            if (
+                own.candidate.covariance == leader.candidate.covariance
+                and own.charged(self._criterion) > beside + policy.HOPEFUL_GAP
+            ):
+                return True
+            reach = max(policy.HOPEFUL_GAP, own.model.free_for_each) * (1 if extra else 3)
+            reach += self._doubt(attempts, own, Effort.SCREENED_AGAIN)
+            return own.charged(self._criterion) < leader.charged(self._criterion) + reach
 
-def _relatives(candidate: Candidate, outcomes: Iterable[Outcome]) -> list[Runner]:
-    """The fit with one component fewer, the best with as many, and this candidate's own earlier one."""
-    fitted = {outcome.candidate: outcome.winner for outcome in outcomes if outcome.winner}
-    alike = [other for other in fitted if other.components == candidate.components]
-    best = sorted(alike, key=lambda other: -fitted[other].run.log_likelihood)[:1]
-    kin = dict.fromkeys([Candidate(candidate.components - 1, candidate.covariance), *best, candidate])
-    return [fitted[other] for other in kin if other in fitted]
-
-
-def _could_win(outcome: Outcome, leader: Outcome, criterion: str) -> bool:
-    """Whether a full search might change the choice: the candidate is close, or next in line."""
-    candidate = outcome.candidate
-    extra = candidate.components - leader.candidate.components
-    if outcome.winner is None or outcome.winner.collapsed:
-        return extra <= 1
-    gap = outcome.criteria[criterion] - leader.criteria[criterion]
-    close = gap < max(20, 2 * outcome.winner.model.free_for_each)
-    flexible = candidate.covariance in (leader.candidate.covariance, "full")
-    return close or extra == 0 or (abs(extra) == 1 and flexible)
-
-
-def fit_candidates(ready: Preparation, options: Options, journal: Journal) -> list[Outcome]:
-    """Of many candidates, each gets a brief search, and those that could win then get a full one."""
-    outcomes = {candidate: Outcome(candidate, None, candidate.obstacle) for candidate in ready.candidates}
-    starts, rule = None if options.starts == "auto" else options.starts, Rule.of(options, options.solver)
-
-    def fit(candidate: Candidate, brief: bool) -> None:
-        model, earlier = ready.model(candidate), outcomes[candidate].winner
-        search = Search(
-            model, rule, journal, options.seed, starts, _relatives(candidate, outcomes.values()), brief
+        waiting = (
+            i for i, own in enumerate(attempts) if own.effort == Effort.SCREENED and outcomes[i] is not leader
         )
+        return [i for i in waiting if self._candidates[i].components > 1 and is_near(outcomes[i])]
+
+    def _contenders(
+        self, attempts: Sequence[Attempt], outcomes: Sequence[Outcome], order: Sequence[int]
+    ) -> list[int]:
+        """If no screening gave a fit, all contend."""
+
+        def contends(own: Outcome) -> bool:
+            leader = outcomes[order[0]]
+            reach = policy.CONTENDING_GAP + self._doubt(attempts, own, Effort.SEARCHED) / 2
+            return (
+                own.flaws == leader.flaws
+                and own.charged(self._criterion) <= leader.charged(self._criterion) + reach
+            )
+
+        waiting = [i for i in order or range(len(attempts)) if attempts[i].effort < Effort.SEARCHED]
+        return [i for i in waiting if not order or i == order[0] or contends(outcomes[i])]
+
+    def _reopen_beside(self, attempts: list[Attempt], leader: int) -> None:
+        """When the leader's fit has much improved, its neighbours may gain from it too."""
+        for i, own in enumerate(attempts):
+            near = abs(self._candidates[i].components - self._candidates[leader].components) <= 1
+            if near and own.effort == Effort.SCREENED_AGAIN:
+                attempts[i] = replace(own, effort=Effort.SCREENED)
+
+    # The effort.
+
+    def _screened(
+        self, attempts: Sequence[Attempt], order: Sequence[int], waiting: Sequence[int], effort: Effort
+    ) -> dict[int, Attempt]:
+        """The first that is waiting, with as many of its structure as can go along."""
+        models, kind = self._models, self._candidates[waiting[0]].covariance
+        kin = [i for i, own in enumerate(self._candidates) if own.covariance == kind]
+        batch = [i for i in waiting if i == waiting[0] or (i in kin and screens_together(models[i]))]
+        fits = {i: own.winner for i in reversed(order) if (own := attempts[i].finding)}
+        usable = {i: own for i, own in fits.items() if own.run.parameters is not None}
+        known = {models[i].components: own for i, own in usable.items() if i in kin}
+        peers = {models[i].components: (models[i], own) for i, own in usable.items() if i not in kin}
+        screening = Screening(models[batch[-1]], self._settings, known, peers)
+        found = screening.run([models[i].components for i in batch], effort > Effort.SCREENED)
+        changed = {}
+        for i in batch:
+            rivals = [own for own in (fits.get(i), found.get(models[i].components)) if own]
+            best = ranked(rivals, self._settings.by_evidence)
+            changed[i] = (
+                attempts[i].followed_by(effort, Finding(best[0])) if best else Attempt(effort, None, _NO_FIT)
+            )
+        return changed
+
+    def _searched(self, attempts: Sequence[Attempt], i: int) -> dict[int, Attempt]:
+        search, earlier = Search(self._models[i], self._settings), attempts[i].finding
         try:
-            if ready.init is None:
-                winner = search.run()
-            else:
-                winner = search.conclude(Runner(journal.new_run(), Run(ready.init), model))
-            if earlier is None or winner.beats(earlier, options.tolerance):
-                outcomes[candidate] = Outcome(candidate, winner)
+            finding = search.run() if self._ready.init is None else search.run_from(self._ready.init)
         except FitError as error:
-            outcomes[candidate] = Outcome(candidate, earlier, None if earlier else str(error))
+            return {i: Attempt(Effort.SEARCHED, None, str(error))}
+        if earlier and earlier.winner.run.parameters is not None:
+            finding = search.challenged(finding, earlier.winner)
+        return {i: attempts[i].followed_by(Effort.SEARCHED, finding)}
 
-    feasible = [candidate for candidate in ready.candidates if not candidate.obstacle]
-    brief = len(feasible) > 2 and starts is None
-    for candidate in feasible:
-        fit(candidate, brief)
-    waiting = [candidate for candidate in feasible if brief and candidate.components > 1]
-    while waiting:
-        leader = choose(list(outcomes.values()), options.criterion)
-        hopeful = next((own for own in waiting if _could_win(outcomes[own], leader, options.criterion)), None)
-        if hopeful is None:
-            break
-        waiting.remove(hopeful)
-        fit(hopeful, brief=False)
-    return list(outcomes.values())
-
-
-def choose(outcomes: list[Outcome], criterion: str) -> Outcome:
-    """The lowest criterion, among the identified and sound fits if there are any."""
-    ranked = [
-        (outcome.unidentified is not None, outcome.winner.collapsed, outcome.criteria[criterion], index)
-        for index, outcome in enumerate(outcomes)
-        if outcome.winner
-    ]
-    if not ranked:
-        raise FitError(str(outcomes[0].obstacle))
-    return outcomes[min(ranked)[-1]]
+    def _lighten(self, attempts: list[Attempt], order: Sequence[int], latest: int) -> None:
+        """Where parameters are many, only the leaders and the latest fit keep theirs. The winner is always a
+        searched candidate, so the best of those is among them."""
+        best_searched = next((i for i in order if attempts[i].effort == Effort.SEARCHED), None)
+        room = policy.KEPT_NUMBERS
+        for i in order:
+            room -= self._models[i].blocks.free
+            if room < 0 and i not in (order[0], latest, best_searched) and (finding := attempts[i].finding):
+                lighter = replace(finding, winner=finding.winner.without_parameters())
+                attempts[i] = replace(attempts[i], finding=lighter)

@@ -68,26 +68,54 @@ def residual_scatter(moments: Array, step: Array) -> Array:
 
 
 @summing_kernel
+def log_determinants(matrices: Array) -> Array:
+    """NaN for a matrix that is not positive definite."""
+    logs, root, nothing = np.zeros(len(matrices)), np.ones(matrices.shape[1:]), np.zeros(matrices.shape[1])
+    for k in range(len(matrices)):
+        logs[k] = 0.0 if _cholesky(matrices[k], nothing, root) else np.nan
+        for i in range(len(root)):
+            logs[k] += 2 * np.log(root[i, i])
+    return logs
+
+
+@summing_kernel
+def not_above(matrices: Array, diagonal: Array) -> Array:
+    """For each matrix, whether it fails to exceed the diagonal one in some direction."""
+    failed, root = np.empty(len(matrices), np.bool_), np.empty(matrices.shape[1:])
+    for k in range(len(matrices)):
+        failed[k] = not _cholesky(matrices[k], diagonal, root)
+    return failed
+
+
+@summing_kernel
 def covariances_from(
-    scatter: Array, masses: Array, old: Array, floors: Array, pooled: bool
-) -> tuple[Array, bool]:
-    """scatter / mass, and whether all lie above the floors. An empty component keeps its old covariance."""
+    scatter: Array, masses: Array, old: Array, floors: Array, bounds: Array
+) -> tuple[Array, Array]:
+    """scatter / mass, and the components that are not above the floors. An empty one keeps the old.
+
+    Those from one of the `bounds` up to the next share a covariance. Without any bounds, none do.
+    """
     components, size, _ = scatter.shape
-    out, root, above = np.zeros(scatter.shape), np.empty((size, size)), True
-    for k in range(components):
-        mass, first = 0.0, 0 if pooled else k
-        for member in range(k, k if k != first else components if pooled else k + 1):
-            mass += masses[member]
+    out, root, low, count = np.zeros(scatter.shape), np.empty((size, size)), np.empty(components, np.int64), 0
+    for g in range(len(bounds) - 1 if len(bounds) else components):
+        first, stop = (bounds[g], min(bounds[g + 1], components)) if len(bounds) else (g, g + 1)
+        mass = 0.0
+        for k in range(first, stop):
+            mass += masses[k]
             for i in range(size):
                 for j in range(np.uint64(i + 1)):
-                    out[k, i, j] += scatter[member, i, j]
+                    out[first, i, j] += scatter[k, i, j]
         for i in range(size):
             for j in range(np.uint64(i + 1)):
-                own = out[k, i, j] / mass if mass > 1e-50 else old[k, i, j]
-                out[k, i, j] = own if k == first else out[first, i, j]
-        above &= k != first or _cholesky(out[k], floors, root)
+                out[first, i, j] = out[first, i, j] / mass if mass > 1e-50 else old[first, i, j]
+        above = _cholesky(out[first], floors, root)
+        for k in range(first, stop):
+            for i in range(size if k > first else 0):
+                for j in range(np.uint64(i + 1)):
+                    out[k, i, j] = out[first, i, j]
+            low[count], count = k, count + (not above)
     mirror(out)
-    return out, above
+    return out, low[:count]
 
 
 @summing_kernel

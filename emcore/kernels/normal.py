@@ -9,7 +9,18 @@ import numpy as np
 from emcore.arrays import Array
 from emcore.kernels.compile import inline, kernel
 from emcore.kernels.products import add_gram, mirror
-from emcore.kernels.simd import BLOCK, STRIP, aligned, load_strip, spread_strip, store, total
+from emcore.kernels.simd import (
+    BLOCK,
+    STRIP,
+    TILE,
+    aligned,
+    load_strip,
+    load_tile,
+    spread_strip,
+    spread_tile,
+    store,
+    total,
+)
 
 
 @kernel
@@ -54,18 +65,18 @@ def write_norms(
     size, diagonal = whitener.shape[0], whitener.shape[1] == 1
     first = lines.shape[0] - size
     head = size if diagonal else size % 4
-    for r in range(0, count, STRIP):
-        norm = spread_strip(0.0)
+    for r in range(0, count, TILE):
+        norm = spread_tile(0.0)
         for i in range(head):
-            z = whitener[i, 0 if diagonal else i] * load_strip(lines, (first + i, r))
+            z = whitener[i, 0 if diagonal else i] * load_tile(lines, (first + i, r))
             if not diagonal:
                 for j in range(i):
-                    z += whitener[i, j] * load_strip(lines, (first + j, r))
+                    z += whitener[i, j] * load_tile(lines, (first + j, r))
             norm += z * z
         for i in range(head, size, 4):
-            z0 = z1 = z2 = z3 = spread_strip(0.0)
+            z0 = z1 = z2 = z3 = spread_tile(0.0)
             for j in range(i + 4):
-                x = load_strip(lines, (first + j, r))
+                x = load_tile(lines, (first + j, r))
                 z0 += whitener[i, j] * x
                 z1 += whitener[i + 1, j] * x
                 z2 += whitener[i + 2, j] * x

@@ -10,16 +10,22 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import config, extending, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_jitable, register_model
 
 from emcore.arrays import Array
+
+_CONFIG: Any = config  # its attributes are made at run time
 
 LANES = 8
 """Floats in a vector."""
 STRIP = 4 * LANES
 """Floats in a strip: four vectors, which hide each other's latency. Row counts are padded to this."""
+_FEATURES = get_host_cpu_features() if _CONFIG.CPU_FEATURES is None else _CONFIG.CPU_FEATURES
+TILE = STRIP if "+avx512f" in _FEATURES else LANES
+"""Floats of which a kernel can keep four sums in registers. Numba's cache is keyed by the same features."""
 BLOCK = 8 * STRIP
 """Rows that a kernel takes through all its stages while they are in the first-level cache."""
 
@@ -95,6 +101,7 @@ def _makers(width: int) -> tuple[Any, Any]:
 
 load, spread = _makers(LANES)  # load(array, (i, j)) is array[i, j : j + LANES], unchecked
 load_strip, spread_strip = _makers(STRIP)
+load_tile, spread_tile = _makers(TILE)
 
 
 @intrinsic

@@ -12,9 +12,10 @@ from emcore.data.rows import Chunk, Rows
 from emcore.families.base.emission import Emission, Revisit
 from emcore.kernels.mixture import posterior_sums
 from emcore.parameters.blocks import Blocks
+from emcore.parameters.groups import sharing_caches
 from emcore.regimes.base import LogDensity, Regime, Visit, keeping
 
-_OVERHEAD_NANOSECONDS = 25_000
+_OVERHEAD_SECONDS = 25e-6
 _RETRIED_SHARES = (0.3, 0.1, 0.02, 1e-3, 1e-5, 0.0)
 
 
@@ -41,6 +42,9 @@ class Model:
     def on(self, rows: Rows) -> "Model":
         return replace(self, regime=self.regime.on(rows), emission=self.emission.on(rows))
 
+    def for_another_thread(self) -> "Model":
+        return sharing_caches(self, regime=self.regime.for_another_thread())
+
     def with_covariance(self, name: str) -> "Model":
         return replace(self, emission=self.emission.with_covariance(name))
 
@@ -50,8 +54,12 @@ class Model:
         return self.regime.cost(self.components) + self.components * self.emission.cost
 
     @property
+    def arithmetic_seconds(self) -> float:
+        return self.rows.width * self.row_cost * 1e-9
+
+    @property
     def iteration_seconds(self) -> float:
-        return (_OVERHEAD_NANOSECONDS + self.rows.count * self.row_cost) * 1e-9
+        return _OVERHEAD_SECONDS + self.arithmetic_seconds
 
     @cached_property
     def blocks(self) -> Blocks:
@@ -63,7 +71,7 @@ class Model:
         return self.blocks.free / self.components
 
     @cached_property
-    def _emission_names(self) -> list[str]:
+    def emission_names(self) -> list[str]:
         return [block.name for block in self.emission.blocks(1)]
 
     def log_density(self, prepared: Any) -> LogDensity:
@@ -95,7 +103,7 @@ class Model:
 
     def maximize(self, statistics: Expectations, parameters: Parameters) -> Parameters:
         own = self.regime.maximize(statistics.regime, parameters)
-        return own | self.emission.maximize(statistics.emission, parameters)
+        return own | self.emission.step(statistics.emission, parameters, self._revisit(parameters))
 
     def _revisit(self, parameters: Parameters) -> Revisit:
         return lambda step: self.visit(
@@ -136,4 +144,4 @@ class Model:
 
     def emission_part(self, parameters: Parameters, components: Array | list[int]) -> Parameters:
         """The emission's parameters of these components, which may repeat."""
-        return {name: parameters[name][components] for name in self._emission_names}
+        return {name: parameters[name][components] for name in self.emission_names}

@@ -13,7 +13,9 @@ from emcore.data.rows import Chunk, Rows
 from emcore.kernels.kmeans import likeliest
 from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
+from emcore.parameters.groups import Groups
 from emcore.parameters.quantities import Quantity
+from emcore.regimes.stacks import RegimeStack
 
 LogDensity = Callable[[Chunk, Array], None]
 """Fills components × slots for a chunk."""
@@ -25,6 +27,14 @@ class Inference(NamedTuple):
     log_likelihood: float
     statistics: Statistics  # the regime's own, if they were asked for
     visited: Statistics  # the sum of what the visits returned
+
+
+class RegimeFootprint(NamedTuple):
+    """In float64 numbers."""
+
+    row_numbers: int  # for each row
+    parameters: int
+    statistics: int
 
 
 class Decoding(NamedTuple):
@@ -72,8 +82,7 @@ class Regime(ABC):
 
     @classmethod
     @abstractmethod
-    def footprint(cls, components: int, terms: int) -> tuple[float, int]:
-        """The numbers that it holds for each row, and that its parameters and statistics take."""
+    def footprint(cls, components: int, terms: int) -> RegimeFootprint: ...
 
     # EM.
 
@@ -110,6 +119,13 @@ class Regime(ABC):
 
     @abstractmethod
     def start(self, responsibilities: Array) -> Parameters: ...
+
+    def stacked(self, runs: Sequence[Parameters], groups: Groups) -> RegimeStack:
+        return _OneByOne(self.for_another_thread(), groups, list(runs))
+
+    def for_another_thread(self) -> Self:
+        """With working arrays of its own."""
+        return self
 
     def subsample(self, size: int, rng: np.random.Generator, row_terms: Array | None) -> Rows:
         """About `size` rows. Those with the lowest `row_terms` are all taken, so that a rare group is there.
@@ -151,6 +167,33 @@ class Regime(ABC):
         self.infer(parameters, components, log_density, keeping(posterior, row_terms))
         path = likeliest(posterior)[self.rows.slots].astype(np.int64)
         return Decoding(path, posterior, row_terms, None, lambda: self.priors(parameters))
+
+
+@dataclass(frozen=True)
+class _OneByOne:
+    """A stack for any regime. Its runs still share the emission's calls."""
+
+    regime: Regime
+    groups: Groups
+    runs: list[Parameters]
+
+    def step(self, densities: Array, update: bool) -> Array:
+        return np.array([self._step(g, densities[span], update) for g, span in enumerate(self.groups.spans)])
+
+    def _step(self, g: int, own: Array, update: bool) -> float:
+        log_likelihood, statistics, _ = self.regime.infer(
+            self.runs[g],
+            len(own),
+            lambda _, out: np.copyto(out, own),
+            lambda _, shares, __: np.copyto(own, shares),
+            update,
+        )
+        if update:
+            self.runs[g] = self.regime.maximize(statistics, self.runs[g])
+        return log_likelihood
+
+    def parameters(self) -> list[Parameters]:
+        return self.runs
 
 
 def keeping(posterior: Array, row_terms: Array) -> Visit:

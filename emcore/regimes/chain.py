@@ -4,6 +4,7 @@ state, and whatever the kind of chain keeps of the expected steps."""
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from emcore.data.rows import Chunk, Rows
 from emcore.kernels.mixture import proportions
 from emcore.kernels.simd import LANES
 from emcore.kernels.viterbi import viterbi
+from emcore.parameters.groups import sharing_caches
 from emcore.regimes.base import Decoding, Inference, LogDensity, Regime, Visit, keeping
 from emcore.regimes.forward_backward import Lattice, forward_backward
 
@@ -65,6 +67,9 @@ class Chain(Regime):
         collect: bool = False,
     ) -> Inference:
         return self._infer(self.initial(parameters), parameters, log_density, visit, collect)
+
+    def for_another_thread(self) -> Self:
+        return sharing_caches(self, lattices=[])
 
     def _lattices(self, components: int) -> list[Lattice]:
         if not self.lattices or len(self.lattices[0].posterior) != components:

@@ -12,6 +12,7 @@ from emcore.data.rows import Chunk, Rows
 from emcore.parameters.blocks import Block, probability_block
 from emcore.parameters.given import Given
 from emcore.parameters.quantities import COMPONENT, Quantity
+from emcore.regimes.base import RegimeFootprint
 from emcore.regimes.chain import Chain, lifted
 from emcore.regimes.forward_backward import Lattice
 from emcore.regimes.logit import Logit
@@ -40,8 +41,12 @@ class GatedMarkov(Chain):
                 yield Quantity(f"logit from {source}: {term}", ("gating", source, COMPONENT, term))
 
     @classmethod
-    def footprint(cls, components: int, terms: int) -> tuple[float, int]:
-        return components**2 + 4 * components + terms + 6, components * (components * terms) ** 2
+    def footprint(cls, components: int, terms: int) -> RegimeFootprint:
+        return RegimeFootprint(
+            2 * components**2 + 4 * components + terms + 6,
+            components**2 * terms,
+            components * (components * terms) ** 2,
+        )
 
     def blocks(self, components: int) -> list[Block]:
         return [probability_block("initial", components), self.logit.block(components, chained=True)]

@@ -14,7 +14,7 @@ from emcore.kernels.scratch import scratch
 from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
 from emcore.parameters.quantities import COMPONENT, Quantity
-from emcore.regimes.base import Inference, LogDensity, Regime, Visit
+from emcore.regimes.base import Inference, LogDensity, Regime, RegimeFootprint, Visit
 from emcore.regimes.logit import Logit
 
 _STARTING_SHARES = (0.5, 0.7, 0.7, 0.7)
@@ -43,8 +43,8 @@ class GatedMixture(Regime):
         return (Quantity(f"logit: {term}", ("gating", COMPONENT, term)) for term in terms)
 
     @classmethod
-    def footprint(cls, components: int, terms: int) -> tuple[float, int]:
-        return terms, (components * terms) ** 2
+    def footprint(cls, components: int, terms: int) -> RegimeFootprint:
+        return RegimeFootprint(2 * terms, components * terms, (components * terms) ** 2)
 
     def blocks(self, components: int) -> list[Block]:
         return [self.logit.block(components, chained=False)]

@@ -12,10 +12,12 @@ from emcore.kernels.mixture import proportions
 from emcore.kernels.products import cross
 from emcore.parameters.blocks import Block, probability_block
 from emcore.parameters.given import Given
+from emcore.parameters.groups import Groups
 from emcore.parameters.quantities import COMPONENT, Quantity
-from emcore.regimes.base import Inference, LogDensity, Visit, constant_logits
+from emcore.regimes.base import Inference, LogDensity, RegimeFootprint, Visit, constant_logits
 from emcore.regimes.chain import Chain, lifted
 from emcore.regimes.forward_backward import Lattice, forward_backward_exactly
+from emcore.regimes.stacks import MarkovStack, RegimeStack
 
 INITIAL = Quantity("initial probability", ("initial", COMPONENT), "probability")
 
@@ -39,8 +41,8 @@ class Markov(Chain):
             yield Quantity(f"transition from {source}", ("transition", source, COMPONENT), "probability")
 
     @classmethod
-    def footprint(cls, components: int, terms: int) -> tuple[float, int]:
-        return 4 * components + 6, components**2
+    def footprint(cls, components: int, terms: int) -> RegimeFootprint:
+        return RegimeFootprint(4 * components + 6, components**2 + components, components**2)
 
     def blocks(self, components: int) -> list[Block]:
         transition = probability_block(
@@ -85,6 +87,9 @@ class Markov(Chain):
             "initial": np.full(components, 1 / components),
             "transition": self._first_transition(responsibilities),
         }
+
+    def stacked(self, runs: Sequence[Parameters], groups: Groups) -> RegimeStack:
+        return MarkovStack(self.rows, groups, runs)
 
     def revived(self, statistics: Statistics, parameters: Parameters) -> Parameters | None:
         following = self.maximize(statistics, parameters)

@@ -3,14 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import Chunk
 from emcore.kernels.mixture import normalise, proportions
 from emcore.kernels.scratch import scratch
 from emcore.parameters.blocks import Block, probability_block
 from emcore.parameters.given import Given
+from emcore.parameters.groups import Groups
 from emcore.parameters.quantities import COMPONENT, Quantity
-from emcore.regimes.base import Inference, LogDensity, Regime, Visit, constant_logits
+from emcore.regimes.base import Inference, LogDensity, Regime, RegimeFootprint, Visit, constant_logits
+from emcore.regimes.stacks import MixtureStack, RegimeStack
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +32,8 @@ class Mixture(Regime):
         yield Quantity("weight", ("weights", COMPONENT))
 
     @classmethod
-    def footprint(cls, components: int, terms: int) -> tuple[float, int]:
-        return 0, components
+    def footprint(cls, components: int, terms: int) -> RegimeFootprint:
+        return RegimeFootprint(0, components, components)
 
     def blocks(self, components: int) -> list[Block]:
         return [probability_block("weights", components, least=1e-300)]
@@ -64,6 +68,9 @@ class Mixture(Regime):
     def start(self, responsibilities: Array) -> Parameters:
         masses = responsibilities.sum(axis=1) + 1e-3
         return {"weights": masses / masses.sum()}
+
+    def stacked(self, runs: Sequence[Parameters], groups: Groups) -> RegimeStack:
+        return MixtureStack(self.rows, groups, np.concatenate([own["weights"] for own in runs]))
 
     def priors(self, parameters: Parameters) -> Array:
         return parameters["weights"][:, None]

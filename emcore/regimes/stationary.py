@@ -1,11 +1,15 @@
 """A chain that starts from its own stationary distribution π, which the M-step must then allow for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.kernels.stationary import effective_counts, improve_transition, stationary
 from emcore.parameters.blocks import Block
+from emcore.parameters.groups import Groups
+from emcore.regimes.chain import Chain
 from emcore.regimes.markov import Markov
+from emcore.regimes.stacks import RegimeStack
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,3 +33,6 @@ class StationaryMarkov(Markov):
 
     def start(self, responsibilities: Array) -> Parameters:
         return {"transition": self._first_transition(responsibilities)}
+
+    def stacked(self, runs: Sequence[Parameters], groups: Groups) -> RegimeStack:
+        return Chain.stacked(self, runs, groups)

@@ -8,6 +8,7 @@ from emcore.kernels.kmeans import kmeans
 
 Random = np.random.Generator
 _MOST_AXES = 48
+_PURSUED = 8
 
 
 def centred(features: Array, weights: Array) -> Array:
@@ -33,6 +34,24 @@ def principal_axes(features: Array, weights: Array) -> Array:
     kept = variances >= 1e-12 * variances[-1]
     widths = np.sqrt(np.maximum(variances[kept], 1e-200))
     return (axes[:, kept] / widths).T @ offsets
+
+
+def least_normal_axes(axes: Array, weights: Array) -> Array:
+    """Whitened `axes` turned onto the directions that look most like separate groups, the likeliest first.
+
+    Two groups of like size make a direction flat-topped, and two of unlike size make it skewed. The
+    directions come from FastICA's iteration (Hyvärinen 1999), begun at the flattest principal axes.
+    """
+    shares = weights / weights.sum()
+    if len(axes) > 1:
+        directions = np.linalg.eigh(axes * (shares * (axes**2).sum(axis=0)) @ axes.T)[1].T[:_PURSUED]
+        for _ in range(len(axes)):
+            lines = directions @ axes
+            directions = (lines * lines * lines * shares) @ axes.T - 3 * directions
+            directions /= np.sqrt((directions**2).sum(axis=1, keepdims=True)) + 1e-100
+        axes = np.concatenate([directions @ axes, axes])
+    squares = axes * axes
+    return axes[np.argsort((squares * squares) @ shares - ((squares * axes) @ shares) ** 2, kind="stable")]
 
 
 def clusters(features: Array, weights: Array, count: int, rng: Random, rounds: int = 10) -> Array:

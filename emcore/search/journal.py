@@ -1,55 +1,47 @@
-"""The state of a whole fit as one value, and the progress that it reports.
+"""The progress that a fit reports, and the checkpoints from which it resumes.
 
-A fit is ordinary code that asks for one climb after another, and depends on nothing but its input and their
-outcomes. So its state is just the list of those outcomes. Resuming runs the code again, and hands back the
-recorded ones without iterating.
+A fit is a nest of loops, each of which turns one small state into the next, with single climbs inside. A
+checkpoint holds just the present state at each depth. Resuming takes those states up, and silently repeats
+whatever was done since each was reached. So a checkpoint does not grow with the work behind it.
 """
 
-import base64
-import json
-import zlib
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
-
-from emcore.arrays import Parameters
 from emcore.driver.em import Driver, Problem, Rule, Run
 from emcore.driver.progress import Progress
 from emcore.errors import InputError
+from emcore.search.checkpoint import array_bytes, decoded, encoded, stored
+
+State = TypeVar("State")
+
+_MOST_MEMORY_BYTES = 2**22
+"""While an accelerator remembers more than this, a checkpoint holds its run as it was before."""
 
 
 @dataclass(frozen=True)
 class Label:
-    """How a climb shows in the progress."""
+    """How a run shows in the progress."""
 
     phase: str
     run: int
-    components: int | None
-    scale: float = 1.0  # from a subsample's log-likelihood to that of all the rows
-    describe: Callable[[Any], Any] = lambda parameters: parameters
+    components: int
+    scale: float  # from a subsample's log-likelihood to that of all the rows
+    describe: Callable[[Any], Any]
 
 
-def _encode(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return {"shape": value.shape, "float64": base64.b64encode(value.astype("<f8").tobytes()).decode()}
-    return value.item()
+@stored
+@dataclass(frozen=True)
+class Frame:
+    """The state of a loop or a climb, with the journal's counts from when it was reached."""
 
-
-def _decode(value: dict[str, Any]) -> Any:
-    if "float64" not in value:
-        return value
-    return np.frombuffer(base64.b64decode(value["float64"]), "<f8").reshape(value["shape"]).astype(np.float64)
-
-
-def _fingerprint(parameters: Parameters, rule: Rule) -> int:
-    mark = rule.max_iterations
-    for value in parameters.values():
-        mark = zlib.crc32(value.tobytes(), mark)
-    return mark
+    ordinal: int  # among the loops and climbs in the present step of its parent
+    reports: int
+    runs: int
+    state: Any
 
 
 def _copied(run: Run) -> Run:
@@ -65,77 +57,83 @@ class Journal:
         identity: Callable[[], str],
         resume: bytes | None,
     ) -> None:
-        self._identity = cache(identity)
-        self._on_iteration = on_iteration
-        self._entries: list[dict[str, Any]] = []
-        self._encoded: list[str] = []
-        self._recorded: list[dict[str, Any]] = []
-        self._runs = 0
+        self._on_iteration, self._identity = on_iteration, cache(identity)
+        self._frames: list[Frame] = []
+        self._children = [0]  # at each depth, how many loops and climbs the present step has begun
+        self._reports = self._runs = self._already_reported = 0
+        self._awaited: dict[int, Frame] = {}  # the checkpoint's frames that are not yet taken up, by depth
         if resume is not None:
-            self._recorded = self._read(resume)[::-1]
+            identity_then, self._already_reported, frames = decoded(resume)
+            if identity_then != self._identity():
+                message = (
+                    "This checkpoint is of other data or options. To start from an earlier fit, use `init`."
+                )
+                raise InputError(message, "resume")
+            self._awaited = dict(enumerate(frames))
 
-    def _read(self, checkpoint: bytes) -> list[dict[str, Any]]:
-        try:
-            stored = json.loads(checkpoint, object_hook=_decode)
-            identity, entries = stored["identity"], stored["entries"]
-        except (ValueError, TypeError, KeyError):
-            raise InputError("`resume` is not a checkpoint of this version of emcore.", "resume") from None
-        if identity != self._identity():
-            message = "This checkpoint is of other data or options. To start from an earlier fit, use `init`."
-            raise InputError(message, "resume")
-        return entries
+    def checkpoint(self) -> bytes:
+        return encoded((self._identity(), self._reports, self._frames))
 
     def new_run(self) -> int:
         self._runs += 1
         return self._runs - 1
 
-    def checkpoint(self) -> bytes:
-        def encoded(entry: dict[str, Any]) -> str:
-            return json.dumps(entry | {"run": vars(entry["run"])}, default=_encode)
+    def _enter(self, state: State) -> State:
+        """Begin a loop or a climb with this state, or with the checkpoint's if it has one for it."""
+        depth, ordinal = len(self._children) - 1, self._children[-1]
+        self._children[-1] += 1
+        frame = Frame(ordinal, self._reports, self._runs, state)
+        if depth == min(self._awaited, default=None) and self._awaited[depth].ordinal == ordinal:
+            frame = self._awaited.pop(depth)
+            self._reports, self._runs = frame.reports, frame.runs
+        self._frames[depth:] = [frame]
+        return frame.state
 
-        self._encoded += map(encoded, self._entries[len(self._encoded) : -1])
-        entries = ",".join([*self._encoded, *map(encoded, self._entries[-1:])])
-        return f'{{"identity": "{self._identity()}", "entries": [{entries}]}}'.encode()
+    def loop(self, state: State, step: Callable[[State], State | None]) -> State:
+        """Apply `step` until it gives None. States must not change once made, and must be `stored` types."""
+        state, depth = self._enter(state), len(self._children) - 1
+        self._children.append(0)
+        try:
+            while (following := step(state)) is not None:
+                state, self._children[-1] = following, 0
+                self._frames[depth:] = [Frame(self._frames[depth].ordinal, self._reports, self._runs, state)]
+        finally:
+            self._children.pop()
+        return state
 
-    def climb(
-        self, problem: Problem, rule: Rule, start: Run, label: Label, report_from: int | None = None
-    ) -> Run:
-        """`start` taken on as far as the rule says. Its iterations after `report_from` are reported anew."""
-        run = _copied(start)
-        entry: dict[str, Any] = {"reported": max(run.iterations, 0) if report_from is None else report_from}
-        if self._recorded or self._on_iteration:
-            entry["mark"] = _fingerprint(start.parameters, rule)
-        if self._recorded and self._recorded[-1]["mark"] == entry["mark"]:
-            entry = self._recorded.pop()
-            run = Run(**entry["run"])
-        else:
-            self._recorded = []  # another build or processor took another path, so go on from here
-        entry["run"] = run
-        if self._on_iteration:
-            self._entries.append(entry)
-        report = self._reporter(entry, run, label)
+    def climb(self, problem: Problem, rule: Rule, start: Run, label: Label, reported: int) -> Run:
+        """`start` taken on as far as the rule says. It reports the iterations after the first `reported`."""
+        run = _copied(self._enter(start))
+        frame = self._frames[-1]
+
+        def report() -> None:
+            nonlocal reported
+            if self._on_iteration and array_bytes(run.memory) <= _MOST_MEMORY_BYTES:
+                self._frames[-1] = Frame(frame.ordinal, frame.reports, frame.runs, _copied(run))
+            self.report(label, run, reported)
+            reported = max(run.iterations, 0)
+
         report()
         if not run.trace or not (run.ended or run.iterations >= rule.max_iterations):
             Driver(problem, rule, run).climb(report)
-        run.memory = run.memory and {}  # hundreds of paused runs must not each hold an accelerator's history
-        return run
+        return replace(run, memory=run.memory and {})
 
-    def _reporter(self, entry: dict[str, Any], run: Run, label: Label) -> Callable[[], None]:
-        def report() -> None:
-            while self._on_iteration and entry["reported"] < run.iterations:
-                iteration = entry["reported"] = entry["reported"] + 1
-                value = run.trace[iteration] * label.scale
-                progress = Progress(
-                    label.phase, label.run, label.components, iteration, value, self.checkpoint, latest
+    def report(self, label: Label, run: Run, reported: int) -> None:
+        """Tell the caller of a run's iterations after the first `reported`."""
+        if self._on_iteration is None:
+            self._reports += max(run.iterations - reported, 0)
+            return
+        for iteration in range(reported + 1, run.iterations + 1):
+            self._reports += 1
+            if self._reports > self._already_reported:
+                value, latest = run.trace[iteration] * label.scale, lambda: label.describe(run.parameters)
+                self._on_iteration(
+                    Progress(
+                        label.phase, label.run, label.components, iteration, value, self.checkpoint, latest
+                    )
                 )
-                self._on_iteration(progress)
-
-        def latest() -> Any:
-            return label.describe(run.parameters)
-
-        return report
 
     def beat(self, components: int) -> None:
-        """A sign of life, so that long work between climbs can be cancelled."""
-        if self._on_iteration and not self._recorded:
+        """A sign of life, so that long work after the search can be cancelled."""
+        if self._on_iteration:
             self._on_iteration(Progress("final", self._runs - 1, components, 0, None, self.checkpoint))

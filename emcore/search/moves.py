@@ -2,8 +2,7 @@
 where one does two (Ueda, Nakano, Ghahramani and Hinton 2000)."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,8 +17,10 @@ from emcore.search.geometry import (
     slices,
     smoothed_in_time,
 )
+from emcore.search.starts import Entry, Start
 
 _FEW_ROWS = 5
+_MOST_TAILS = 50
 
 
 class Moves:
@@ -39,6 +40,7 @@ class Moves:
             self._widest_axis,
             self._least_normal_axis,
             self._dense_spot,
+            self._one_feature,
             self._any_axis,
             self._worst_rows,
             self._core,
@@ -66,6 +68,10 @@ class Moves:
     def _any_axis(self, own: Array, k: int, rng: Random) -> Array:
         axes = self._axes(own, k)
         return own * (rng.standard_normal(len(axes)) @ axes > 0)
+
+    def _one_feature(self, own: Array, k: int, rng: Random) -> Array:
+        features = self.model.emission.features()
+        return clusters(features[[rng.integers(len(features))]], own, 2, rng)[0]
 
     def _by_place(self, own: Array, k: int, rng: Random) -> Array:
         return clusters(self.model.emission.features(), own, 2, rng)[0]
@@ -109,17 +115,16 @@ class Moves:
         lines[k] -= lines[-1]
         return lines
 
-    def _start(self, lines: Array, parents: list[int]) -> Parameters:
+    def _start(self, lines: Array, parents: list[int]) -> Start:
         """For a model with a component for each line, each near its parent."""
-        model = replace(self.model, components=len(lines))
-        return model.start(lines, self.model.emission_part(self.parameters, parents))
+        return Start(lines, self.model.emission_part(self.parameters, parents))
 
-    def grown(self, k: int, rng: Random) -> Parameters:
+    def grown(self, k: int, rng: Random) -> Start:
         """With component k split."""
         lines = self._split(self.responsibilities, k, k, int(rng.integers(2)), rng)
         return self._start(lines, [*range(self.model.components), k])
 
-    def halved(self, cut: int) -> Parameters:
+    def halved(self, cut: int) -> Start:
         """With every component split."""
         rng = np.random.default_rng(0)
         pieces = np.array([self._piece(own, k, cut, rng) for k, own in enumerate(self.responsibilities)])
@@ -127,7 +132,7 @@ class Moves:
             np.concatenate([self.responsibilities - pieces, pieces]), 2 * [*range(len(pieces))]
         )
 
-    def merged(self, pair: tuple[int, int]) -> Parameters:
+    def merged(self, pair: tuple[int, int]) -> Start:
         lines = self.responsibilities.copy()
         lines[pair[0]] += lines[pair[1]]
         parents = [k for k in range(len(lines)) if k != pair[1]]
@@ -136,7 +141,7 @@ class Moves:
     def _larger_first(self, pair: tuple[int, int]) -> list[int]:
         return sorted(pair, key=lambda member: -self.responsibilities[member].sum())
 
-    def moved(self, pair: tuple[int, int], k: int, cut: int, rng: Random) -> Parameters:
+    def moved(self, pair: tuple[int, int], k: int, cut: int, rng: Random) -> Start:
         """Merge the pair, and split component k, which may be the merged one. The new piece comes last."""
         kept, gone = self._larger_first(pair)
         parents = [other for other in range(self.model.components) if other != gone]
@@ -160,10 +165,12 @@ class Moves:
     def has_strays(self) -> bool:
         return bool(np.count_nonzero(self._strays) >= 2 * _FEW_ROWS)
 
-    def adopting(self, pair: tuple[int, int], rng: Random) -> Parameters:
+    def adopting(self, pair: tuple[int, int], rng: Random) -> Start:
         """Merge the pair, and give the spare component to the largest cluster of strays."""
         groups = clusters(self.model.emission.features(), self._strays, int(rng.integers(1, 4)), rng)
-        piece = groups[np.count_nonzero(groups, axis=1).argmax()]
+        return self._with_piece(pair, groups[np.count_nonzero(groups, axis=1).argmax()])
+
+    def _with_piece(self, pair: tuple[int, int], piece: Array) -> Start:
         lines = self.responsibilities * (piece == 0)
         lines[pair[0]] += lines[pair[1]]
         lines[pair[1]] = piece
@@ -174,4 +181,69 @@ class Moves:
         kept, gone = self._larger_first(pair)
         last = self.model.components - 1
         order = np.array([last if k == gone else k - (k > gone) for k in range(last + 1)])
-        return self.model.blocks.reordered(self.moved(pair, kept, cut, np.random.default_rng(cut)), order)
+        lines, near = self.moved(pair, kept, cut, np.random.default_rng(cut))
+        assert near is not None
+        return self.model.blocks.reordered(self.model.start(lines, near), order)
+
+    def shaken(self, rng: Random) -> Start:
+        """With some rows given to other components. With few rows for each parameter, a component holds on
+        to whichever rows it has, and many optima differ in just those."""
+        lines, weights = self.responsibilities, self.model.rows.weights
+        loose = rng.random(len(weights)) < rng.uniform(0.1, 0.6)
+        shares = lines.sum(axis=1, keepdims=True) / lines.sum()
+        return self._start(np.where(loose, shares * weights, lines), [*range(len(lines))])
+
+    @cached_property
+    def _misfits(self) -> Array:
+        """The slots that count, from the worst explained up."""
+        return np.argsort(np.where(self.model.rows.weights > 0, self.row_terms, np.inf))[
+            : self.model.rows.effective
+        ]
+
+    def outlying(self, rng: Random) -> Start:
+        """Merge a pair, and give the spare component to a badly explained row and its neighbours."""
+        weights, features = self.model.rows.weights, self.model.emission.features()
+        seed = self._misfits[int((0.02 * len(self._misfits) + 2) ** rng.random() ** 2) - 1]
+        piece = neighbourhood(
+            features, weights, seed, int((3 + 1.5 * len(features)) * 6 ** rng.random() ** 2)
+        )[0]
+        return self._with_piece(self.pairs[int(rng.exponential(1.0)) % len(self.pairs)], piece)
+
+    @cached_property
+    def _tail_gaps(self) -> list[tuple[int, int, float]]:
+        """(feature, side, edge) of the gaps that set some rows apart at the ends of a feature, widest first."""
+        features, weights = self.model.emission.features()[:_MOST_TAILS], self.model.rows.weights
+        ranked = np.sort(features[:, weights > 0], axis=1)
+        gaps = []
+        for side in (-1, 1):
+            tails = (side * ranked)[:, ::-side][:, _FEW_ROWS - 1 : ranked.shape[1] // 10 + _FEW_ROWS]
+            # In a smooth tail, gaps shrink as one over the number of rows beyond them.
+            widths = -np.diff(tails, axis=1) * np.arange(_FEW_ROWS, tails.shape[1] + _FEW_ROWS - 1)
+            for j, own in enumerate(widths if widths.size else []):
+                if np.count_nonzero(own) > 2:
+                    gaps.append((own.max(), j, side, tails[j, own.argmax()]))
+        return [own[1:] for own in sorted(gaps, reverse=True)]
+
+    def tailed(self, index: int, rng: Random) -> Start:
+        """Merge a pair, and give the spare component to the rows beyond a gap."""
+        if not (gaps := self._tail_gaps):
+            return self.shaken(rng)
+        j, side, edge = gaps[int(rng.exponential(index**0.5)) % len(gaps)]
+        piece = self.model.rows.weights * (side * self.model.emission.features()[j] >= edge)
+        return self._with_piece(self.pairs[int(rng.exponential(index)) % len(self.pairs)], piece)
+
+    def _proposed(self, order: Array, index: int, rng: Random) -> Start:
+        """First the likeliest merge with each split, in this order; then ever less likely ones."""
+        lap, place = divmod(index, len(order))
+        pair = 0 if lap < 1 else int(rng.exponential(0.7 * lap)) % len(self.pairs)
+        return self.moved(self.pairs[pair], int(order[place]), lap + (index if lap > 1 else 0), rng)
+
+    def entries(self, order: Array, indices: range, heat: int, origin: int) -> list[Entry]:
+        """The moves with these places in an endless sequence. Five in eight are splits with a merge."""
+        entries, pooling = [], self.model.emission.can_pool
+        for index in indices:
+            lap, place = divmod(index, 8)
+            split = partial(self._proposed, order, 5 * lap + place - (place > 3))
+            draw = {3: self.outlying, 6: self.shaken, 7: partial(self.tailed, lap)}.get(place, split)
+            entries.append(Entry(self.model.components, draw, heat, origin, pooling and place in (5, 6)))
+        return entries

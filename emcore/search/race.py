@@ -1,177 +1,269 @@
-"""Runs of one model on one set of rows, raced against each other within a budget."""
+"""Runs of one model on one set of rows, raced in legs. After each leg those without hope are dropped."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from math import isfinite
+from functools import cached_property, partial
+from itertools import pairwise
+from math import inf, isfinite
+from typing import Any
 
 import numpy as np
 
-from emcore.arrays import Array, Parameters
-from emcore.covariance.collapse import Health
-from emcore.driver.em import Rule, Run
+from emcore import threads
+from emcore.driver import stopping
+from emcore.driver.em import Driver, Rule, Run
 from emcore.model.model import Model
+from emcore.search import policy
 from emcore.search.climb import ModelProblem
-from emcore.search.geometry import Random
 from emcore.search.journal import Journal, Label
+from emcore.search.optima import Optimum, Standing, row_sums, standing_of, standings
+from emcore.search.samples import fits_chance
+from emcore.search.stack import Stack, can_stack, started
+from emcore.search.starts import Entry
 
-SPRINT = 10
-"""Iterations after which runs are first compared."""
-_POOLED_STEPS = 5
-_LONGEST = 300
+_LONG_RACE, _SHORT_RACE = 200, 16
+"""The iterations after which a cheap run, and a costly one, leave their stack for the driver."""
+_FEW_RUNS = 2
 
 
 @dataclass(eq=False)
 class Runner:
     number: int
+    components: int
+    heat: int
+    origins: Sequence[int]
     run: Run
-    model: Model
+    standing: Standing | None = None
+    gain: float = inf  # in the last leg
+    alone: bool = False  # whether the driver runs it, not a stack
 
-    @cached_property
-    def _sums(self) -> Array:
-        return self.model.posterior_sums(self.run.parameters)
-
-    @property
-    def sizes(self) -> Array:
-        return self._sums[0]
-
-    @property
-    def entropy(self) -> float:
-        return max(float(self._sums[1].sum()), 0.0)
-
-    @property
-    def clarity(self) -> float:
-        """The lowest, over components, of the posterior that a component's own rows give it."""
-        return float((self._sums[2] / self.sizes).min())
-
-    def _posterior(self) -> tuple[Array, Array]:
-        """Posteriors, and the weights that a subsample's rows have in all the data."""
-        rows = self.model.rows
-        posterior = self.model.posterior(self.run.parameters).responsibilities / np.maximum(
-            rows.weights, 1e-300
-        )
-        return posterior, rows.weights if rows.emphasis is None else rows.weights * rows.lay(
-            1 / rows.emphasis
-        )
-
-    @cached_property
-    def _rows(self) -> Array:
-        return self.sizes if self.model.rows.emphasis is None else np.matmul(*self._posterior())
-
-    @cached_property
-    def health(self) -> Array:
-        return self.model.emission.health(self.run.parameters, self._rows)
-
-    def _fits_chance(self) -> bool:
-        """Whether a small component gains no more than its parameters would by chance.
-
-        On a subsample that can beat a true split which only all the rows make plain.
-        """
-        each = self.model.free_for_each
-        if not (small := self._rows < 3 * each).any():
-            return False
-        posterior, weights = self._posterior()
-        losses = -np.log(np.maximum(1 - posterior[small], 1e-16)) @ weights - self._rows[small]  # without it
-        return bool(losses.min() < 4 * each)
-
-    @cached_property
-    def collapsed(self) -> bool:
-        return bool(self.health.max() == Health.COLLAPSED) or (
-            self.model.rows.sampled and self._fits_chance()
-        )
-
-    def beats(self, other: "Runner", margin: float = 0.0) -> bool:
-        """A sound fit beats a collapsed one whatever their likelihoods."""
-        higher = self.run.log_likelihood > other.run.log_likelihood + margin
-        if higher:
-            return other.collapsed or not self.collapsed
-        return other.collapsed and not self.collapsed
+    def optimum(self) -> Optimum:
+        assert self.standing is not None
+        return Optimum(self.number, self.run, self.standing, self.origins)
 
 
-@dataclass
+@dataclass(eq=False)
 class Race:
-    model: Model
+    model: Model  # with any number of components
     rule: Rule  # its tolerance is the coarse one at which runs are compared
     journal: Journal
-    seed: int
     scale: float  # from these rows to all
-    budget: float  # estimated seconds
-    finished: list[Runner] = field(default_factory=list)
+    by_evidence: bool
+    spent: float = 0.0  # estimated seconds
+    _models: dict[int, Model] = field(default_factory=dict)
 
-    def enter(self, start: Callable[[Model, Random], Parameters], steps: int, pooled: bool = False) -> Runner:
-        """A new run, taken this many steps. A `pooled` one takes its first with a common covariance."""
-        number, model = self.journal.new_run(), self.model
-        if pooled:
-            model = self._pooled
-        runner = Runner(number, Run(start(model, np.random.default_rng([self.seed, number]))), model)
-        self.budget -= 4 * model.iteration_seconds
-        if model is not self.model:
-            warm = self.advance(runner, min(steps, _POOLED_STEPS), replace(self.rule, acceleration=None)).run
-            runner = Runner(number, replace(warm, converged=False, fell_to=None, plain_steps=0), self.model)
-        return self.advance(runner, steps)
+    def model_of(self, components: int) -> Model:
+        if components not in self._models:
+            self._models[components] = replace(self.model, components=components)
+        return self._models[components]
+
+    def seconds(self, components: int) -> float:
+        """The arithmetic of one run's iteration."""
+        return self.model_of(components).arithmetic_seconds
 
     @cached_property
-    def _pooled(self) -> Model:
-        emission = self.model.emission.pooled()
-        return self.model if emission is None else replace(self.model, emission=emission)
+    def _stackable(self) -> bool:
+        return can_stack(self.model)
 
-    def advance(self, runner: Runner, steps: int, rule: Rule | None = None) -> Runner:
-        """The run after `steps` iterations in all, or once it has converged."""
-        if runner.run.ended:
-            return runner
-        model = runner.model
-        rule = replace(rule or self.rule, max_iterations=min(steps, self.rule.max_iterations))
-        label = Label("search", runner.number, model.components, self.scale, model.blocks.describe)
-        run = self.journal.climb(ModelProblem(model), rule, runner.run, label)
-        self.budget -= (run.e_steps - runner.run.e_steps) * model.iteration_seconds
-        return Runner(runner.number, run, model)
+    def _is_live(self, runners: Sequence[Runner]) -> bool:
+        longest = max(self.seconds(own.components) for own in runners)
+        return len(self.model.rows.chunks) > 1 or longest > policy.LIVE_SECONDS
 
-    def leaders(self, runners: Iterable[Runner], count: int) -> list[Runner]:
-        """The best few that differ, sound ones first."""
-        ranked = sorted(
-            (r for r in runners if isfinite(r.run.log_likelihood)), key=lambda r: -r.run.log_likelihood
+    def _batches(self, runners: Sequence[Runner]) -> list[list[Runner]]:
+        """Of about equal work, for a thread to take at a time. The number of threads has no say in them."""
+        if not self._stackable:
+            return [[own] for own in runners]
+        work = np.cumsum([self.seconds(own.components) for own in runners])
+        count = max(round(work[-1] / policy.STACK_SECONDS), 1)
+        edges = np.searchsorted(work, work[-1] * np.arange(1, count) / count, "right").tolist()
+        return [list(runners[a:b]) for a, b in pairwise([0, *edges, len(runners)]) if a < b]
+
+    def _each(self, tasks: Sequence[Callable[[], None]], runners: Sequence[Runner]) -> None:
+        """Threads pay only where a task is not mostly Python."""
+        heavy = sum(self.seconds(own.components) for own in runners) > 2 * policy.CALL_SECONDS * len(tasks)
+        if heavy and not self._is_live(runners):
+            threads.each(lambda task: task(), tasks)
+        else:
+            for task in tasks:
+                task()
+
+    def enter(self, entries: Sequence[Entry], key: Sequence[int]) -> list[Runner]:
+        """A runner at each entry's start. Its random draws depend on `key` and its place alone."""
+        numbers = [self.journal.new_run() for _ in entries]
+        runners = [
+            Runner(
+                number, own.components, own.heat, [number if own.origin is None else own.origin], Run(None)
+            )
+            for number, own in zip(numbers, entries, strict=True)
+        ]
+        entry_of = dict(zip(runners, entries, strict=True))
+
+        def begin(batch: list[Runner], pooled: bool) -> None:
+            rng = np.random.default_rng([*key, batch[0].number - numbers[0]])
+            starts = [entry_of[own].draw(rng) for own in batch]
+            for own, parameters in zip(batch, started(self.model, starts, pooled, rng), strict=True):
+                own.run = Run(parameters)
+
+        tasks = []
+        for pooled in (False, True):
+            if alike := [own for own in runners if entry_of[own].pooled == pooled]:
+                tasks += [partial(begin, batch, pooled) for batch in self._batches(alike)]
+        self._each(tasks, runners)
+        self.spent += sum(
+            policy.START_SECONDS + (4 + 7 * own.pooled) * self.seconds(own.components) for own in entries
         )
-        sound: list[Runner] = []
-        for runner in ranked:
-            if len(sound) == count:
-                break
-            if not (sound and self.agree(sound[-1], runner, 0.05)) and not runner.collapsed:
-                sound.append(runner)
-        return sound or ranked[:1]
-
-    def agree(self, one: Runner, other: Runner, share: float = 1.0) -> bool:
-        return abs(one.run.log_likelihood - other.run.log_likelihood) < share * self.rule.tolerance
-
-    def heat(self, runners: list[Runner], count: int) -> list[Runner]:
-        """Take the leading third further, and finish the best `count`. Returns all, as far as they got."""
-        leaders = self.leaders(runners, max(3, len(runners) // 3) if self.budget > 0 else 1)
-        runners = [self.advance(runner, 3 * SPRINT) if runner in leaders else runner for runner in runners]
-        self.finish(runners, count)
         return runners
 
-    def finish(self, runners: list[Runner], count: int) -> None:
-        """Take the leaders to their optima. One that collapses on the way gives its place to the next."""
-        waiting = list(runners)
-        while count and (leader := next(iter(self.leaders(waiting, 1)), None)):
-            done = self.advance(leader, _LONGEST)
-            self.finished.append(done)
-            waiting = [
-                runner for runner in waiting if runner is not leader and not self.agree(runner, leader, 0.05)
-            ]
-            count -= not done.collapsed
-            if leader.collapsed or (self.budget <= 0 and not self.best.collapsed) or self.budget < -1:
+    def carry(self, optima: Iterable[Optimum], heat: int) -> list[Runner]:
+        """Runners at the parameters of optima that were found on other rows."""
+        return [
+            Runner(
+                self.journal.new_run(), len(own.standing.sizes), heat, own.origins, Run(own.run.parameters)
+            )
+            for own in optima
+        ]
+
+    def run(self, runners: Sequence[Runner], rivals: Mapping[int, Optimum]) -> dict[int, list[Optimum]]:
+        """By heat: the runs that were not dropped, and the best that collapsed.
+
+        A heat's runs must hope to beat its rival, if it has one.
+        """
+        found: dict[int, list[Optimum]] = {own.heat: [] for own in runners}
+        alive, collapsed = list(runners), dict[int, Optimum]()
+        for steps in policy.LEGS:
+            self._advance(alive, steps)
+            running = {}
+            for own in alive:
+                if own.standing is None or not isfinite(own.run.log_likelihood):
+                    continue
+                optimum = own.optimum()
+                if not own.standing.sound:
+                    collapsed[own.heat] = max(collapsed.get(own.heat, optimum), optimum, key=_worth_reporting)
+                elif own.run.ended or own.run.iterations >= self.rule.max_iterations:
+                    found[own.heat].append(optimum)
+                else:
+                    running[own] = optimum
+            if not (
+                alive := [own for own in alive if own.standing is None]
+                + self._hopeful(running, found, rivals)
+            ):
                 break
+        for own in alive:
+            found[own.heat] += [own.optimum()] if own.standing else []
+        if self.model.rows.sampled:
+            found = {heat: list(map(self._judged_on_sample, own)) for heat, own in found.items()}
+        return {
+            heat: [*own, *([collapsed[heat]] if heat in collapsed else [])] for heat, own in found.items()
+        }
 
-    def contenders(self, count: int, gap: float) -> list[Runner]:
-        """The best finished run, and other optima within `gap` of it."""
-        best, *others = self.leaders(self.finished, count)
-        close = [runner for runner in others if runner.run.log_likelihood > best.run.log_likelihood - gap]
-        return [best, *(runner for runner in close if not self.agree(runner, best, 0.2))]
+    def _judged_on_sample(self, optimum: Optimum) -> Optimum:
+        standing = optimum.standing
+        chance = fits_chance(self.model_of(len(standing.sizes)), optimum.run.parameters, standing.sizes)
+        return replace(optimum, standing=replace(standing, sound=False)) if chance else optimum
 
-    @property
-    def has_fit(self) -> bool:
-        return any(isfinite(runner.run.log_likelihood) for runner in self.finished)
+    def _hopeful(
+        self,
+        running: Mapping[Runner, Optimum],
+        ended: Mapping[int, list[Optimum]],
+        rivals: Mapping[int, Optimum],
+    ) -> list[Runner]:
+        """Those whose gains, kept up a while, would beat their rival and match the leader of their heat."""
+        by_evidence, tolerance = self.by_evidence, self.rule.tolerance
+        leaders = {heat: max(own.score(by_evidence) for own in each) for heat, each in ended.items() if each}
+        bars = {
+            heat: own.score(by_evidence) + tolerance for heat, own in rivals.items() if own.standing.sound
+        }
+        hopeful, places = [], Counter[int]()
+        for own in sorted(running, key=lambda own: -running[own].score(by_evidence)):
+            score = running[own].score(by_evidence)
+            leader = leaders[own.heat] = max(score, leaders.get(own.heat, score))
+            if score + policy.OPTIMISM * own.gain >= max(leader - tolerance, bars.get(own.heat, -inf)):
+                places[own.heat] += 1
+                room = policy.ROUND_SECONDS / self.seconds(own.components) * 8 / max(own.run.iterations, 8)
+                hopeful += [own] * (places[own.heat] <= max(2, room))
+        # The highest run goes on whatever its evidence, so that the result can say what it passed over.
+        highest = max((own for own in running if own.heat not in rivals), key=_height, default=None)
+        if (
+            highest
+            and highest not in hopeful
+            and all(own.merit < _height(highest) for own in ended[highest.heat])
+        ):
+            hopeful.append(highest)
+        hopeful.sort(key=lambda own: own.number)
+        for own in hopeful:
+            # A stack's steps are cheap but plain. The driver's cost more Python, and are accelerated.
+            patience = _SHORT_RACE if self.seconds(own.components) > 3 * policy.CALL_SECONDS else _LONG_RACE
+            few = len(hopeful) <= _FEW_RUNS and own.run.iterations >= 2 * _SHORT_RACE
+            own.alone |= few or own.run.iterations >= patience
+        return hopeful
 
-    @property
-    def best(self) -> Runner:
-        return self.leaders(self.finished, 1)[0]
+    def _advance(self, runners: Sequence[Runner], steps: int) -> None:
+        before = {own: (max(own.run.iterations, 0), own.run.e_steps) for own in runners}
+        live = self._is_live(runners)
+        alone = [own for own in runners if own.alone or live or not self._stackable]
+        together = [own for own in runners if own not in alone]
+        batches = self._batches(together) if together else []
+        tasks = [partial(self._stack_leg, batch, steps) for batch in batches]
+        self._each([*tasks, *(partial(self._driver_leg, own, steps, live) for own in alone)], runners)
+        self.spent += len(batches) * (steps + 8) * policy.CALL_SECONDS
+        for own, (_, e_steps) in before.items():
+            call = 3 * policy.CALL_SECONDS * (own in alone)
+            self.spent += (own.run.e_steps - e_steps) * (call + self.seconds(own.components))
+        if not live:  # of each stack, only the leader shows in the progress
+            for own in (*(max(batch, key=_height) for batch in batches), *alone):
+                self.journal.report(self.label(own), own.run, before[own][0])
+
+    def label(self, runner: Runner) -> Label:
+        model = self.model_of(runner.components)
+        return Label(
+            "search", runner.number, model.components, self.scale, lambda own: model.blocks.describe(own)
+        )
+
+    def _stack_leg(self, runners: Sequence[Runner], steps: int) -> None:
+        stack = Stack(
+            self.model, [own.run.parameters for own in runners], [own.components for own in runners]
+        )
+        steps = min(steps, self.rule.max_iterations - max(runners[0].run.iterations, 0))
+        heights = np.array([*(stack.step() for _ in range(steps)), stack.evaluate()])
+        traces = np.maximum.accumulate(heights)
+        rising: Any = (heights >= traces - 1e-6 - 1e-10 * np.abs(traces)).all(axis=0).tolist()
+        sums = row_sums(self.model.rows, self.model.rows.chunks[0], stack.responsibilities)
+        judged = standings(stack.emission, stack.parameters, stack.groups, sums)
+        for own, trace, rose, parameters, standing in zip(
+            runners, traces.T.tolist(), rising, stack.runs(), judged, strict=True
+        ):
+            if not (rose or (isfinite(trace[-1]) and not standing.sound)):
+                own.alone, own.standing, own.gain = (
+                    True,
+                    None,
+                    inf,
+                )  # the driver takes this leg again, and checks each step
+                continue
+            whole, tolerance = [*own.run.trace[:-1], *trace], self.rule.tolerance
+            settled = steps > 3 and (
+                stopping.is_still(whole, tolerance) or stopping.plain_steps_settled(whole, tolerance)
+            )
+            own.run = Run(parameters, whole, settled, e_steps=len(whole))
+            own.standing, own.gain = standing, trace[-1] - trace[len(trace) // 4]
+
+    def _driver_leg(self, runner: Runner, steps: int, live: bool) -> None:
+        shared = self.model_of(runner.components)
+        model, done = shared if live else shared.for_another_thread(), max(runner.run.iterations, 0)
+        rule = replace(self.rule, max_iterations=min(done + steps, self.rule.max_iterations))
+        if live:
+            run = self.journal.climb(ModelProblem(model), rule, runner.run, self.label(runner), done)
+        else:
+            run = replace(runner.run, trace=list(runner.run.trace))
+            Driver(ModelProblem(model), rule, run).climb(lambda: None)
+        runner.run, runner.standing = run, standing_of(model, run.parameters)
+        runner.gain = run.log_likelihood - run.trace[min(done + steps // 4, run.iterations)]
+
+
+def _height(runner: Runner) -> float:
+    return runner.run.log_likelihood if runner.run.trace else -inf
+
+
+def _worth_reporting(optimum: Optimum) -> tuple[int, float]:
+    """A component on a heap of equal values says more about the data than one on a few rows."""
+    return -int(optimum.standing.health.max()), optimum.run.log_likelihood

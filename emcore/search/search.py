@@ -1,181 +1,194 @@
-"""One search for all models. Its effort follows the problem, by counts of work and never by a clock."""
+"""The search for one candidate's best optimum. Large data is searched on two subsamples in turn."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 
 from emcore.arrays import Parameters
-from emcore.driver.em import Rule, Run
+from emcore.covariance.collapse import Health
+from emcore.driver.em import Run
 from emcore.errors import FitError
 from emcore.model.model import Model
-from emcore.search.climb import ModelProblem
-from emcore.search.geometry import Random
-from emcore.search.improve import Improver
-from emcore.search.journal import Journal, Label
-from emcore.search.moves import Moves
-from emcore.search.race import SPRINT, Race, Runner
+from emcore.search import policy
+from emcore.search.checkpoint import stored
+from emcore.search.optima import Optimum, adjusted_rand_index, labels_of, merged, ranked, standing_of
+from emcore.search.rounds import Exploration, Rounds
 from emcore.search.samples import sample_sizes, subsample
-from emcore.search.starts import Starts
-
-_SCOUTS = 4
-_WAVES = 3  # and as many again while every fit has collapsed
-_LEAST_BUDGET = 1.0  # estimated seconds
+from emcore.search.settings import Settings
 
 
+@stored
 @dataclass(frozen=True)
+class Rival:
+    optimum: Optimum  # without parameters, and with its log-likelihood on all the rows, or an estimate of it
+    agreement: float
+
+
+@stored
+@dataclass(frozen=True)
+class Finding:
+    winner: Optimum
+    rivals: Sequence[Rival] = ()
+    replicated: bool = True
+    """False if the search had to end with its winner found only once."""
+
+
+@stored
+@dataclass(frozen=True)
+class SearchState:
+    exploration: Exploration
+    guide: Parameters | None = None  # the fit by which the larger subsample was drawn, once there is one
+    finalists: Sequence[Optimum] = ()  # on all the rows, the likeliest winner first
+    finding: Finding | None = None
+
+
 class Search:
-    model: Model
-    rule: Rule
-    journal: Journal
-    seed: int
-    starts: int | None  # None: as many as the problem needs
-    relatives: Sequence[Runner] = ()
-    """Finished fits of other candidates, with as many components or one fewer."""
-    brief: bool = False  # one start besides those, and only the obvious moves
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self.model, self.settings = model, settings
+        self._larger: Rounds | None = None
 
-    def run(self) -> Runner:
-        """The winner, after its last run on all the data."""
-        rng = np.random.default_rng([self.seed, self.model.components, 1])
-        first, second = sample_sizes(self.model)
-        race = self._race(subsample(self.model, first, rng, None), 1.0)
-        self._explore(race)
-        if not race.has_fit:
-            raise FitError("No start gave a finite likelihood. Check the data for extreme values.")
-        if race.model is not self.model and self.starts != 1 and self.model.components > 1 and not self.brief:
-            race = self._refine(race, subsample(self.model, second, rng, race.best.run.parameters))
-        winner = self.conclude(self._best_on_all_rows(race))
-        # A fit can still collapse on its last stretch. The runners-up then get their turn.
-        for runner in race.leaders(race.finished, 4)[1:] if winner.collapsed else []:
-            if not (other := self.conclude(self._on_all_rows(runner))).collapsed:
-                return other
-        return winner
+    def run(self) -> Finding:
+        finding = self.settings.journal.loop(SearchState(Exploration()), self._step).finding
+        assert finding is not None
+        return finding
 
-    def conclude(self, runner: Runner) -> Runner:
-        """Take the run on to the user's tolerance, and show all of it as the final one."""
-        label = Label("final", runner.number, self.model.components, 1.0, self.model.blocks.describe)
-        run = self.journal.climb(
-            ModelProblem(self.model), self.rule, _reopened(runner).run, label, report_from=0
+    def run_from(self, init: Parameters) -> Finding:
+        number = self.settings.journal.new_run()
+        return Finding(self._final(Optimum(number, Run(init), standing_of(self.model, init), [number])))
+
+    def challenged(self, finding: Finding, other: Optimum) -> Finding:
+        """With a fit that was found elsewhere as the winner, if it is better on every count."""
+        winner, sample = finding.winner, self._first.model
+        higher = (
+            other.run.log_likelihood > winner.run.log_likelihood + policy.TOLERANCE
+            or not winner.standing.sound
         )
-        if not np.isfinite(run.log_likelihood):
-            raise FitError(
-                "The likelihood is not finite at the start. Check `init`, and the data's extremes."
-            )
-        return Runner(runner.number, run, self.model)
+        if not (
+            higher and other.standing.sound and ranked([winner, other], self.settings.by_evidence)[0] is other
+        ):
+            return finding
+        if not (other := self._final(other)).standing.sound:
+            return finding
+        agreement = adjusted_rand_index(labels_of(sample, other), labels_of(sample, winner), sample.rows)
+        rivals = [Rival(winner.without_parameters(), agreement)] * winner.standing.sound
+        return Finding(other, rivals, not rivals or agreement >= policy.SAME_CLUSTERS)
 
-    def _race(self, model: Model, share: float) -> Race:
-        """On a subsample, optima a few nats apart differ by chance alone, so they count as the same."""
-        scale = self.model.rows.observations / model.rows.observations
-        chance = 0.0 if model is self.model else max(0.5, min(model.free_for_each / 8, 10.0))
-        # On few rows an extrapolation costs as much as several iterations, so it must wait longer.
-        plain = 3 * SPRINT if model.iteration_seconds < 1e-4 else SPRINT
-        rule = replace(self.rule, tolerance=max(self.rule.tolerance, 0.05, chance), plain_at_first=plain)
-        passes = 20 * self.model.iteration_seconds + model.components**2 * model.iteration_seconds
-        return Race(model, rule, self.journal, self.seed, scale, max(share * _LEAST_BUDGET, passes))
+    def _final(self, start: Optimum) -> Optimum:
+        return self.settings.climb(self.model, start, "final", self.settings.rule)
 
-    def _explore(self, race: Race) -> None:
-        """Ever more effort, until the best fit is conclusive or more starts and moves bring nothing."""
-        model, improver = race.model, Improver(race)
-        plain, tamed = Starts(model), Starts(model, tamed=True)
+    def _rounds_on(self, stage: int, guide: Parameters | None) -> Rounds:
+        key = [self.settings.seed, self.model.components, stage]
+        sample = subsample(self.model, sample_sizes(self.model)[stage], np.random.default_rng(key), guide)
+        return Rounds(self.settings.race(sample, self.model), key, self.settings.starts)
 
-        def enter(index: int, starts: Starts = plain) -> Runner:
-            def start(own: Model, rng: Random) -> Parameters:
-                return own.start(starts.draw(index, rng), own.emission.blank(own.components, rng))
+    @cached_property
+    def _first(self) -> Rounds:
+        return self._rounds_on(0, None)
 
-            return race.enter(start, SPRINT, pooled=index % 2 == 1 and starts is plain)
+    def _rounds(self, guide: Parameters | None) -> Rounds:
+        if guide is None:
+            return self._first
+        self._larger = self._larger or self._rounds_on(1, guide)
+        return self._larger
 
-        runners = [enter(0)]
-        convex = model.emission.is_concave
-        if self.starts == 1 or (model.components == 1 and convex):
-            race.finished += runners
-            return
-        if self.starts is not None:
-            race.heat([*runners, *map(enter, range(1, self.starts)), *self._from_relatives(race)], 3)
-            improver.improve(2)
-            return
-        if convex and runners[0].run.converged:
-            race.finished += runners
-            if improver.is_done():
-                return
-        while not self.brief and len(runners) < (_SCOUTS if race.budget > 0 else 2):
-            runners.append(enter(len(runners)))
-        drawn, runners = len(runners), runners + self._from_relatives(race)
-        race.finish(runners, 1)
-        improver.repair()
-        if self.brief:
-            return
-        spare = 0.5 * race.budget
-        for wave in range(1, 2 * _WAVES + 1):
-            if (convex or wave > 1) and improver.is_done():
-                return
-            fresh = []
-            while drawn < _SCOUTS + wave * (8 + 2 * model.components) and race.budget > spare:
-                fresh.append(enter(drawn, tamed if wave not in (1, 3) or drawn % 4 == 0 else plain))
-                drawn += 1
-            runners = race.heat(runners + fresh, 3) if wave == 1 else runners + race.heat(fresh, 2)
-            sound = race.has_fit and not race.best.collapsed
-            agreed = sound and sum(race.agree(race.best, runner, 4) for runner in runners) >= 3
-            if (agreed and (wave > 1 or not improver.trials.wants_a_split)) or (sound and wave >= _WAVES):
-                break
-        improver.improve(2 if agreed else 4)
+    def _step(self, state: SearchState) -> SearchState | None:
+        if state.finding:
+            return None
+        rounds, exploration = self._rounds(state.guide), state.exploration
+        if not exploration.ended:
+            return replace(state, exploration=rounds.next(exploration))
+        if not exploration.optima:
+            raise FitError("No start gave a finite likelihood. Check the data for extreme values.")
+        if state.guide is None and rounds.model.rows.sampled and not rounds.is_single:
+            guide = exploration.optima[0].run.parameters
+            leaders = self._contenders(exploration.optima, 3, self.model.blocks.free / 4 + 10)
+            return SearchState(self._rounds(guide).taken_over(exploration, leaders), guide)
+        if not state.finalists:
+            return replace(state, finalists=self._finalists(rounds.model, exploration.optima))
+        return SearchState(Exploration(), finding=self._concluded(rounds.model, state))
 
-    def _from_relatives(self, race: Race) -> list[Runner]:
-        entered = []
-        for relative in self.relatives:
-            model = relative.model if race.model is self.model else relative.model.on(race.model.rows)
-            moves = Moves(model, relative.run.parameters)
-            if model.components == race.model.components:
-                near = model.emission_part(relative.run.parameters, np.arange(model.components))
-                entered.append(race.enter(partial(_restarted, moves, near), SPRINT))
-            else:
-                entered += [race.enter(partial(_grown, moves, k), SPRINT) for k in range(model.components)]
-        return entered
-
-    def _refine(self, smaller: Race, model: Model) -> Race:
-        """Carry the leaders over to more rows, which may rank them anew and show what fewer hid."""
-        race = self._race(model, 0.15)
-        contenders = smaller.contenders(3, gap=smaller.model.blocks.free / 4 + 10)
-        race.finish([race.enter(partial(_given, runner.run.parameters), SPRINT) for runner in contenders], 1)
-        if not race.has_fit:
-            return smaller
-        improver = Improver(race)
-        if race.best.clarity < 0.9:
-            improver.improve(1)
-        improver.adopt_strays()
-        return race
-
-    def _on_all_rows(self, runner: Runner) -> Runner:
-        if runner.model is self.model:
-            return runner
-        return Runner(self.journal.new_run(), Run(runner.run.parameters), self.model)
-
-    def _best_on_all_rows(self, race: Race) -> Runner:
-        """Optima that the race could not tell apart are compared more closely."""
-        contenders = race.contenders(3, gap=0.5) if race.model is self.model else race.contenders(2, gap=3.0)
-        if len(contenders) == 1 or self.rule.tolerance == 0:
-            return self._on_all_rows(contenders[0])
-        whole, steps = self._race(self.model, 1.0), 1000 if race.model is self.model else 4
-        closer = [
-            whole.advance(_reopened(self._on_all_rows(runner)), steps, self.rule) for runner in contenders
+    def _contenders(self, optima: Sequence[Optimum], count: int, gap: float) -> list[Optimum]:
+        """The winner so far, and those of the next few that come within `gap` of it."""
+        by_evidence = self.settings.by_evidence
+        able = [own for own in optima[1:count] if own.standing.sound and own.run.parameters is not None]
+        return [
+            optima[0],
+            *(own for own in able if own.score(by_evidence) > optima[0].score(by_evidence) - gap),
         ]
-        return (whole.leaders(closer, 1) or closer)[0]
+
+    def _finalists(self, sample: Model, optima: Sequence[Optimum]) -> list[Optimum]:
+        """Optima that the race could not tell apart are compared more closely."""
+        settings, rule = self.settings, self.settings.rule
+        if sample.rows.sampled:
+            finalists = [settings.on_all_rows(own) for own in self._contenders(optima, 2, 3.0)]
+            rule = replace(rule, max_iterations=min(4, rule.max_iterations))
+        else:
+            finalists = self._contenders(optima, 3, policy.CLOSE)
+        if len(finalists) == 1 or rule.tolerance == 0:
+            return finalists
+        closer = [settings.climb(self.model, own, "search", rule) for own in finalists]
+        return ranked(merged([], closer, policy.TOLERANCE / 10), settings.by_evidence)
+
+    def _concluded(self, sample: Model, state: SearchState) -> Finding:
+        """A fit can still collapse on its last stretch. The runners-up then get their turn."""
+        winner, optima = self._final(state.finalists[0]), state.exploration.optima
+        source = next((own for own in optima if winner.origins[0] in own.origins), optima[0])
+        for other in [] if winner.standing.sound else self._contenders(optima, 4, np.inf)[1:]:
+            if (
+                last := self._final(self.settings.on_all_rows(other) if sample.rows.sampled else other)
+            ).standing.sound:
+                optima, winner, source = [own for own in optima if own is not source], last, other
+                break
+        if sample.rows.sampled:
+            others = self._estimated(optima, source, winner, sample)
+        else:
+            polished = {own.number: own for own in state.finalists}
+            absorbed = {own.number for own in self._contenders(optima, 3, policy.CLOSE)} - {*polished}
+            others = [
+                polished.get(own.number, own)
+                for own in optima
+                if own.number not in {winner.number, *absorbed}
+            ]
+        rivals = _rivals(sample, winner, others)
+        differing = any(own.optimum.standing.sound and own.agreement < policy.SAME_CLUSTERS for own in rivals)
+        return Finding(
+            winner, rivals, len(winner.origins) > 1 or state.exploration.conclusive or not differing
+        )
+
+    def _estimated(
+        self, optima: Sequence[Optimum], source: Optimum, winner: Optimum, sample: Model
+    ) -> list[Optimum]:
+        """The rivals of the optimum that became the winner, each as far short of it as the subsample says."""
+        scale = self.model.rows.observations / sample.rows.observations
+        return [
+            replace(
+                own,
+                run=replace(
+                    own.run,
+                    trace=[
+                        winner.run.log_likelihood
+                        + scale * (own.run.log_likelihood - source.run.log_likelihood)
+                    ],
+                ),
+            )
+            for own in optima
+            if own.merit < source.merit or (own is not source and not own.standing.sound)
+        ]
 
 
-def _reopened(runner: Runner) -> Runner:
-    return Runner(runner.number, replace(runner.run, converged=False), runner.model)
+def _rivals(sample: Model, winner: Optimum, others: Sequence[Optimum]) -> list[Rival]:
+    """Any table has singularities on a few of its rows, so those are no news. A heap of equal values is."""
 
+    def is_listed(own: Optimum) -> bool:
+        heaped = own.standing.health.max() == Health.HEAPED and own.merit > winner.merit
+        return own.standing.sound or (heaped and winner.standing.sound)
 
-def _given(parameters: Parameters, model: Model, rng: Random) -> Parameters:
-    return parameters
-
-
-def _restarted(moves: Moves, near: Parameters, model: Model, rng: Random) -> Parameters:
-    """Near the other fit, but for covariances that its structure stores in another form."""
-    blank = model.emission.blank(model.components, rng)
-    near = {name: near[name] if near[name].shape == own.shape else own for name, own in blank.items()}
-    return model.start(moves.responsibilities, near)
-
-
-def _grown(moves: Moves, k: int, model: Model, rng: Random) -> Parameters:
-    return moves.grown(k, rng)
+    if not (listed := list(filter(is_listed, others))):
+        return []
+    labels = labels_of(sample, winner)
+    return [
+        Rival(own.without_parameters(), adjusted_rand_index(labels, labels_of(sample, own), sample.rows))
+        for own in listed
+    ]

@@ -7,13 +7,17 @@ import numpy as np
 
 from emcore.arrays import Array, Parameters
 from emcore.model.model import Model
+from emcore.search import policy
 from emcore.search.moves import Moves
-from emcore.search.race import Runner
+from emcore.search.optima import Optimum
+from emcore.search.starts import Start
 
 _STEPS = 3
 
 
-def _stepped(model: Model, parameters: Parameters) -> Parameters:
+def _stepped(model: Model, start: Start) -> Parameters:
+    assert start.near is not None
+    parameters = model.start(start.responsibilities, start.near)
     for _ in range(_STEPS):
         parameters = model.maximize(model.expect(parameters)[0], parameters)
     return parameters
@@ -21,16 +25,17 @@ def _stepped(model: Model, parameters: Parameters) -> Parameters:
 
 @dataclass(frozen=True)
 class Trials:
-    fit: Runner
+    model: Model
+    fit: Optimum
 
     @cached_property
     def moves(self) -> Moves:
-        return Moves(self.fit.model, self.fit.run.parameters)
+        return Moves(self.model, self.fit.run.parameters)
 
     @cached_property
     def split_gains(self) -> Array:
         """What each component's rows gain when all are split at once, by the better of two cuts."""
-        model, moves = self.fit.model, self.moves
+        model, moves = self.model, self.moves
         doubled, gains = replace(model, components=2 * model.components), []
         for cut in range(min(2, len(model.emission.features()))):
             row_terms = doubled.row_terms(_stepped(doubled, moves.halved(cut)))
@@ -38,28 +43,27 @@ class Trials:
         return np.max(gains, axis=0)
 
     @property
-    def wants_a_split(self) -> bool:
+    def _wants_a_split(self) -> bool:
         """Either the fit is a poor optimum, or there are too few components and so many optima."""
-        return bool((self.split_gains > 2 * self.fit.model.free_for_each + 0.03 * self.fit.sizes).any())
+        return bool((self.split_gains > 2 * self.model.free_for_each + 0.03 * self.fit.standing.sizes).any())
 
     def _merge_loss(self, pair: tuple[int, int]) -> float:
-        smaller = replace(self.fit.model, components=self.fit.model.components - 1)
+        smaller = replace(self.model, components=self.model.components - 1)
         return self.fit.run.log_likelihood - smaller.expect(_stepped(smaller, self.moves.merged(pair)))[1]
 
     @cached_property
     def is_conclusive(self) -> bool:
         """Whether each component holds one group of rows and all of it, so that no move can gain."""
-        fit, rows_for_each_parameter = self.fit, self.fit.model.rows.effective / self.fit.model.blocks.free
-        if (
-            not fit.run.converged
-            or fit.collapsed
-            or fit.sizes.min() < 2 * min(self.fit.model.free_for_each, 10)
+        model, standing = self.model, self.fit.standing
+        rows_for_each_parameter = model.rows.effective / max(model.blocks.free, 1)
+        if not (self.fit.run.converged and standing.sound) or standing.sizes.min() < 2 * min(
+            model.free_for_each, 10
         ):
             return False
-        if fit.clarity > 0.97 and rows_for_each_parameter > 4:
-            return not self.wants_a_split
+        if standing.clarity > 0.97 and rows_for_each_parameter > 4:
+            return not self._wants_a_split
         # With few rows, chance makes optima that differ by less than a split or a merge.
-        if fit.clarity < 0.65 or rows_for_each_parameter < 15 or self.wants_a_split:
+        if standing.clarity < 0.65 or rows_for_each_parameter < policy.PLENTY_OF_ROWS or self._wants_a_split:
             return False
-        bar = 2 * max(self.split_gains.max(), 0) + 2 * self.fit.model.free_for_each
+        bar = 2 * max(self.split_gains.max(), 0) + 2 * model.free_for_each
         return all(self._merge_loss(pair) > bar for pair in self.moves.pairs[:2])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.kernels.sweeps import FIXED, descend, sweep_gram
+from emcore.kernels.sweeps import FIXED, SHARED, descend, sweep_gram
 from emcore.solvers.conjugate import attainable_gain
 from emcore.solvers.least_squares import exact_step
 from emcore.solvers.problem import LeastSquares
@@ -23,6 +23,10 @@ class Solver:
     @property
     def decomposes(self) -> bool:
         return self.name in ("do-em", "aa-do-em")
+
+    def keeps_apart(self, roles: Array) -> bool:
+        """Whether no component's step depends on another's. Inner steps end for all of them together."""
+        return self.name == "em" and SHARED not in roles
 
     def rounds(self, most: int, enough: float) -> tuple[int, float]:
         """The limit on inner steps, and the share of their total gain below which one is the last."""

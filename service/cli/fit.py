@@ -42,6 +42,7 @@ def fit(
     decimal: Annotated[Text, _flag("MARK", "The decimal mark, . or , where the file leaves doubt.")] = None,
     sheet: Annotated[Text, _flag("NAME", "A workbook's sheet. Default: the first with a table.")] = None,
     solver: Annotated[Text, _flag("NAME", "auto, em, gd-em, do-em or aa-do-em.")] = None,
+    ranking: Annotated[Text, _flag("NAME", "evidence (default) or likelihood: chooses an optimum.")] = None,
     criterion: Annotated[Text, _flag("NAME", "bic (default), aic or icl: chooses a candidate.")] = None,
     starts: Annotated[int | None, _flag("N", "How many starts to try.")] = None,
     seed: Annotated[int | None, _flag("N", "Of the starts. Default: 0.")] = None,

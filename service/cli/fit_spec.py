@@ -11,7 +11,7 @@ from emcore.model.catalogue import FieldEntry, catalogue
 from service.files.options import items
 
 OPTIONS = (
-    *("time", "sequence", "weights", "weight_kind", "solver", "criterion", "starts", "seed"),
+    *("time", "sequence", "weights", "weight_kind", "solver", "ranking", "criterion", "starts", "seed"),
     *("tolerance", "max_iterations", "acceleration", "inner_steps", "standard_errors", "name"),
 )
 MAX_RANGE = 100_000

@@ -4,8 +4,10 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 import emcore
 from tests.emcore.checks import codes
@@ -66,3 +68,46 @@ def test_the_turbulent_state_keeps_its_index_in_rolling_windows():
     for first in range(0, len(returns) - 1000, 60):
         calm, turbulent = emcore.fit(returns[first : first + 1000], model).parameters.covariances.ravel()
         assert calm < turbulent
+
+
+def labelled(name):
+    data = pd.read_csv(Path(FOLDER, "labelled", f"{name}.csv"))
+    return data, data.pop("label")
+
+
+@pytest.mark.parametrize("components", [3, [1, 2, 3, 4]])
+def test_the_published_latent_classes_of_the_general_social_survey(components):
+    model = {"type": "categorical", "components": components}
+    heights = [emcore.fit(table("gss82.csv"), model, seed=seed).log_likelihood for seed in range(20)]
+    assert sum(height == pytest.approx(-2754.545, abs=0.01) for height in heights) >= 19
+
+
+@pytest.mark.parametrize(
+    ("data", "fields"),
+    [
+        (lambda: labelled("ais")[0], {"components": list(range(1, 10))}),
+        (
+            lambda: labelled("ais")[0],
+            {"components": list(range(1, 10)), "covariance": ["full", "tied", "diag", "spherical"]},
+        ),
+        (lambda: table("sp500_returns.csv"), {"components": [1, 2, 3, 4], "switching": "markov"}),
+    ],
+)
+def test_the_winner_of_a_selection_is_as_good_as_a_direct_fit(data, fields):
+    chosen = emcore.fit(data(), {"type": "gaussian"} | fields)
+    assert chosen.bic <= emcore.fit(data(), chosen.model).bic + 1e-6
+
+
+@pytest.mark.parametrize("name", ["wine", "ais"])
+def test_few_rows_of_many_columns_give_one_good_answer(name):
+    data, classes = labelled(name)
+    fits = [emcore.fit(data, {"type": "gaussian", "components": classes.nunique()}, seed=s) for s in range(6)]
+    assert np.ptp([fit.log_likelihood for fit in fits]) < 0.01
+    assert adjusted_rand_score(classes, fits[0].predict(data).component) > 0.9
+
+
+def test_holidays_of_the_dax_are_no_regime():
+    model = {"type": "gaussian", "components": [1, 2, 3, 4], "switching": "markov"}
+    fit = emcore.fit(table("dax_returns.csv"), model)
+    assert fit.model["components"] > 1
+    assert fit.parameters.covariances.min() > 0.05 * fit.parameters.covariances.max()

@@ -3,18 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from emcore.arrays import Array, Parameters, Statistics
-from emcore.covariance.collapse import Health
 from emcore.data.rows import Chunk, Rows
 from emcore.notes import Note
 from emcore.parameters.blocks import Block
+from emcore.parameters.groups import Groups
 
 Revisit = Callable[[Callable[[Chunk, Array], Statistics]], Statistics]
 """Another pass with the E-step's responsibilities: the sum of `step(chunk, responsibilities)`."""
+
+
+class Review(NamedTuple):
+    """What the likelihood does not say of a fit, for each component."""
+
+    health: Array  # its `Health`
+    excess: Array  # by how much its density overstates the probability of rounded values
+    occam: Array  # its evidence less its likelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +63,10 @@ class Steps(ABC):
     @abstractmethod
     def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
         """Of the log-likelihood, each in the form that its block's coordinates take."""
+
+    def step(self, statistics: Statistics, parameters: Parameters, revisit: Revisit) -> Parameters:
+        """`maximize`, for a caller that can offer another pass over the rows."""
+        return self.maximize(statistics, parameters)
 
     def retry(
         self, statistics: Statistics, parameters: Parameters, share: float, revisit: Revisit
@@ -98,9 +110,21 @@ class SearchHints(Steps):
         """Whether the responsibilities alone determine the best parameters."""
         return True
 
-    def pooled(self) -> Self | None:
-        """A more constrained emission with the same parameters, whose first steps make a steadier start."""
-        return None
+    def stacked(self, groups: Groups, prior_rows: float = 0.0) -> Self | None:
+        """For the components of several runs side by side. None if that would couple the runs.
+
+        With `prior_rows`, an emission that `can_pool` draws each run's components towards a common spread.
+        """
+        return self
+
+    @property
+    def can_pool(self) -> bool:
+        return False
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether its `review` gives an `occam`."""
+        return False
 
     def revisiting(self, responsibilities: Array) -> Revisit:
         """For any responsibilities of all the rows."""
@@ -120,9 +144,9 @@ class SearchHints(Steps):
         """variables × slots. The search splits a component in two by a hyperplane in these variables."""
         return self.features()
 
-    def health(self, parameters: Parameters, sizes: Array) -> Array:
-        """Each component's `Health`, given its number of rows."""
-        return np.full(len(sizes), Health.SOUND)
+    def review(self, parameters: Parameters, sizes: Array, groups: Groups) -> Review:
+        """`sizes` are the components' weights of rows."""
+        return Review(np.zeros(len(sizes), np.int8), np.zeros(len(sizes)), np.zeros(len(sizes)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +159,10 @@ class Emission(SearchHints):
 
     def with_covariance(self, name: str) -> Self:
         return self
+
+    def coarsened(self) -> Self | None:
+        """With higher floors, for when every run has collapsed onto tied values. None if it has none."""
+        return None
 
     @abstractmethod
     def sort_key(self, parameters: Parameters, shares: Array) -> Array:

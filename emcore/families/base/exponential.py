@@ -35,7 +35,7 @@ class ExponentialFamily(ColumnFamily):
         size = columns * self.order
         return Footprint(
             variables=columns,
-            row_numbers=3 * columns + 2 * size + 3,
+            row_numbers=4 * columns + 3 * size + 3,
             features=columns,
             parameters=size,
             statistics=size + columns + 2,

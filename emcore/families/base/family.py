@@ -64,7 +64,13 @@ class Footprint:
     """Of an iteration, for each row and component."""
     row_numbers_each: float = 0
     """For each row and component, during a pass."""
+    mirrored: int = 0
+    """Of each component's `parameters`, those that are not its own to estimate."""
+    common: int = 0
+    """The free parameters that all components share."""
     terms: int = 0
+    lagged: int = 0
+    """For each series: the last values that its state holds."""
 
     def __add__(self, other: "Footprint") -> "Footprint":
         return Footprint(*(own + vars(other)[name] for name, own in vars(self).items()))

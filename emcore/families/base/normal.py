@@ -3,7 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,17 +13,20 @@ from emcore import threads
 from emcore.arrays import Array, Parameters
 from emcore.covariance.collapse import diagnose
 from emcore.covariance.diagonal import MOST_WHOLE_COLUMNS
+from emcore.covariance.evidence import occam
 from emcore.covariance.registry import STRUCTURES
 from emcore.covariance.structure import Covariance
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
 from emcore.data.table import Table
-from emcore.families.base.emission import Emission
+from emcore.families.base.emission import Emission, Review
 from emcore.families.base.family import NUMBER_BYTES, Footprint
 from emcore.families.base.missing import missing_outcomes, sort_by_pattern
 from emcore.kernels import gaps, normal
 from emcore.kernels.products import affine
 from emcore.kernels.simd import aligned
+from emcore.notes import listing, note
+from emcore.parameters.groups import Groups, sharing_caches
 
 
 def normal_footprint(
@@ -33,12 +37,15 @@ def normal_footprint(
     gappy = any(table.may_lack(name) for name in outcomes if name in table)
     variables, noise = size + terms, size if diagonal else size**2
     statistics = 2 * size if diagonal and not (terms or gappy) else (1 + variables) ** 2
+    pooled = all(STRUCTURES[name].pooled for name in covariances)
     zeros = size**2 if diagonal and size <= MOST_WHOLE_COLUMNS else 0
     return Footprint(
         variables=variables,
         row_numbers=variables * (3.5 if gappy else 1),
         features=variables,
         parameters=size * (1 + terms) + noise,
+        mirrored=noise if pooled else 0 if diagonal else size * (size - 1) // 2,
+        common=size * (size + 1) // 2 * pooled,
         statistics=statistics,
         result_bytes=NUMBER_BYTES * (size * (2 + terms) + noise) + 4 * zeros,
         nanoseconds=(0.15 * variables + 0.012 * (statistics + noise)) * (3 if gappy else 1),
@@ -63,9 +70,29 @@ class NormalNoise(Emission):
     def with_covariance(self, name: str) -> Self:
         return replace(self, covariance=STRUCTURES[name](self.covariance.spread))
 
-    def pooled(self) -> Self | None:
-        form = self.covariance.pooled_form
-        return None if form is None else self.with_covariance(form)
+    def coarsened(self) -> Self | None:
+        spread = self.covariance.spread
+        if not (names := list(compress(self.matrix.names[-self.outcomes :], spread.uneven_steps))):
+            return None
+        message = (
+            f"Column {listing(names)} has tied values at uneven steps, on which components collapsed. "
+            "No component was therefore allowed to be narrower than half of such a step."
+        )
+        covariance = replace(self.covariance, spread=spread.coarsened())
+        return replace(self, covariance=covariance, notes=[note("discrete_column", message)])
+
+    def stacked(self, groups: Groups, prior_rows: float = 0.0) -> Self | None:
+        return sharing_caches(
+            self, covariance=sharing_caches(self.covariance, groups=groups, prior_rows=prior_rows)
+        )
+
+    @property
+    def can_pool(self) -> bool:
+        return not self.covariance.pooled
+
+    @property
+    def has_evidence(self) -> bool:
+        return not self.covariance.pooled
 
     @property
     def has_inputs(self) -> bool:
@@ -94,13 +121,14 @@ class NormalNoise(Emission):
                 residuals[j - first, slots] = np.nan
         return residuals
 
-    def health(self, parameters: Parameters, sizes: Array) -> Array:
-        fixing = self.own_terms + (1 if self.covariance.diagonal else self.outcomes)
-        spare = np.full(len(sizes), sizes.sum()) if self.covariance.pooled else sizes
-        covariances, weights = parameters["covariances"], self.rows.weights
-        return diagnose(
-            self.covariance, covariances, spare - fixing, lambda k: self.residuals(parameters, k), weights
-        )
+    def review(self, parameters: Parameters, sizes: Array, groups: Groups) -> Review:
+        structure, covariances, nothing = self.covariance, parameters["covariances"], np.zeros(len(sizes))
+        fixing = self.own_terms + (1 if structure.diagonal else self.outcomes)
+        residuals = partial(self.residuals, parameters)
+        health = diagnose(structure, covariances, sizes, groups, fixing, residuals, self.rows.weights)
+        if not self.has_evidence:
+            return Review(health, nothing, nothing)
+        return Review(health, nothing, occam(structure, covariances, sizes, groups, self.own_terms))
 
     def rounding(self, parameters: Parameters) -> float:
         return self.covariance.rounding_error(parameters["covariances"])

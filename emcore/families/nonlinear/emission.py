@@ -20,12 +20,14 @@ from emcore.kernels.polish import Fitting, damped
 from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Free
 from emcore.parameters.given import Given
+from emcore.parameters.groups import Groups
 from emcore.solvers.problem import OWN, LeastSquares
 from emcore.solvers.solver import Solver
 
 _DAMPINGS = (0.0, 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 1e2, 1e4, 1e6)
 _IMPOSSIBLE = -1e308
 """The log-density where the formula is undefined. Its sum over rows is -∞, which the driver rejects."""
+_TRUSTED_DROP = 0.003
 _MOST_DROP = 0.25
 """The linear model's sum of squares is believed down to this share of the present one."""
 
@@ -122,6 +124,9 @@ class NonlinearEmission(NormalNoise):
             + 0.02 * self.own_terms**2
         )
 
+    def stacked(self, groups: Groups, prior_rows: float = 0.0) -> None:
+        """Its steps often need a retry, which only the driver gives."""
+
     def prepare(self, parameters: Parameters) -> _Prepared:
         whiteners, offsets = self.covariance.whiten(parameters["covariances"])
         raw = parameters["coefficients"] * self._fitting.units
@@ -169,13 +174,29 @@ class NonlinearEmission(NormalNoise):
         covariances = self.covariance.estimate(losses.reshape(-1, 1, 1), masses, old["covariances"])
         return {"coefficients": coefficients, "covariances": covariances}
 
+    def _newton(self, sums: Array, parameters: Parameters) -> tuple[Array, Array]:
+        """The coefficients after a Gauss-Newton step, and the drop that it promises in each loss."""
+        problem, scales = self._problem(sums, parameters, 0.0)
+        step = self.method.step(problem)
+        promised = (step * (2 * problem.gradient - step @ problem.gram)).sum(axis=(1, 2))
+        return parameters["coefficients"] + step[:, 0] * scales, promised
+
     def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
         sums, masses = statistics
-        problem, scales = self._problem(sums, parameters, 0.0)
-        step, before = self.method.step(problem), sums[:, -1, -1]
-        promised = (step * (2 * problem.gradient - step @ problem.gram)).sum(axis=(1, 2))
-        losses = np.maximum(before - promised, _MOST_DROP * before)
-        return self._with_noise(parameters["coefficients"] + step[:, 0] * scales, losses, masses, parameters)
+        (coefficients, promised), before = self._newton(sums, parameters), sums[:, -1, -1]
+        return self._with_noise(
+            coefficients, np.maximum(before - promised, _MOST_DROP * before), masses, parameters
+        )
+
+    def step(self, statistics: Statistics, parameters: Parameters, revisit: Revisit) -> Parameters:
+        """A step that promises much leaves the region where the curve is nearly linear, so it is checked."""
+        sums, masses = statistics
+        (coefficients, promised), before = self._newton(sums, parameters), sums[:, -1, -1]
+        if (promised <= _TRUSTED_DROP * before).all():
+            return self._with_noise(coefficients, before - promised, masses, parameters)
+        if ((losses := self._losses(coefficients[None], revisit)[0]) <= before).all():
+            return self._with_noise(coefficients, losses, masses, parameters)
+        return self.retry(statistics, parameters, 1.0, revisit)
 
     def _best_damped(
         self, method: Solver, sums: Array, parameters: Parameters, revisit: Revisit

@@ -64,6 +64,8 @@ class Nonlinear(TargetFamily):
         return replace(
             own,
             row_numbers=held,
+            lagged=len({own.column for own in formula.variables if own.lag})
+            * max((own.lag for own in formula.variables), default=0),
             features=own.features + len(formula.variables),
             result_bytes=own.result_bytes + names,
             nanoseconds=own.nanoseconds + 0.3 * len(formula.graph.nodes),

@@ -131,6 +131,12 @@ class Regression(TargetFamily):
         own = replace(
             own,
             features=min(own.features, 2 * MOST_FEATURES),
+            row_numbers=own.row_numbers + 10 * bool(self._response),
+            lagged=len(self.lags)
+            * max(
+                (own if isinstance(own, int) else max(own, default=0) for own in self.lags.values()),
+                default=0,
+            ),
             result_bytes=own.result_bytes + len(self.targets) * terms * longest,
         )
         gappy = len(self.targets) > 1 and any(table.may_lack(name) for name in self.targets if name in table)

@@ -22,6 +22,7 @@ from emcore.kernels.products import affine, cross
 from emcore.kernels.simd import aligned
 from emcore.notes import Note, listing, note
 from emcore.parameters.blocks import Block
+from emcore.parameters.groups import Groups
 from emcore.solvers.problem import SHARED, LeastSquares
 from emcore.solvers.solver import Solver
 
@@ -164,6 +165,9 @@ class GeneralisedRegression(Emission):
     @property
     def has_inputs(self) -> bool:
         return bool(self.coefficients.terms)
+
+    def stacked(self, groups: Groups, prior_rows: float = 0.0) -> Self | None:
+        return self if self.method.keeps_apart(self.coefficients.roles) else None
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
         return {"coefficients": self.coefficients.zeros(components)}

@@ -1,6 +1,7 @@
 """Linear regression with normal noise: mixtures of regressions, switching ARX, and polynomial NARX."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from emcore.families.base.targets import MOST_FEATURES, most_varied, row_scores
 from emcore.families.regression.coefficients import Coefficients
 from emcore.kernels.matrices import residual_scatter
 from emcore.parameters.blocks import Block
+from emcore.parameters.groups import Groups
 from emcore.solvers.problem import OWN, LeastSquares
 from emcore.solvers.solver import Solver
 
@@ -40,6 +42,9 @@ class LinearRegression(LinearNormal):
     @property
     def own_terms(self) -> int:
         return int((self.roles == OWN).sum())
+
+    def stacked(self, groups: Groups, prior_rows: float = 0.0) -> Self | None:
+        return super().stacked(groups, prior_rows) if self.method.keeps_apart(self.roles) else None
 
     def _problem(self, moments: Array, parameters: Parameters) -> LeastSquares:
         return LeastSquares.from_moments(

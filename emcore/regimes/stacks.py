@@ -1,0 +1,56 @@
+"""The regimes of several runs side by side, on rows that are one chunk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from emcore.arrays import Array, Parameters
+from emcore.data.rows import Rows
+from emcore.kernels.stacks import step_chains, step_mixtures
+from emcore.parameters.groups import Groups
+
+
+class RegimeStack(Protocol):
+    def step(self, densities: Array, update: bool) -> Array:
+        """In place, turn all runs' log-densities (components × slots) into responsibilities, and return each
+        run's log-likelihood. With `update`, also take the regimes' M-step."""
+
+    def parameters(self) -> Sequence[Parameters]:
+        """Each run's."""
+
+
+@dataclass(frozen=True)
+class MixtureStack:
+    rows: Rows
+    groups: Groups
+    weights: Array
+
+    def step(self, densities: Array, update: bool) -> Array:
+        return step_mixtures(densities, self.groups.bounds, self.rows.weights, self.weights, update)
+
+    def parameters(self) -> list[Parameters]:
+        return [{"weights": self.weights[span].copy()} for span in self.groups.spans]
+
+
+class MarkovStack:
+    def __init__(self, rows: Rows, groups: Groups, runs: Sequence[Parameters]) -> None:
+        assert rows.opens is not None
+        self._groups, self._marks = groups, (rows.lay(~rows.opens), rows.lay(rows.opens), rows.weights)
+        self._initial = np.concatenate([own["initial"] for own in runs])
+        self._transitions = np.concatenate([own["transition"].ravel() for own in runs])
+
+    def step(self, densities: Array, update: bool) -> Array:
+        return step_chains(
+            densities, self._groups.bounds, *self._marks, self._initial, self._transitions, update
+        )
+
+    def parameters(self) -> list[Parameters]:
+        runs, first = [], 0
+        for span in self._groups.spans:
+            size = span.stop - span.start
+            transition = self._transitions[first : first + size**2].reshape(size, size)
+            runs.append({"initial": self._initial[span].copy(), "transition": transition.copy()})
+            first += size**2
+        return runs

@@ -1,0 +1,277 @@
+"""Rounds of fresh starts and of moves on one set of rows, until there is evidence that the best is found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from emcore.model.model import Model
+from emcore.search import policy
+from emcore.search.checkpoint import stored
+from emcore.search.moves import Moves
+from emcore.search.optima import Optimum, are_same, labels_of, merged, ranked
+from emcore.search.race import Race
+from emcore.search.starts import Entry, Starts
+from emcore.search.trials import Trials
+
+_FRESH = -1
+"""The heat of a round's fresh starts. Each parent's moves have their own."""
+
+
+@stored
+@dataclass(frozen=True)
+class Exploration:
+    optima: Sequence[Optimum] = ()  # ranked
+    climbers: Sequence[Optimum] = ()  # others than the best that are still to be improved by moves
+    rounds: int = 0
+    starts: int = 0
+    spent: float = 0.0  # estimated seconds
+    spent_until_best: float = 0.0
+    conclusive: bool = False  # whether no split or merge could gain
+    confirmed: bool = False  # whether several starts on fewer rows agreed on the best
+    ended: bool = False
+
+    @property
+    def agreement(self) -> float:
+        """The share of the starts that led to the best optimum, of at least two for each component."""
+        if not (self.optima and self.optima[0].standing.sound):
+            return 0.0
+        best = self.optima[0]
+        return len(best.origins) / max(self.starts, 2 * len(best.standing.sizes))
+
+    @property
+    def agreed(self) -> bool:
+        return self.agreement >= 0.5
+
+
+def round_width(model: Model) -> int:
+    """How many fresh starts a round has, and how many moves from each parent."""
+    affordable = int(policy.ROUND_SECONDS / model.arithmetic_seconds)
+    return max(
+        policy.FEWEST_STARTS, min(affordable, policy.STARTS_FOR_EACH * model.components, policy.MOST_STARTS)
+    )
+
+
+def move_entries(race: Race, parent: Optimum, heat: int, width: int) -> list[Entry]:
+    """Where runs are costly, trials first tell which components to split."""
+    model, costly = race.model_of(len(parent.standing.sizes)), width <= 2 * policy.FEWEST_STARTS
+    trials, count = Trials(model, parent), max(width, min(model.components, 4))
+    order = np.argsort(-(trials.split_gains if costly else parent.standing.sizes), kind="stable")
+    race.spent += (20 if costly else 2) * model.iteration_seconds
+    stop = width + parent.failures * count
+    # A parent that several starts have found stands for each of them in turn.
+    origin = parent.origins[parent.failures % len(parent.origins)]
+    return trials.moves.entries(order, range(max(stop - count, 0), stop), heat, origin)
+
+
+@dataclass(frozen=True)
+class Rounds:
+    race: Race
+    key: Sequence[int]  # of the random draws
+    fixed_starts: int | None
+
+    @property
+    def model(self) -> Model:
+        return self.race.model
+
+    @cached_property
+    def _starts(self) -> Starts:
+        return Starts(self.model)
+
+    @cached_property
+    def _width(self) -> int:
+        return round_width(self.model)
+
+    @property
+    def _is_costly(self) -> bool:
+        return self._width <= 2 * policy.FEWEST_STARTS
+
+    @property
+    def is_single(self) -> bool:
+        return self.fixed_starts == 1 or (self.model.components == 1 and self.model.emission.is_concave)
+
+    @property
+    def _plenty(self) -> float:
+        """1 if there are enough rows for each parameter, and otherwise their share of that."""
+        return min(self.model.rows.effective / (policy.ROWS_FOR_EACH * max(self.model.blocks.free, 1)), 1.0)
+
+    def _is_over_budget(self, state: Exploration) -> bool:
+        """With few rows for each parameter, optima differ by chance. If starts then hardly ever meet at the
+        same one, they are too many to search through, and the budget shrinks."""
+        model = self.model
+        budget = policy.SAMPLED_BUDGET_SECONDS if model.rows.sampled else policy.BUDGET_SECONDS
+        plenty = self._plenty
+        meeting = sum(len(own.origins) > 1 for own in state.optima) >= 3
+        budget = max(budget * (max(plenty, 0.3) if meeting else plenty**3), policy.LEAST_BUDGET_SECONDS)
+        budget = max(budget, policy.PASSES_FOR_EACH * model.components * model.arithmetic_seconds)
+        return state.spent > budget or state.rounds >= policy.MOST_ROUNDS
+
+    def next(self, state: Exploration) -> Exploration:
+        race, parents, count = self.race, self._parents(state), self._fresh_count(state)
+        race.spent = 0.0
+        entries = self._starts.entries(
+            self.model.components, range(state.starts, state.starts + count), _FRESH
+        )
+        for heat, parent in enumerate(parents):
+            entries += move_entries(race, parent, heat, self._width)
+        found = (
+            race.run(race.enter(entries, [*self.key, state.rounds]), dict(enumerate(parents)))
+            if entries
+            else {}
+        )
+        state = self._updated(replace(state, starts=state.starts + count), parents, found)
+        conclusive = self._is_conclusive(state)
+        return replace(
+            state, conclusive=conclusive, ended=conclusive or not entries or self._has_ended(state)
+        )
+
+    def taken_over(self, smaller: Exploration, leaders: Sequence[Optimum]) -> Exploration:
+        """From the leaders on fewer rows. More rows may rank them anew, and show what fewer hid."""
+        race = self.race
+        race.spent = 0.0
+        found = race.run(race.carry(leaders, _FRESH), {})
+        if not found[_FRESH]:
+            return Exploration(starts=smaller.starts)
+        best = ranked(found[_FRESH], race.by_evidence)[0]
+        if (moves := Moves(self.model, best.run.parameters)).has_strays():  # a rare group
+            draws = [partial(moves.adopting, pair) for pair in moves.pairs[:3]]
+            entries = [Entry(self.model.components, draw, 0, best.origins[0]) for draw in draws]
+            found |= race.run(race.enter(entries, [*self.key, 0]), {0: best})
+        state = self._updated(Exploration(starts=smaller.starts), [], found)
+        stands = state.optima[0].standing.sound and smaller.optima[0].origins[0] in state.optima[0].origins
+        confirmed = (
+            stands
+            and len(state.optima[0].origins) > 1
+            and are_same(state.optima[0], best, race.rule.tolerance)
+        )
+        clear = smaller.conclusive or (confirmed and state.optima[0].standing.clarity >= 0.9)
+        ended = clear or self._is_over_budget(state)
+        return replace(state, climbers=(), conclusive=smaller.conclusive, confirmed=confirmed, ended=ended)
+
+    def _fresh_count(self, state: Exploration) -> int:
+        model = self.model
+        if self.is_single:
+            return 1
+        if self.fixed_starts is not None:
+            return min(self.fixed_starts - state.starts, 2 * self._width)
+        if not state.starts and (model.rows.sampled or self._width == policy.FEWEST_STARTS):
+            return 1  # which is all that an easy problem needs
+        if not state.starts and model.rows.effective >= policy.PLENTY_OF_ROWS * model.blocks.free:
+            return policy.SCOUTS
+        if not state.optima or model.components == 1:
+            return self._width
+        # While moves still improve the best, fresh starts can wait if they are costly or agree already.
+        enough = state.confirmed or (state.agreed and state.starts >= self._width)
+        can_wait = enough or (self._is_costly and not self._is_over_budget(state))
+        return 0 if can_wait and not state.optima[0].failures else self._width
+
+    def _parents(self, state: Exploration) -> list[Optimum]:
+        if self.model.components == 1 or not state.optima:
+            return []
+        best = state.optima[0]
+        return [
+            *[best] * (best.failures < self._standard(state)[0] or state.rounds % 2 == 0),
+            *state.climbers,
+        ]
+
+    def _updated(
+        self, state: Exploration, parents: Sequence[Optimum], found: dict[int, list[Optimum]]
+    ) -> Exploration:
+        race, tolerance, confirmed = self.race, self.race.rule.tolerance, state.confirmed
+        tried = [replace(own, failures=own.failures + 1) for own in parents]
+        optima = merged(state.optima, [*tried, *(own for heat in found.values() for own in heat)], tolerance)
+        optima, spent = self._kept(ranked(optima, race.by_evidence)), state.spent + race.spent
+        same_best = state.optima and are_same(optima[0], state.optima[0], tolerance)
+        state = Exploration(
+            optima, (), state.rounds + 1, state.starts, spent, state.spent_until_best if same_best else spent
+        )
+        state = replace(state, confirmed=confirmed and bool(same_best))
+        return replace(state, climbers=self._climbers(state, parents, found)) if optima else state
+
+    def _kept(self, optima: Sequence[Optimum]) -> list[Optimum]:
+        room = max(3, policy.KEPT_NUMBERS // (1 + self.model.blocks.free))
+        sound = [own for own in optima if own.standing.sound]
+        highest = max(sound, key=lambda own: own.run.log_likelihood, default=None)
+        listed = [own for place, own in enumerate(sound) if place < policy.LISTED_OPTIMA or own is highest]
+        listed += [own for own in optima if not own.standing.sound][:2]
+        return [
+            *listed[:room],
+            *(own.without_parameters(labels_of(self.model, own)) for own in listed[room:]),
+        ]
+
+    def _climbers(
+        self, state: Exploration, parents: Sequence[Optimum], found: dict[int, list[Optimum]]
+    ) -> list[Optimum]:
+        """Those that gained last round go on. Then come the best that no move has left, old or fresh."""
+        best, tolerance, by_evidence = state.optima[0], self.race.rule.tolerance, self.race.by_evidence
+        children = [
+            ranked([parent, *found.get(heat, [])], by_evidence)[0] for heat, parent in enumerate(parents)
+        ]
+        gainers = [
+            child
+            for child, parent in zip(children, parents, strict=True)
+            if not are_same(child, parent, tolerance)
+        ]
+        untried = [
+            own
+            for own in state.optima[1:]
+            if own.failures < len(own.origins) and own.run.parameters is not None
+        ]
+        fresh = ranked(found.get(_FRESH, []), by_evidence)
+        fresh = [own for own in fresh if not any(are_same(own, other, tolerance) for other in state.optima)]
+        queue = [*gainers, *sorted(untried, key=lambda own: own.failures)[:1], *fresh]
+        climbers = merged(
+            [], [own for own in queue if own.standing.sound and not are_same(own, best, tolerance)], tolerance
+        )
+        if (state.agreement >= 0.25 and len(best.origins) > 2) or (self._is_costly and not best.failures):
+            return []
+        return climbers[: 1 if self._is_costly or state.rounds == 1 else policy.CLIMBERS]
+
+    def _is_conclusive(self, state: Exploration) -> bool:
+        """An easy problem ends at once: its starts agree, and no split or merge could gain."""
+        if (
+            self.fixed_starts
+            or self.model.components == 1
+            or not state.optima
+            or state.spent != state.spent_until_best
+        ):
+            return False
+        best, alone = state.optima[0], self.model.rows.sampled or self._width == policy.FEWEST_STARTS
+        return (alone or 2 * len(best.origins) >= max(state.starts, 3)) and Trials(
+            self.model, best
+        ).is_conclusive
+
+    def _standard(self, state: Exploration) -> tuple[int, int]:
+        """On a subsample, the larger one that follows makes up for a lower standard."""
+        patience, replications = next(own[1:] for own in policy.STANDARDS if state.agreement >= own[0])
+        if self.model.rows.sampled:
+            return min(patience, 2), 2
+        if not state.agreed and self._plenty == 1:  # enough to try most merges with most splits
+            patience = max(
+                patience, round(policy.MOVES_FOR_EACH_PAIR * self.model.components**2 / max(self._width, 4))
+            )
+        return patience + self._is_costly, replications
+
+    def _has_ended(self, state: Exploration) -> bool:
+        if self.is_single or self.race.rule.max_iterations == 0:
+            return self.is_single or state.starts >= (self.fixed_starts or 1)
+        if not state.optima:
+            return state.rounds >= policy.COLLAPSED_ROUNDS
+        best, scouted = (
+            state.optima[0],
+            state.starts >= min(policy.SCOUTS, self.fixed_starts or policy.SCOUTS),
+        )
+        over_budget = scouted and self._is_over_budget(state)
+        if state.confirmed:
+            return True
+        patience, replications = self._standard(state)
+        exhausted = best.failures >= patience or self.model.components == 1
+        if self.fixed_starts is not None:
+            return state.starts >= self.fixed_starts and (exhausted or over_budget)
+        if over_budget or not exhausted:
+            return over_budget
+        if not best.standing.sound:
+            return state.rounds >= policy.COLLAPSED_ROUNDS
+        replicated = len(best.origins) >= replications
+        return replicated and (state.agreed or state.spent >= 2 * state.spent_until_best)
