@@ -211,7 +211,7 @@ class Moves:
 
     @cached_property
     def _tail_gaps(self) -> list[tuple[int, int, float]]:
-        """(feature, side, edge) of the gaps that set some rows apart at the ends of a feature, widest first."""
+        """(feature, side, edge) of the gaps that set rows apart at the ends of a feature, widest first."""
         features, weights = self.model.emission.features()[:_MOST_TAILS], self.model.rows.weights
         ranked = np.sort(features[:, weights > 0], axis=1)
         gaps = []

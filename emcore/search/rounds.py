@@ -248,9 +248,8 @@ class Rounds:
         if self.model.rows.sampled:
             return min(patience, 2), 2
         if not state.agreed and self._plenty == 1:  # enough to try most merges with most splits
-            patience = max(
-                patience, round(policy.MOVES_FOR_EACH_PAIR * self.model.components**2 / max(self._width, 4))
-            )
+            moves = policy.MOVES_FOR_EACH_PAIR * self.model.components**2
+            patience = max(patience, round(moves / max(self._width, 4)))
         return patience + self._is_costly, replications
 
     def _has_ended(self, state: Exploration) -> bool:
