@@ -102,7 +102,6 @@ class Selection:
     ) -> list[int]:
         """Those near the leader, in their criterion or in their number of components. And those of its
         structure that are far worse than both their neighbours, which shows a poor optimum."""
-
         curve = {
             own.candidate.components: own.charged(self._criterion)
             for own in outcomes
@@ -111,15 +110,13 @@ class Selection:
 
         def is_near(own: Outcome) -> bool:
             extra = own.candidate.components - leader.candidate.components
-            if abs(extra) == 1 and own.candidate.covariance == leader.candidate.covariance:
+            is_kin = own.candidate.covariance == leader.candidate.covariance
+            if is_kin and abs(extra) == 1:
                 return True
             if own.finding is None or own.collapsed:
                 return extra <= 0
             beside = max(curve.get(own.candidate.components + step, inf) for step in (-1, 1))
-            if (
-                own.candidate.covariance == leader.candidate.covariance
-                and own.charged(self._criterion) > beside + policy.HOPEFUL_GAP
-            ):
+            if is_kin and own.charged(self._criterion) > beside + policy.HOPEFUL_GAP:
                 return True
             reach = max(policy.HOPEFUL_GAP, own.model.free_for_each) * (1 if extra else 3)
             reach += self._doubt(attempts, own, Effort.SCREENED_AGAIN)

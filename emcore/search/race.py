@@ -25,6 +25,8 @@ from emcore.search.starts import Entry
 _LONG_RACE, _SHORT_RACE = 200, 16
 """The iterations after which a cheap run, and a costly one, leave their stack for the driver."""
 _FEW_RUNS = 2
+_ROUNDING = 5e-13
+"""The share of the log-likelihood that a stack's step may lose unchecked. The driver forgives twice that."""
 
 
 @dataclass(eq=False)
@@ -144,18 +146,16 @@ class Race:
                     found[own.heat].append(optimum)
                 else:
                     running[own] = optimum
-            if not (
-                alive := [own for own in alive if own.standing is None]
-                + self._hopeful(running, found, rivals)
-            ):
+            alive = [own for own in alive if own.standing is None] + self._hopeful(running, found, rivals)
+            if not alive:
                 break
         for own in alive:
             found[own.heat] += [own.optimum()] if own.standing else []
         if self.model.rows.sampled:
             found = {heat: list(map(self._judged_on_sample, own)) for heat, own in found.items()}
-        return {
-            heat: [*own, *([collapsed[heat]] if heat in collapsed else [])] for heat, own in found.items()
-        }
+        for heat, optimum in collapsed.items():
+            found[heat].append(optimum)
+        return found
 
     def _judged_on_sample(self, optimum: Optimum) -> Optimum:
         standing = optimum.standing
@@ -212,47 +212,43 @@ class Race:
             self.spent += (own.run.e_steps - e_steps) * (call + self.seconds(own.components))
         if not live:  # of each stack, only the leader shows in the progress
             for own in (*(max(batch, key=_height) for batch in batches), *alone):
-                self.journal.report(self.label(own), own.run, before[own][0])
+                self.journal.report(self._label(own), own.run, before[own][0])
 
-    def label(self, runner: Runner) -> Label:
+    def _label(self, runner: Runner) -> Label:
         model = self.model_of(runner.components)
-        return Label(
-            "search", runner.number, model.components, self.scale, lambda own: model.blocks.describe(own)
-        )
+        return Label("search", runner.number, model.components, self.scale, model.blocks.describe)
 
     def _stack_leg(self, runners: Sequence[Runner], steps: int) -> None:
-        stack = Stack(
-            self.model, [own.run.parameters for own in runners], [own.components for own in runners]
-        )
+        sizes = [own.components for own in runners]
+        stack = Stack(self.model, [own.run.parameters for own in runners], sizes)
         steps = min(steps, self.rule.max_iterations - max(runners[0].run.iterations, 0))
         heights = np.array([*(stack.step() for _ in range(steps)), stack.evaluate()])
         traces = np.maximum.accumulate(heights)
-        rising: Any = (heights >= traces - 1e-6 - 1e-10 * np.abs(traces)).all(axis=0).tolist()
+        rising: Any = (traces - heights <= _ROUNDING * (np.abs(traces) + 1)).all(axis=0).tolist()
         sums = row_sums(self.model.rows, self.model.rows.chunks[0], stack.responsibilities)
         judged = standings(stack.emission, stack.parameters, stack.groups, sums)
-        for own, trace, rose, parameters, standing in zip(
-            runners, traces.T.tolist(), rising, stack.runs(), judged, strict=True
-        ):
-            if not (rose or (isfinite(trace[-1]) and not standing.sound)):
-                own.alone, own.standing, own.gain = (
-                    True,
-                    None,
-                    inf,
-                )  # the driver takes this leg again, and checks each step
-                continue
-            whole, tolerance = [*own.run.trace[:-1], *trace], self.rule.tolerance
-            settled = steps > 3 and (
-                stopping.is_still(whole, tolerance) or stopping.plain_steps_settled(whole, tolerance)
-            )
-            own.run = Run(parameters, whole, settled, e_steps=len(whole))
-            own.standing, own.gain = standing, trace[-1] - trace[len(trace) // 4]
+        for place, (own, parameters) in enumerate(zip(runners, stack.runs(), strict=True)):
+            if rising[place]:
+                leg = traces[:, place].tolist()
+                trace = [*own.run.trace[:-1], *leg]
+                own.run = Run(parameters, trace, steps > 3 and self._has_settled(trace), e_steps=len(trace))
+                own.standing, own.gain = judged[place], leg[-1] - leg[len(leg) // 4]
+            elif not judged[place].sound and isfinite(last := float(heights[-1, place])):
+                own.run = Run(parameters, [last], e_steps=own.run.e_steps + steps)
+                own.standing = judged[place]
+            else:  # a step lost: the driver takes this leg again, and checks each one
+                own.alone, own.standing = True, None
+
+    def _has_settled(self, trace: Sequence[float]) -> bool:
+        tolerance = self.rule.tolerance
+        return stopping.is_still(trace, tolerance) or stopping.plain_steps_settled(trace, tolerance)
 
     def _driver_leg(self, runner: Runner, steps: int, live: bool) -> None:
         shared = self.model_of(runner.components)
         model, done = shared if live else shared.for_another_thread(), max(runner.run.iterations, 0)
         rule = replace(self.rule, max_iterations=min(done + steps, self.rule.max_iterations))
         if live:
-            run = self.journal.climb(ModelProblem(model), rule, runner.run, self.label(runner), done)
+            run = self.journal.climb(ModelProblem(model), rule, runner.run, self._label(runner), done)
         else:
             run = replace(runner.run, trace=list(runner.run.trace))
             Driver(ModelProblem(model), rule, run).climb(lambda: None)

@@ -110,21 +110,16 @@ class Rounds:
     def next(self, state: Exploration) -> Exploration:
         race, parents, count = self.race, self._parents(state), self._fresh_count(state)
         race.spent = 0.0
-        entries = self._starts.entries(
-            self.model.components, range(state.starts, state.starts + count), _FRESH
-        )
+        indices = range(state.starts, state.starts + count)
+        entries = self._starts.entries(self.model.components, indices, _FRESH)
         for heat, parent in enumerate(parents):
             entries += move_entries(race, parent, heat, self._width)
-        found = (
-            race.run(race.enter(entries, [*self.key, state.rounds]), dict(enumerate(parents)))
-            if entries
-            else {}
-        )
-        state = self._updated(replace(state, starts=state.starts + count), parents, found)
+        if not entries:
+            return replace(state, ended=True)
+        found = race.run(race.enter(entries, [*self.key, state.rounds]), dict(enumerate(parents)))
+        state = self._updated(replace(state, starts=indices.stop), parents, found)
         conclusive = self._is_conclusive(state)
-        return replace(
-            state, conclusive=conclusive, ended=conclusive or not entries or self._has_ended(state)
-        )
+        return replace(state, conclusive=conclusive, ended=conclusive or self._has_ended(state))
 
     def taken_over(self, smaller: Exploration, leaders: Sequence[Optimum]) -> Exploration:
         """From the leaders on fewer rows. More rows may rank them anew, and show what fewer hid."""
@@ -230,17 +225,12 @@ class Rounds:
 
     def _is_conclusive(self, state: Exploration) -> bool:
         """An easy problem ends at once: its starts agree, and no split or merge could gain."""
-        if (
-            self.fixed_starts
-            or self.model.components == 1
-            or not state.optima
-            or state.spent != state.spent_until_best
-        ):
+        if self.fixed_starts or self.model.components == 1 or not state.optima:
             return False
-        best, alone = state.optima[0], self.model.rows.sampled or self._width == policy.FEWEST_STARTS
-        return (alone or 2 * len(best.origins) >= max(state.starts, 3)) and Trials(
-            self.model, best
-        ).is_conclusive
+        best, is_new = state.optima[0], state.spent == state.spent_until_best
+        one_is_enough = self.model.rows.sampled or self._width == policy.FEWEST_STARTS
+        found_again = 2 * len(best.origins) >= max(state.starts, 3)
+        return is_new and (one_is_enough or found_again) and Trials(self.model, best).is_conclusive
 
     def _standard(self, state: Exploration) -> tuple[int, int]:
         """On a subsample, the larger one that follows makes up for a lower standard."""

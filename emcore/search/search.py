@@ -136,9 +136,8 @@ class Search:
         winner, optima = self._final(state.finalists[0]), state.exploration.optima
         source = next((own for own in optima if winner.origins[0] in own.origins), optima[0])
         for other in [] if winner.standing.sound else self._contenders(optima, 4, np.inf)[1:]:
-            if (
-                last := self._final(self.settings.on_all_rows(other) if sample.rows.sampled else other)
-            ).standing.sound:
+            last = self._final(self.settings.on_all_rows(other) if sample.rows.sampled else other)
+            if last.standing.sound:
                 optima, winner, source = [own for own in optima if own is not source], last, other
                 break
         if sample.rows.sampled:
@@ -153,29 +152,21 @@ class Search:
             ]
         rivals = _rivals(sample, winner, others)
         differing = any(own.optimum.standing.sound and own.agreement < policy.SAME_CLUSTERS for own in rivals)
-        return Finding(
-            winner, rivals, len(winner.origins) > 1 or state.exploration.conclusive or not differing
-        )
+        replicated = len(winner.origins) > 1 or state.exploration.conclusive or not differing
+        return Finding(winner, rivals, replicated)
 
     def _estimated(
         self, optima: Sequence[Optimum], source: Optimum, winner: Optimum, sample: Model
     ) -> list[Optimum]:
         """The rivals of the optimum that became the winner, each as far short of it as the subsample says."""
         scale = self.model.rows.observations / sample.rows.observations
-        return [
-            replace(
-                own,
-                run=replace(
-                    own.run,
-                    trace=[
-                        winner.run.log_likelihood
-                        + scale * (own.run.log_likelihood - source.run.log_likelihood)
-                    ],
-                ),
-            )
-            for own in optima
-            if own.merit < source.merit or (own is not source and not own.standing.sound)
-        ]
+
+        def estimated(own: Optimum) -> Optimum:
+            shortfall = scale * (source.run.log_likelihood - own.run.log_likelihood)
+            return replace(own, run=replace(own.run, trace=[winner.run.log_likelihood - shortfall]))
+
+        others = (own for own in optima if own is not source)
+        return [estimated(own) for own in others if own.merit < source.merit or not own.standing.sound]
 
 
 def _rivals(sample: Model, winner: Optimum, others: Sequence[Optimum]) -> list[Rival]:

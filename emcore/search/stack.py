@@ -48,16 +48,14 @@ class Stack:
         prepared = emission.prepare(self.parameters)
         self._model.log_density(prepared)(chunk, self.responsibilities)
         log_likelihoods = self._regimes.step(self.responsibilities, update=True)
-        self.parameters = emission.maximize(
-            emission.collect(prepared, chunk, self.responsibilities), self.parameters
-        )
+        statistics = emission.collect(prepared, chunk, self.responsibilities)
+        self.parameters = emission.maximize(statistics, self.parameters)
         return log_likelihoods
 
     def evaluate(self) -> Array:
         """Each run's log-likelihood."""
-        self._model.log_density(self.emission.prepare(self.parameters))(
-            self._model.rows.chunks[0], self.responsibilities
-        )
+        log_density = self._model.log_density(self.emission.prepare(self.parameters))
+        log_density(self._model.rows.chunks[0], self.responsibilities)
         return self._regimes.step(self.responsibilities, update=False)
 
     def runs(self) -> list[Parameters]:
@@ -72,10 +70,8 @@ def started(model: Model, starts: Sequence[Start], pooled: bool, rng: Random) ->
     """The parameters of each start. `pooled` ones then take a few steps with their covariances drawn
     towards a common one, which keeps a component from closing in on whichever rows it got."""
     sizes = [len(own.responsibilities) for own in starts]
-    groups, nears = (
-        Groups(sizes),
-        [own.near or model.emission.blank(len(own.responsibilities), rng) for own in starts],
-    )
+    groups = Groups(sizes)
+    nears = [own.near or model.emission.blank(len(own.responsibilities), rng) for own in starts]
     priors = policy.PRIOR_ROWS if pooled and model.emission.can_pool else ()
     if not can_stack(model):
         (start,), (near,) = starts, nears
