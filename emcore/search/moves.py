@@ -17,7 +17,7 @@ from emcore.search.geometry import (
     slices,
     smoothed_in_time,
 )
-from emcore.search.starts import Entry, Start
+from emcore.search.starts import Draw, Entry, Start
 
 _FEW_ROWS = 5
 _MOST_TAILS = 50
@@ -244,6 +244,7 @@ class Moves:
         for index in indices:
             lap, place = divmod(index, 8)
             split = partial(self._proposed, order, 5 * lap + place - (place > 3))
-            draw = {3: self.outlying, 6: self.shaken, 7: partial(self.tailed, lap)}.get(place, split)
+            others: dict[int, Draw] = {3: self.outlying, 6: self.shaken, 7: partial(self.tailed, lap)}
+            draw = others.get(place, split)
             entries.append(Entry(self.model.components, draw, heat, origin, pooling and place in (5, 6)))
         return entries

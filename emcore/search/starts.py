@@ -28,12 +28,15 @@ class Start(NamedTuple):
     near: Parameters | None = None  # the emission's parameters to begin its M-step from
 
 
+Draw = Callable[[Random], Start]
+
+
 @dataclass(frozen=True)
 class Entry:
     """A start that is still to be drawn."""
 
     components: int
-    draw: Callable[[Random], Start]
+    draw: Draw
     heat: int  # a run is compared only with those of its heat
     origin: int | None = None  # for a move, the start that its parent came from
     pooled: bool = False  # whether it begins with covariances drawn towards a common one
