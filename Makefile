@@ -15,7 +15,7 @@ run: $(if $(EMSERVICE_REDIS_URL),,redis) .venv/.compiled
 	@exec $(BIN)/emservice serve --example --port $(PORT)
 
 test: redis .venv/.test-tools .venv/.compiled
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 lint: .venv/.test-tools
 	$(BIN)/ruff check .

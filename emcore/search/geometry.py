@@ -37,7 +37,8 @@ def principal_axes(features: Array, weights: Array) -> Array:
 
 
 def least_normal_axes(axes: Array, weights: Array) -> Array:
-    """Whitened `axes` turned onto the directions that look most like separate groups, the likeliest first.
+    """Whitened `axes` turned onto the directions that look most like separate groups, the likeliest first,
+    and stretched by how much they do.
 
     Two groups of like size make a direction flat-topped, and two of unlike size make it skewed. The
     directions come from FastICA's iteration (Hyvärinen 1999), begun at the flattest principal axes.
@@ -51,7 +52,9 @@ def least_normal_axes(axes: Array, weights: Array) -> Array:
             directions /= np.sqrt((directions**2).sum(axis=1, keepdims=True)) + 1e-100
         axes = np.concatenate([directions @ axes, axes])
     squares = axes * axes
-    return axes[np.argsort((squares * squares) @ shares - ((squares * axes) @ shares) ** 2, kind="stable")]
+    departures = 3 - (squares * squares) @ shares + ((squares * axes) @ shares) ** 2
+    order = np.argsort(-departures, kind="stable")
+    return axes[order] * departures[order, None] ** 2
 
 
 def clusters(features: Array, weights: Array, count: int, rng: Random, rounds: int = 10) -> Array:

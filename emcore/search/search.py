@@ -151,7 +151,11 @@ class Search:
                 if own.number not in {winner.number, *absorbed}
             ]
         rivals = _rivals(sample, winner, others)
-        differing = any(own.optimum.standing.sound and own.agreement < policy.SAME_CLUSTERS for own in rivals)
+        # A worse optimum that a move from the winner reached casts no doubt on it.
+        independent = (own for own in rivals if {*own.optimum.origins} - {*winner.origins})
+        differing = any(
+            own.optimum.standing.sound and own.agreement < policy.SAME_CLUSTERS for own in independent
+        )
         replicated = len(winner.origins) > 1 or state.exploration.conclusive or not differing
         return Finding(winner, rivals, replicated)
 
