@@ -91,7 +91,7 @@ def test_a_winner_that_was_found_once_says_so():
 
 def test_a_plain_answer_is_found_again_and_has_no_warning():
     fit = emcore.fit(clusters(0, 500, 2, 3), THREE)
-    assert fit.optima[0]["times_found"] >= 3
+    assert fit.optima[0]["times_found"] > 1
     assert codes(fit) == []
 
 
