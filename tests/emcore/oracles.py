@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
-from scipy.special import expit, softmax
+from scipy.special import softmax
+
+from tests.emcore import responses
 
 FACTOR = re.compile(r"(.+?)(?:\[-(\d+)\])?(?:\^(\d+))?")
 FUNCTIONS = {"exp": np.exp, "log": np.log, "sin": np.sin, "tanh": np.tanh}
@@ -69,24 +71,17 @@ class Oracle:
                 self._terms[name] *= self.data[column].astype(float)[self._earlier(lag)] ** power
         return self._terms[name]
 
-    def _linear(self, coefficients):
+    def linear(self, coefficients):
         return sum(value * self.term(name) for name, value in coefficients.items())
-
-    def _trials(self):
-        trials = self.model.get("trials", 1)
-        return self.term(trials) if isinstance(trials, str) else np.full(len(self.rows), trials)
-
-    def _offset(self):
-        return self.term(self.model["offset"]) if "offset" in self.model else 0.0
 
     def means(self, parameters):
         """components × rows × targets, of a regression."""
+        if responses.applies(self.model):
+            return responses.means(self, parameters)
 
         def mean(own):
-            if self.model.get("family") == "binomial":
-                return self._trials() * expit(self._linear(own) + self._offset())
             if self.model["type"] == "regression":
-                return self._linear(own)
+                return self.linear(own)
             columns = {name: column[self.rows] for name, column in self.data.items()}
             return eval(self.model["formula"], FUNCTIONS | columns | own)
 
@@ -97,6 +92,8 @@ class Oracle:
     def log_densities(self, parameters, part=None):
         """rows × components. Missing cells are integrated out, so a row with none observed has 0."""
         part = part or self.model
+        if responses.applies(part):
+            return responses.log_densities(self, parameters)
         if part["type"] == "mixed":
             return sum(map(self.log_densities, parameters["parts"], part["parts"]))
         if part["type"] == "categorical":
@@ -110,9 +107,6 @@ class Oracle:
             return np.nansum(
                 stats.gamma.logpdf(values[:, None], shapes, scale=parameters["means"] / shapes), axis=2
             )
-        if part.get("family") == "binomial":
-            chances = self.means(parameters)[:, :, 0] / self._trials()
-            return np.nan_to_num(stats.binom.logpmf(values[:, 0], self._trials(), chances).T)
         means = np.array(parameters["means"])[:, None] if "means" in parameters else self.means(parameters)
         matrices = parameters.get("covariances") or parameters["scales"]
         freedom = parameters.get("degrees_of_freedom", [None] * len(matrices))
@@ -133,7 +127,7 @@ class Oracle:
         """rows × from × to: the probability of each step into a row. A mixture is a chain that forgets."""
         if "gating" in parameters:
             sources = parameters["gating"] if self.switching["type"] == "markov" else [parameters["gating"]]
-            scores = np.array([[self._linear(own) for own in source] for source in sources])
+            scores = np.array([[self.linear(own) for own in source] for source in sources])
             steps = softmax(scores, axis=1).transpose(2, 0, 1)
         else:
             steps = np.array(parameters.get("transition") or parameters["weights"])

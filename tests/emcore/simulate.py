@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.signal import lfilter
 
+from tests.emcore import responses
 from tests.emcore.oracles import Oracle, factors, stationary
 
 MEANS = [[0.0, 1.0], [5.0, -3.0]]
@@ -75,10 +76,7 @@ FAMILIES = {
         {"means": [[1.0, 30.0], [6.0, 8.0]], "shapes": [[2.0, 9.0], [12.0, 0.8]]},
     ),
     "regression": _regression(["intercept", "x"], [-1.0, 2.0], [2.0, -1.0]),
-    "logistic": (
-        {"type": "regression", "family": "binomial", "target": "y", "predictors": ["x"], "trials": 12},
-        {"coefficients": [{"y": {"intercept": -1.5, "x": 0.5}}, {"y": {"intercept": 1.5, "x": -0.4}}]},
-    ),
+    **responses.FAMILIES,
     "nonlinear": (
         {"type": "nonlinear", "target": "y", "formula": "c*exp(e*x)", "parameters": ["c", "e"]},
         {
@@ -104,6 +102,7 @@ VARIANTS = {
         predictors=[],
         lags={"y": 1, "x": [0, 2]},
     ),
+    **responses.VARIANTS,
 }
 
 TRANSITION = [[0.85, 0.15], [0.25, 0.75]]
@@ -159,9 +158,6 @@ def _draw(part, parameters, states, data, rng):
     elif part["type"] == "gamma":
         means, shapes = (np.array(parameters[key])[states] for key in ("means", "shapes"))
         data.update(zip(part["columns"], rng.gamma(shapes, means / shapes).T.copy(), strict=True))
-    elif part.get("family") == "binomial":
-        means = Oracle(part, data).means(parameters)[states, np.arange(count), 0]
-        data["y"] = 1.0 * rng.binomial(part["trials"], means / part["trials"])
     else:
         roots = np.linalg.cholesky(parameters.get("covariances") or parameters["scales"])[states]
         values = np.einsum("nij,nj->ni", roots, rng.normal(size=roots.shape[:2]))
@@ -196,10 +192,14 @@ def case(family, regime, gaps=False, rows=600, series=24, seed=0):
     steps, states = Oracle({"switching": switching}, data, **roles).steps(truth), [0]
     for step, draw in zip(steps[:, :, 0].tolist(), rng.random(rows).tolist(), strict=True):
         states.append(int(draw > step[states[-1]]))
-    inputs = set(data)
-    _draw(model, truth, np.array(states[1:]), data, rng)
-    if "covariances" in truth and "target" in model:
-        _add_means(model, truth, np.array(states[1:]), data)
+    data |= responses.inputs(model, rows, rng)
+    inputs, states = set(data), np.array(states[1:])
+    if responses.applies(model):
+        data |= responses.draw(Oracle(model, data, **roles), truth, states, rng)
+    else:
+        _draw(model, truth, states, data, rng)
+        if "target" in model:
+            _add_means(model, truth, states, data)
     for name in sorted({*data, "x"} - (inputs - {"x"})) if gaps else []:
         data[name][rng.random(rows) < (0.03 if name == "x" else 0.1)] = (
             None if data[name].dtype == object else np.nan
