@@ -1,5 +1,6 @@
 """One column from a list, NumPy, pandas, Polars or Arrow: its declared kind, and its cells as an array."""
 
+from collections.abc import Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -49,6 +50,12 @@ def label(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return cell.isoformat() if isinstance(cell, date) else str(cell)
+
+
+def positions(levels: Sequence[str], first: int = 0) -> dict[str, int]:
+    """Booleans are named in lower case, but a fit to text may know them in a file's own spelling."""
+    found = {level: index for index, level in enumerate(levels, first)}
+    return {own.lower(): found[own] for own in ("True", "False", "TRUE", "FALSE") if own in found} | found
 
 
 def declared_kind(source: Any) -> Kind | None:

@@ -22,14 +22,14 @@ _NEARLY_ALL = 0.75
 _FEW_WORDS = 3
 
 
-def _holds_codes(cells: list[object]) -> bool:
+def holds_codes(cells: list[object]) -> bool:
     """Whether the cells are text such as 007, which only looks like numbers."""
     return all(isinstance(cell, str) for cell in cells) and any(_CODE.match(str(cell)) for cell in cells)
 
 
 def _refuse_spoilt_numbers(table: Table, name: str) -> None:
     present = table.some_cells(name)
-    if 2 * sum(map(reads_as_number, present)) < len(present) or _holds_codes(present):
+    if 2 * sum(map(reads_as_number, present)) < len(present) or holds_codes(present):
         return
     table.numbers(name)  # raises for the first cell that is no number
     row, cell = next((row, cell) for row, cell in enumerate(table.cells(name)) if not is_missing(cell))
@@ -71,7 +71,7 @@ def check_labels(table: Table, name: str, weighted: bool) -> None:
     if len(levels) < _MANY_LEVELS:
         return
     words = len(levels) - sum(map(reads_as_number, levels))
-    if 0 < words <= _FEW_WORDS and table.kind(name) != "category" and not _holds_codes(list(levels)):
+    if 0 < words <= _FEW_WORDS and table.kind(name) != "category" and not holds_codes(list(levels)):
         table.numbers(name)  # raises for the first word
     if not weighted and _has_a_level_for_each_row(table, name):
         raise InputError(

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import date
 from typing import Any
@@ -18,6 +19,7 @@ from emcore.data.cells import (
     is_missing,
     is_number,
     label,
+    positions,
     reads_as_number,
     to_array,
 )
@@ -52,6 +54,8 @@ class Table:
         self._numbers: dict[str, Array] = {}
         self._complete: set[str] = set()
         self._labels: dict[str, tuple[Array, list[str]]] = {}
+        self._codes: dict[str, Array] = {}
+        self.coding: Mapping[str, Sequence[str]] = {}
         self.layout = layout
         self.names = [name for name in columns if name not in layout.index]
         self.rows = self._common_length()
@@ -113,6 +117,14 @@ class Table:
         added = {name: np.full(self.rows, np.nan) for name in empty_columns}
         return Table(self._sources | added, self.layout, saturates=True)
 
+    def coded(self, levels: Mapping[str, Sequence[str]]) -> "Table":
+        """With these columns' `numbers` being positions among their levels. Any other level is missing."""
+        if not (levels or self.coding):
+            return self
+        table = copy(self)
+        table.coding, table._codes = levels, {}
+        return table
+
     def slice(self, start: int, stop: int) -> "Table":
         sources = {name: getattr(own, "iloc", own)[start:stop] for name, own in self._sources.items()}
         runs = [(row - start, number) for row, number in self.layout.runs]
@@ -163,6 +175,8 @@ class Table:
 
     def numbers(self, name: str) -> Array:
         """The column as float64, NaN where a cell is missing. Bools are 0 and 1, and durations seconds."""
+        if name in self.coding:
+            return self._coded(name)
         if name not in self._numbers:
             values = self._converted(name)
             if abs(values @ values) < LARGEST**2:
@@ -175,9 +189,17 @@ class Table:
             self._numbers[name] = values
         return self._numbers[name]
 
+    def _coded(self, name: str) -> Array:
+        if name not in self._codes:
+            (codes, levels), known = self.labels(name), positions(self.coding[name])
+            self._codes[name] = np.array([*(known.get(level, np.nan) for level in levels), np.nan])[codes]
+        return self._codes[name]
+
     def missing(self, name: str) -> Array | None:
         """Which of a numeric column's cells are missing, or None if none is."""
         values = self.numbers(name)
+        if name in self.coding:
+            return gaps if (gaps := np.isnan(values)).any() else None
         return None if name in self._complete else np.isnan(values)
 
     def may_lack(self, name: str) -> bool:
