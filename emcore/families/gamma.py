@@ -9,7 +9,6 @@ from itertools import chain
 from typing import Literal, Self
 
 import numpy as np
-import scipy
 
 from emcore.arrays import Array, Parameters
 from emcore.covariance.collapse import Health, diagnose
@@ -17,20 +16,18 @@ from emcore.covariance.diagonal import Diagonal
 from emcore.covariance.spread import Spread
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Rows
-from emcore.families.base.distributions import NO_INPUTS, Inputs, Numeric, Random
+from emcore.families.base.dispersion import LEAST_SHAPE, MOST_SHAPE, best_shapes
 from emcore.families.base.emission import Emission, Review
 from emcore.families.base.exponential import ExponentialEmission, ExponentialFamily
 from emcore.families.base.family import Settings
 from emcore.families.base.law import Law
+from emcore.families.base.skewed_laws import GammaDistribution
+from emcore.kernels.stirling import log_gamma_terms
 from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Logarithm
 from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups
 from emcore.parameters.quantities import by_column
-
-_LEAST_SHAPE, _MOST_SHAPE = 1e-4, 1e12
-_LARGE_SHAPE = 100.0
-"""From here on, series take the place of differences that cancel."""
 
 
 class Gamma(ExponentialFamily):
@@ -64,53 +61,9 @@ class Gamma(ExponentialFamily):
         )
 
 
-@dataclass(frozen=True, eq=False)
-class GammaDistribution(Numeric):
-    shapes: Array
-
-    def draw(self, components: Array, rng: Random, inputs: Inputs = NO_INPUTS) -> Array:
-        shapes = self.shapes.T[:, components]
-        return np.maximum(rng.gamma(shapes) * self.centres.T[:, components] / shapes, 1e-300)
-
-    def cdf(self, x: Array, inputs: Inputs) -> Array:
-        return scipy.special.gammainc(self.shapes, np.maximum(x, 0) * self.shapes / self.centres)
-
-    def bracket(self, levels: Array, inputs: Inputs) -> tuple[Array, Array]:
-        own = scipy.special.gammaincinv(self.shapes, levels) * self.centres / self.shapes
-        return own, own
-
-
 def _gap(ratios: Array) -> Array:
     """ln x - (x - 1), which is at most 0. Near 1 both terms are exact enough for their difference."""
     return np.log(ratios) - (ratios - 1)
-
-
-def _normaliser(shapes: Array) -> Array:
-    """a·ln a - a - ln Γ(a)"""
-    series = 0.5 * np.log(shapes / (2 * np.pi)) - 1 / (12 * shapes) + 1 / (360 * shapes**3)
-    return np.where(
-        shapes < _LARGE_SHAPE, shapes * (np.log(shapes) - 1) - scipy.special.gammaln(shapes), series
-    )
-
-
-def _slope(shapes: Array) -> Array:
-    """The normaliser's derivative, ln a - ψ(a)."""
-    series = 1 / (2 * shapes) + 1 / (12 * shapes**2) - 1 / (120 * shapes**4)
-    return np.where(shapes < _LARGE_SHAPE, np.log(shapes) - scipy.special.digamma(shapes), series)
-
-
-def _best_shapes(dispersions: Array) -> Array:
-    """Solves ln a - ψ(a) = s, by Newton's method in 1/a from a close approximation (Minka 2002)."""
-    s = np.maximum(dispersions, 0.25 / _MOST_SHAPE)
-    shapes = (3 - s + np.sqrt((s - 3) ** 2 + 24 * s)) / (12 * s)
-    for _ in range(3):
-        rate = np.where(
-            shapes < _LARGE_SHAPE,
-            shapes * (shapes * scipy.special.zeta(2, shapes) - 1),
-            0.5 + 1 / (6 * shapes),
-        )
-        shapes = 1 / (1 / shapes - (_slope(shapes) - s) / rate)
-    return np.clip(shapes, _LEAST_SHAPE, _MOST_SHAPE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +78,7 @@ class GammaEmission(ExponentialEmission):
         shape = components, len(self.typical)
         return [
             Block(key, shape, Logarithm(shape, *bounds), from_data=lambda array, given: given.positive(array))
-            for key, bounds in (("means", (1e-300, 1e300)), ("shapes", (_LEAST_SHAPE, _MOST_SHAPE)))
+            for key, bounds in (("means", (1e-300, 1e300)), ("shapes", (LEAST_SHAPE, MOST_SHAPE)))
         ]
 
     @cached_property
@@ -139,7 +92,7 @@ class GammaEmission(ExponentialEmission):
 
     def natural(self, parameters: Parameters) -> tuple[list[Array], Array]:
         shapes, inverses = parameters["shapes"], self.typical / parameters["means"]
-        return [shapes * (1 - inverses), shapes], -_normaliser(shapes) - shapes * _gap(inverses)
+        return [shapes * (1 - inverses), shapes], -log_gamma_terms(shapes)[0] - shapes * _gap(inverses)
 
     def column_means(self, parameters: Parameters) -> Array:
         return parameters["means"]
@@ -147,7 +100,7 @@ class GammaEmission(ExponentialEmission):
     def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:
         excess, gaps, masses = self.totals(statistics)
         ratios = np.maximum(1 + excess / masses, 1e-15)
-        best = {"means": self.typical * ratios, "shapes": _best_shapes(_gap(ratios) - gaps / masses)}
+        best = {"means": self.typical * ratios, "shapes": best_shapes(_gap(ratios) - gaps / masses)}
         return {name: np.where(masses > 1e-50, own, parameters[name]) for name, own in best.items()}
 
     def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
@@ -155,7 +108,8 @@ class GammaEmission(ExponentialEmission):
         shapes, inverses = parameters["shapes"], self.typical / parameters["means"]
         return {
             "means": shapes * (inverses * excess + masses * (inverses - 1)),
-            "shapes": shapes * (masses * (_slope(shapes) + _gap(inverses)) + gaps + (1 - inverses) * excess),
+            "shapes": shapes
+            * (masses * (log_gamma_terms(shapes)[1] + _gap(inverses)) + gaps + (1 - inverses) * excess),
         }
 
     def rounding(self, parameters: Parameters) -> float:
@@ -174,7 +128,7 @@ class GammaEmission(ExponentialEmission):
 
     def review(self, parameters: Parameters, sizes: Array, groups: Groups) -> Review:
         means, shapes, scales = parameters["means"], parameters["shapes"], self.structure.scales
-        variances = (means / scales) ** 2 / shapes * (shapes < _MOST_SHAPE)
+        variances = (means / scales) ** 2 / shapes * (shapes < MOST_SHAPE)
 
         def residuals(k: int) -> Array:
             return (self.matrix.with_gaps() - means[k, :, None]) / scales[:, None]

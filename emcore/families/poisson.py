@@ -5,15 +5,14 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-import scipy
 
 from emcore.arrays import Array, Parameters
 from emcore.data.rows import Chunk, Rows
-from emcore.families.base.distributions import NO_INPUTS, Inputs, Numeric, Random
 from emcore.families.base.emission import Emission
 from emcore.families.base.exponential import ExponentialEmission, ExponentialFamily
 from emcore.families.base.family import Settings
 from emcore.families.base.law import Law
+from emcore.families.base.skewed_laws import MOST_COUNT, PoissonDistribution
 from emcore.kernels.counts import large_count_density, log_factorials
 from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Positive
@@ -21,7 +20,6 @@ from emcore.parameters.given import Given
 from emcore.parameters.quantities import by_column
 
 _LEAST_RATE = 1e-30
-_MOST_COUNT = 2.0**53
 _LARGE_COUNT = 2.0**20
 """Above this, y·ln λ and ln y! cancel in too many digits for their difference to be taken directly."""
 
@@ -36,7 +34,7 @@ class Poisson(ExponentialFamily):
 
     def _on(self, rows: Rows) -> Emission:
         def outside(cells: Array) -> Array:
-            return (cells < 0) | (cells > np.floor(cells)) | (cells > _MOST_COUNT)
+            return (cells < 0) | (cells > np.floor(cells)) | (cells > MOST_COUNT)
 
         return PoissonEmission(
             rows, self.values(rows, outside, "a count is a whole number from 0 to 2⁵³, not {}.")
@@ -55,21 +53,6 @@ class Poisson(ExponentialFamily):
         )
 
 
-@dataclass(frozen=True, eq=False)
-class PoissonDistribution(Numeric):
-    discrete = True
-
-    def draw(self, components: Array, rng: Random, inputs: Inputs = NO_INPUTS) -> Array:
-        return rng.poisson(self.centres.T[:, components]).astype(np.float64, order="C")
-
-    def cdf(self, x: Array, inputs: Inputs) -> Array:
-        return np.where(x < 0, 0.0, scipy.special.pdtr(np.floor(np.abs(x)), self.centres))
-
-    def bracket(self, levels: Array, inputs: Inputs) -> tuple[Array, Array]:
-        reach = 10 * self.spreads + 20
-        return np.maximum(self.centres - reach, 0), self.centres + reach
-
-
 def _rates(array: Array, given: Given) -> Array:
     if (array < 0).any():
         raise given.error("a rate cannot be negative.")
@@ -81,7 +64,7 @@ class PoissonEmission(ExponentialEmission):
     def blocks(self, components: int) -> list[Block]:
         shape, margin = (components, len(self.matrix.terms)), 0.01 / max(self.rows.observations, 1e-300)
         return [
-            Block("rates", shape, Positive(shape, 2, _LEAST_RATE, 2 * _MOST_COUNT, margin), from_data=_rates)
+            Block("rates", shape, Positive(shape, 2, _LEAST_RATE, 2 * MOST_COUNT, margin), from_data=_rates)
         ]
 
     def sufficient(self) -> tuple[list[Array], Array]:

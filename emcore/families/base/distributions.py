@@ -20,9 +20,15 @@ class Inputs(NamedTuple):
 
     predictor: Array
     columns: Mapping[str, Array]  # the inputs of the same row, which broadcast against the predictor
+    zero_logit: Array | None = None  # of a structural zero, where a regression has one; like the predictor
 
 
 NO_INPUTS = Inputs(np.zeros(()), {})
+
+
+def of_components(table: Array, components: Array) -> Array:
+    """From K×D to D × the shape of `components`."""
+    return table.T.take(components, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +59,23 @@ class Numeric(Distribution):
     spreads: Array  # K×D: the standard deviations, or the scales
 
     discrete: ClassVar[bool] = False
+    has_zero_mass: ClassVar[bool] = False
 
     @property
     def means(self) -> Array:
         return self.centres
 
+    def mean(self, weights: Array) -> Array:
+        """steps × D, of the mixtures with `weights` (steps×K), before any effect of the inputs."""
+        return weights @ self.means
+
     def effect(self, inputs: Inputs) -> Array:
         """What the inputs add to `means`."""
         return inputs.predictor
+
+    def drawn_effect(self, components: Array, inputs: Inputs) -> Array:
+        """`effect`, for inputs that are shaped like a draw from these components."""
+        return self.effect(inputs)
 
     @abstractmethod
     def cdf(self, x: Array, inputs: Inputs) -> Array: ...

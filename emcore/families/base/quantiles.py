@@ -6,7 +6,8 @@ import numpy as np
 
 from emcore.arrays import Array
 
-_HALVINGS = 48
+_HALVINGS, _LOG_HALVINGS = 48, 8
+_TINY = 1e-300
 
 
 def mixture_quantiles(
@@ -19,10 +20,23 @@ def mixture_quantiles(
     """
     present, wanted = weights[:, :, None] > 0, levels[:, None, None]
     low, high = np.where(present, low, np.inf).min(axis=2), np.where(present, high, -np.inf).max(axis=2)
-    width = np.broadcast_to(high - low, (len(levels), *low.shape[1:]))
-    low = low + 0 * width
-    for _ in range(_HALVINGS if width.any() else 0):
+    if not (low < high).any():
+        return low
+
+    def falls_short(x: Array) -> Array:
+        return (weights[:, None] @ cdf(x[:, :, None]))[:, :, 0] < wanted
+
+    high = np.where(falls_short(low), high, low)  # a point mass at the lower end may reach the level
+    # Positive outcomes can span many powers of ten, so their brackets are first halved in logs.
+    for _ in range(_LOG_HALVINGS):
+        floor = np.maximum(low, _TINY)
+        if not (wide := (low >= 0) & (high > 1e3 * floor)).any():
+            break
+        middle = np.where(wide, np.sqrt(floor) * np.sqrt(np.abs(high)), low / 2 + high / 2)
+        short = falls_short(middle)
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    width = high - low
+    for _ in range(_HALVINGS):
         width = width / 2
-        middle = low + width
-        low = np.where((weights[:, None] @ cdf(middle[:, :, None]))[:, :, 0] < wanted, middle, low)
+        low = np.where(falls_short(low + width), low + width, low)
     return low + width / 2
