@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
-NAMES = ["models", "solvers", "python", "formulas", "forecasts", "migrating", "architecture"]
+NAMES = ["models", "distributions", "regressions", "known", "solvers", "python", "formulas", "forecasts"]
+NAMES += ["migrating", "architecture"]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
     page for name in NAMES if (page := DOCS / f"{name}.md").exists() and BLOCK.search(page.read_text("utf-8"))
