@@ -136,6 +136,7 @@ class Tied(Full):
     name = "tied"
     description = "one for all"
     pooled = True
+    has_evidence = False
     simpler = ("diag",)
 
     @classmethod

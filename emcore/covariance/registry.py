@@ -6,18 +6,52 @@ from pydantic import AfterValidator, Field
 
 from emcore.covariance.dense import Full, Tied
 from emcore.covariance.diagonal import Diagonal, Spherical
+from emcore.covariance.geometry import Geometry
+from emcore.covariance.shared import SharedDense, SharedDiagonal
 from emcore.covariance.structure import Covariance
 from emcore.spec import distinct, expecting
 
-STRUCTURES: dict[str, type[Covariance]] = {own.name: own for own in (Full, Tied, Diagonal, Spherical)}
+Structure = type[Covariance]
+
+COMMON: dict[str, Structure] = {own.name: own for own in (Full, Tied, Diagonal, Spherical)}
+"""Those that every family with normal noise has."""
+MCLUST = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
+_SAME_AS = {"VII": Spherical, "VVI": Diagonal, "EEE": Tied, "VVV": Full}
+
+
+def _structure(name: str) -> Structure:
+    geometry = Geometry(*name)
+    fields = {"name": name, "description": geometry.description}
+    if name in _SAME_AS:
+        return type(name, (_SAME_AS[name],), fields)
+    stored = SharedDiagonal if geometry.orientation == "I" else SharedDense
+    return type(name, (stored,), fields | {"geometry": geometry, "pooled": "V" not in name})
+
+
+STRUCTURES = COMMON | {name: _structure(name) for name in MCLUST}
+
+
+def applicable(rows: int, columns: int) -> list[str]:
+    """What `auto` chooses among. One column has no shape, and few rows leave the orientation open."""
+    if columns == 1:
+        return list(MCLUST[:2])
+    return [name for name in MCLUST if rows > columns or STRUCTURES[name].diagonal]
+
 
 if TYPE_CHECKING:
+    CommonName = str
     Name = str
 else:
-    Name = Literal[*STRUCTURES]
+    CommonName, Name = Literal[*COMMON], Literal[*STRUCTURES]
 
-_NAMES = ", ".join(map(repr, STRUCTURES))
+_COMMON_NAMES = ", ".join(map(repr, COMMON))
 Covariances = Annotated[
-    Name | Annotated[list[Name], Field(min_length=1), AfterValidator(distinct)],
-    expecting(f"one of {_NAMES}, or a list of them without repeats"),
+    CommonName | Annotated[list[CommonName], Field(min_length=1), AfterValidator(distinct)],
+    expecting(f"one of {_COMMON_NAMES}, or a list of them without repeats"),
+]
+GaussianCovariances = Annotated[
+    Name | Literal["auto"] | Annotated[list[Name], Field(min_length=1), AfterValidator(distinct)],
+    expecting(
+        f"one of {_COMMON_NAMES} or mclust's {', '.join(MCLUST)}, a list of them without repeats, or 'auto'"
+    ),
 ]

@@ -38,6 +38,9 @@ class Spread:
         zeros = np.zeros(outcomes)
         return cls(np.ones(outcomes), zeros, zeros, zeros, zeros > 0, zeros, zeros)
 
+    def without_floors(self) -> "Spread":
+        return replace(self, least=0 * self.least, bulk=0 * self.bulk)
+
     def coarsened(self) -> "Spread":
         """With no component narrower than half an uneven step, which is too wide to sit on one value."""
         least = np.maximum(self.least, self.uneven_steps**2 / 4)

@@ -39,7 +39,13 @@ class Covariance(ABC):
     description: ClassVar[str]
     diagonal: ClassVar[bool] = False
     pooled: ClassVar[bool] = False  # whether all components have the same one
+    has_evidence: ClassVar[bool] = True  # whether `occam` applies
     simpler: ClassVar[tuple[str, ...]] = ()  # structures to suggest where the rows are too few
+
+    @classmethod
+    def fitted(cls, outcomes: int) -> "Covariance":
+        """For a fitted model, which works in the data's own units and needs no floors."""
+        return cls(Spread.unbounded(outcomes))
 
     @classmethod
     @abstractmethod
@@ -94,6 +100,11 @@ class Covariance(ABC):
         return self.precisions(covariances) @ right
 
     # The M-step.
+
+    @property
+    def step_nanoseconds(self) -> float:
+        """What `estimate` takes for each component, roughly, where that is not next to nothing."""
+        return 0.0
 
     def estimate(self, scatter: Array, masses: Array, old: Array) -> Array:
         """The maximum-likelihood covariances within the structure and above the floors."""

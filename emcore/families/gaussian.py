@@ -10,7 +10,14 @@ from pydantic import Field
 
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.covariance.collapse import excess
-from emcore.covariance.registry import STRUCTURES, Covariances
+from emcore.covariance.registry import (
+    MCLUST,
+    STRUCTURES,
+    Covariances,
+    GaussianCovariances,
+    Structure,
+    applicable,
+)
 from emcore.covariance.spread import Spread
 from emcore.covariance.structure import Covariance
 from emcore.data import redundancy
@@ -21,7 +28,7 @@ from emcore.data.terms import plain_terms
 from emcore.errors import InputError
 from emcore.families.base.columns import ColumnFamily
 from emcore.families.base.emission import Emission, Review
-from emcore.families.base.family import Footprint, Settings, Taken
+from emcore.families.base.family import Footprint, Place, Settings, Taken
 from emcore.families.base.law import Law
 from emcore.families.base.normal import LinearNormal, normal_footprint
 from emcore.families.base.normal_law import Normal
@@ -121,16 +128,15 @@ class Elliptical(ColumnFamily):
     def covariances(self) -> Sequence[str]:
         return as_list(self.covariance)
 
-    def _structure(self, spread: Spread) -> Covariance:
-        return STRUCTURES[self.covariances()[0]](spread)
+    @property
+    def _structure(self) -> Structure:
+        return STRUCTURES[self.covariances()[0]]
 
     def footprint(self, table: Table, taken: Taken, settings: Settings) -> Footprint:
         return normal_footprint(table, self.likely_columns(table, taken), 0, self.covariances())
 
     def rows_needed(self, components: int) -> int:
-        return components + STRUCTURES[self.covariances()[0]].rows_needed(
-            components, len(self.named_columns())
-        )
+        return components + self._structure.rows_needed(components, len(self.named_columns()))
 
     def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
         columns = self.named_columns()
@@ -149,7 +155,7 @@ class Elliptical(ColumnFamily):
 
     def law(self, given: Given, components: int) -> Law:
         columns, key = self.named_columns(), self.emission_class.matrices_key
-        structure = self._structure(Spread.unbounded(len(columns)))
+        structure = self._structure.fitted(len(columns))
 
         def distributions() -> list[Normal]:
             centres, matrices = (
@@ -173,6 +179,9 @@ class Elliptical(ColumnFamily):
 
 class Gaussian(Elliptical):
     type: Literal["gaussian"]
+    covariance: GaussianCovariances = Field(
+        "full", description="The covariance structure, several to choose among, or auto for all of mclust's."
+    )
 
     title = "Gaussian"
     purpose = "clusters of numbers"
@@ -181,4 +190,20 @@ class Gaussian(Elliptical):
         {"columns": ["y", "u"]},
         {"columns": ["y", "u"], "covariance": "diag"},
         {"columns": ["y", "gappy"]},
+        {"columns": ["y", "u"], "covariance": "EVE"},
     )
+
+    def covariances(self) -> Sequence[str]:
+        return MCLUST if self.covariance == "auto" else super().covariances()
+
+    def _listed(self, table: Table, taken: Taken) -> Self:
+        if self.covariance != "auto":
+            return self
+        names = applicable(table.rows, len(self.likely_columns(table, taken)))
+        return self.model_copy(update={"covariance": names})
+
+    def footprint(self, table: Table, taken: Taken, settings: Settings) -> Footprint:
+        return Elliptical.footprint(self._listed(table, taken), table, taken, settings)
+
+    def resolved(self, table: Table, taken: Taken, place: Place) -> Self:
+        return super().resolved(table, taken, place)._listed(table, taken)

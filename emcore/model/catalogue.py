@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from emcore.covariance.registry import STRUCTURES
+from emcore.covariance.registry import COMMON
 from emcore.families.registry import families
 from emcore.regimes.spec import PURPOSES
 
@@ -65,5 +65,5 @@ def catalogue() -> Catalogue:
         for field, info in family.model_fields.items():
             if info.description and field not in fields:
                 fields[field] = _entry(info.description, info.annotation)
-    covariances = {name: structure.description for name, structure in STRUCTURES.items()}
+    covariances = {name: structure.description for name, structure in COMMON.items()}
     return Catalogue(entries, fields, {str(name): purpose for name, purpose in PURPOSES.items()}, covariances)

@@ -21,6 +21,15 @@ class Groups:
         self.spans = list(map(slice, edges, edges[1:]))
         self._owners = np.repeat(np.arange(len(sizes)), sizes)
 
+    @property
+    def places(self) -> Array:
+        """Each component's place in its run."""
+        return np.arange(len(self._owners)) - self.bounds[self._owners]
+
+    def repeated(self, values: Array) -> Array:
+        """For each component, the value of its run."""
+        return values[self._owners]
+
     def totals(self, values: Array) -> Array:
         """For each component, the sum of the values over its run."""
         return np.add.reduceat(values, self.bounds[:-1])[self._owners]

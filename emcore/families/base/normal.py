@@ -45,7 +45,7 @@ def normal_footprint(
         features=variables,
         parameters=size * (1 + terms) + noise,
         mirrored=noise if pooled else 0 if diagonal else size * (size - 1) // 2,
-        common=size * (size + 1) // 2 * pooled,
+        common=(size if diagonal else size * (size + 1) // 2) * pooled,
         statistics=statistics,
         result_bytes=NUMBER_BYTES * (size * (2 + terms) + noise) + 4 * zeros,
         nanoseconds=(0.15 * variables + 0.012 * (statistics + noise)) * (3 if gappy else 1),
@@ -92,7 +92,7 @@ class NormalNoise(Emission):
 
     @property
     def has_evidence(self) -> bool:
-        return not self.covariance.pooled
+        return self.covariance.has_evidence
 
     @property
     def has_inputs(self) -> bool:
@@ -184,7 +184,8 @@ class LinearNormal(NormalNoise):
         lines = 1 + len(self.matrix.terms)
         if self._diagonal_moments:
             return 0.15 * lines
-        products = 0.15 * lines + 0.012 * (lines**2 + self.outcomes**2) + 0.1 * lines**3 / self.rows.count
+        step = 0.1 * lines**3 + self.covariance.step_nanoseconds
+        products = 0.15 * lines + 0.012 * (lines**2 + self.outcomes**2) + step / self.rows.count
         return products * (1 if self._missing is None else 3)
 
     def prepare(self, parameters: Parameters) -> Any:
