@@ -5,11 +5,14 @@ A fit's `seed`, or a forecast's `steps`, picks the trouble. Everything else is r
 
 import ctypes
 import time
+from pathlib import Path
 
 import numpy as np
 
 BUSY_THEN_FINE, STUCK, GROWS, TAKES_250_MB = 9001, 9002, 9003, 9004
 BUSY_SECONDS = 2
+LET_GO = "let-go"
+"""A job that takes memory holds it until a file of this name is in the worker's folder."""
 
 
 def _misbehave(trouble):
@@ -23,7 +26,8 @@ def _misbehave(trouble):
         for _ in range(25 if trouble == TAKES_250_MB else 200):
             held.append(np.ones(10**7, np.uint8))
             time.sleep(0.005)
-        time.sleep(1)
+        while not Path(LET_GO).exists():
+            time.sleep(0.05)
 
 
 if __name__ == "__main__":
