@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from emcore.data.cells import Kind
@@ -31,6 +31,8 @@ class Needs:
     has_targets: bool = False
     """Whether the outcomes are a regression's targets, which new data may leave out."""
     presample: int | None = None
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Of each input that is read as text."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,10 @@ class Family(Spec):
     def needs(self) -> Needs: ...
 
     def with_presample(self, presample: int) -> Self:
+        return self
+
+    def with_levels(self, levels: Mapping[str, Sequence[str]]) -> Self:
+        """With only these of the levels of its text inputs."""
         return self
 
     def rows_needed(self, components: int) -> int:
