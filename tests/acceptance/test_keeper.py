@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.support import jobs
-from tests.support.misbehaving import BUSY_THEN_FINE, GROWS, LET_GO, STUCK, TAKES_250_MB
+from tests.support.misbehaving import BUSY_THEN_FINE, GROWS, HOLDS_250_MB, LET_GO, STUCK
 from tests.support.processes import MISBEHAVING, Redis, Server, Worker, alive, wait_for
 from worker.jobs.settings import MIB, Settings
 from worker.jobs.store import Store, Submission
@@ -73,7 +73,7 @@ def test_a_job_that_outgrows_its_memory_fails_alone(service):
 
 
 def test_jobs_that_fit_only_one_at_a_time_both_succeed(service):
-    ids = [jobs.submit(service.http, jobs.small() | {"seed": TAKES_250_MB}) for _ in range(2)]
+    ids = [jobs.submit(service.http, jobs.small() | {"seed": HOLDS_250_MB}) for _ in range(2)]
     wait_for(lambda: "outgrew its estimate" in service.worker.output)
     (service.worker.folder / LET_GO).touch()
     found = [jobs.ended(service.http, job_id) for job_id in ids]

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-BUSY_THEN_FINE, STUCK, GROWS, TAKES_250_MB = 9001, 9002, 9003, 9004
+BUSY_THEN_FINE, STUCK, GROWS, TAKES_250_MB, HOLDS_250_MB = range(9001, 9006)
 BUSY_SECONDS = 2
 LET_GO = "let-go"
-"""A job that takes memory holds it until a file of this name is in the worker's folder."""
+"""`HOLDS_250_MB` does so until a file of this name is in the worker's folder."""
 
 
 def _misbehave(trouble):
@@ -21,12 +21,13 @@ def _misbehave(trouble):
         hold_the_gil(BUSY_SECONDS)
     elif trouble == STUCK:
         hold_the_gil(1000)
-    elif trouble in (GROWS, TAKES_250_MB):
+    elif trouble in (GROWS, TAKES_250_MB, HOLDS_250_MB):
         held = []
-        for _ in range(25 if trouble == TAKES_250_MB else 200):
+        for _ in range(200 if trouble == GROWS else 25):
             held.append(np.ones(10**7, np.uint8))
             time.sleep(0.005)
-        while not Path(LET_GO).exists():
+        time.sleep(1)
+        while trouble == HOLDS_250_MB and not Path(LET_GO).exists():
             time.sleep(0.05)
 
 
