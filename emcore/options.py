@@ -21,6 +21,7 @@ class Options(Steering):
     inner_steps: CountOrAuto = "auto"
     starts: CountOrAuto = "auto"
     init: dict[str, Any] | None = None
+    labels: str | None = None
     seed: Seed = 0
     weights: str | None = None
     weight_kind: WeightKind | None = None
@@ -61,7 +62,7 @@ class Options(Steering):
     @property
     def roles(self) -> Taken:
         """The columns that the options name. A time may be a predictor too, as in a trend."""
-        excluded = [self.sequence, self.weights, *self.keep]
+        excluded = [self.sequence, self.weights, self.labels, *self.keep]
         return {name: name in excluded for name in (self.time, *excluded) if name is not None}
 
     @property

@@ -15,6 +15,8 @@ from emcore.data.table import Table
 from emcore.kernels.simd import LANES, STRIP, aligned
 
 MOST_CHUNK_ROWS = 24576
+UNKNOWN = -1
+"""The component of a row that has no label."""
 
 
 class Chunk(NamedTuple):
@@ -52,6 +54,7 @@ class Rows:
     emphasis: Array | None = (
         None  # in a subsample: the factor in `row_weights` that undoes a row's better odds
     )
+    known: Array | None = None  # with `labels`: the row's component, or UNKNOWN
 
     @cached_property
     def count(self) -> int:
@@ -142,6 +145,36 @@ class Rows:
         """How many rows have any weight."""
         return int(np.count_nonzero(self.weights))
 
+    # Known components.
+
+    @cached_property
+    def known_slots(self) -> Array:
+        return self.lay(
+            UNKNOWN if self.known is None else self.known, UNKNOWN, np.empty(self.width, np.int32)
+        )
+
+    @cached_property
+    def levels(self) -> int:
+        """How many of the first components have labels."""
+        return 0 if self.known is None else int(self.known.max()) + 1
+
+    @cached_property
+    def all_labelled(self) -> bool:
+        return self.known is not None and not self.weights[self.known_slots == UNKNOWN].any()
+
+    @cached_property
+    def regime_weights(self) -> Array:
+        """`weights`, and those of labelled rows that are skipped: a label alone tells of the switching."""
+        if self.known is None or self.skipped is None:
+            return self.weights
+        telling = ~self.skipped | (self.known != UNKNOWN)
+        return self.lay(telling * (1.0 if self.row_weights is None else self.row_weights))
+
+    def with_labels(self, responsibilities: Array) -> Array:
+        """A copy in which each labelled row belongs to its own component alone."""
+        own = (self.known_slots == np.arange(len(responsibilities))[:, None]) * self.weights
+        return np.where(self.known_slots == UNKNOWN, responsibilities, own)
+
     def subset(self, chosen: Array, emphasis: Array | None = None) -> "Rows":
         """The rows at the ascending indices `chosen`. A chain starts anew after each row left out."""
         own = None if self.row_weights is None else self.row_weights[chosen]
@@ -153,4 +186,5 @@ class Rows:
             sampled=True,
             emphasis=emphasis,
             skipped=None if self.skipped is None else self.skipped[chosen],
+            known=None if self.known is None else self.known[chosen],
         )

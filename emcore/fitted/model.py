@@ -160,8 +160,10 @@ class FittedModel:
         if (unseen := model.emission.unseen()) is not None:
             row_terms = row_terms + unseen * np.log(0.5 / max(self.result["observations"], 1))
         names = [*self.options.keep, self.options.time, self.options.sequence]
+        component = place.in_order(decoded.path, blind)
         return Predictions(
-            component=place.in_order(decoded.path, blind),
+            component=component,
+            label=self._label_of(component),
             probabilities=place(decoded.posterior, blind).T,
             filtered=None if decoded.filtered is None else place(decoded.filtered).T,
             log_likelihood=place(row_terms, rows.skipped),
@@ -171,6 +173,11 @@ class FittedModel:
             state=ends,
             warnings=[*field_notes, *notes, *model.emission.notes],
         )
+
+    def _label_of(self, components: Array) -> Array | None:
+        if not (labels := self.result.get("labels")):
+            return None
+        return np.array([*labels, *[None] * (1 + self.components - len(labels))], object)[components]
 
     def first_probabilities(self, start: str) -> Array:
         """Of the first row of a series that has not begun."""

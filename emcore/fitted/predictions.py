@@ -50,6 +50,8 @@ class Predictions:
     kept_sources: dict[str, Any]
     state: dict[str, Any] | None
     warnings: list[Note]
+    label: Array | None = None
+    """After a fit with `labels`: that of each row's `component`, or None where it has none."""
 
     @property
     def rows(self) -> int:
@@ -65,7 +67,7 @@ class Predictions:
     def to_dict(self, offset: int = 0, limit: int | None = None) -> dict[str, Any]:
         span = slice(offset, None if limit is None else offset + limit)
         out: dict[str, Any] = {"component": [None if k < 0 else k for k in self.component[span].tolist()]}
-        for key in ("probabilities", "filtered", "log_likelihood"):
+        for key in ("label", "probabilities", "filtered", "log_likelihood"):
             if self[key] is not None:
                 out[key] = as_json(self[key][span])
         for key in ("expected", "imputed", "kept"):
@@ -84,6 +86,8 @@ class Predictions:
                 return pa.array([None if is_missing(cell) else label(cell) for cell in to_array(values)])
 
         answers = {"component": pa.array(self.component, mask=self.component < 0)}
+        if self.label is not None:
+            answers["label"] = pa.array(self.label.tolist())
         for prefix, matrix in (("probability", self.probabilities), ("filtered", self.filtered)):
             answers |= {
                 f"{prefix}_{k}": column(line) for k, line in enumerate(() if matrix is None else matrix.T)

@@ -39,9 +39,10 @@ def fit(
     with pool.using(threads):
         ready = prepare(as_table(data), options)
         journal = Journal(on_iteration, lambda: ready.identity(options), resume)
-        outcomes = Selection(ready, options, journal).run()
+        steering = options.model_copy(update={"starts": 1}) if ready.base.is_determined else options
+        outcomes = Selection(ready, steering, journal).run()
         if is_spoilt_by_ties(outcomes, options.criterion) and (coarser := ready.coarsened()):
-            ready, outcomes = coarser, Selection(coarser, options, journal).run()
+            ready, outcomes = coarser, Selection(coarser, steering, journal).run()
         return Fit(_result(ready, options, outcomes, journal))
 
 
@@ -60,7 +61,8 @@ def _result(
     shares = standing.sizes / standing.sizes.sum()
     order = np.arange(model.components)
     if options.init is None:
-        order = np.argsort(model.emission.sort_key(run.parameters, shares), kind="stable")
+        keys, first = model.emission.sort_key(run.parameters, shares), model.anchored
+        order[first:] = first + np.argsort(keys[first:], kind="stable")
     parameters = model.blocks.reordered(run.parameters, order)
     described = model.blocks.describe(parameters)
 
@@ -82,7 +84,9 @@ def _result(
         "model": spec.model_dump(exclude_none=True),
         "solver": model.emission.solver,
         "roles": options.model_dump(include={"weights", "sequence", "time", "keep"})
-        | ({"weight_kind": ready.weight_kind} if ready.weight_kind else {}),
+        | ({"weight_kind": ready.weight_kind} if ready.weight_kind else {})
+        | ({"labels": options.labels} if ready.labels else {}),
+        "labels": ready.labels,
         "criterion": options.criterion,
         "data_columns": model.rows.table.names,
         **chosen.criteria,

@@ -16,7 +16,7 @@ def why_unidentified(model: Model) -> str | None:
     if free > (values := max(rows.observations, rows.effective) * rows.breadth):
         return f"The model has {free:,} parameters, and the data only {values:,.0f} values."
     levels = model.emission.level_counts
-    if levels is None or model.components == 1 or not model.regime.identical_rows:
+    if levels is None or model.components == 1 or not model.regime.identical_rows or rows.levels:
         return None
     dimension = latent_class_dimension(
         tuple(sorted(count for count in levels if count > 1)), model.components

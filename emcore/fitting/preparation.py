@@ -14,6 +14,7 @@ import numpy as np
 from emcore.arrays import Parameters
 from emcore.covariance.registry import STRUCTURES
 from emcore.data import redundancy
+from emcore.data.labels import Level, labelled
 from emcore.data.matrix import Matrix
 from emcore.data.order import in_time_order
 from emcore.data.rows import Rows
@@ -26,7 +27,7 @@ from emcore.fitting.resolve import ignored_columns, resolve
 from emcore.model.design import Design
 from emcore.model.model import Model
 from emcore.model.spec import ModelSpec
-from emcore.notes import Note, note
+from emcore.notes import Note, listing, note
 from emcore.options import Options
 from emcore.parameters.given import Given
 from emcore.regimes.base import Regime
@@ -51,6 +52,7 @@ class Preparation:
     init: Parameters | None
     notes: list[Note]
     weight_kind: WeightKind | None
+    labels: list[Level] | None  # of the first components
 
     def identity(self, options: Options) -> str:
         """A hash of all that a fit depends on."""
@@ -62,7 +64,7 @@ class Preparation:
             digest.update(json.dumps(levels).encode() + codes.tobytes())
         numbers = {*needs.numbers, *(variable.column for variable in self.design.inputs)}
         columns = [rows.table.numbers(name) for name in sorted(numbers)]
-        for array in (*columns, rows.row_weights, rows.series.order, rows.series.bounds):
+        for array in (*columns, rows.row_weights, rows.known, rows.series.order, rows.series.bounds):
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
@@ -94,8 +96,9 @@ def _rows(table: Table, options: Options, design: Design, kind: WeightKind | Non
     if rows.observations == 0:
         raise InputError("No row counts: each lacks its outcomes or a predictor, or has weight 0.", "data")
     if rows.skipped is not None:
+        added = "nothing" if options.labels is None else "no more than their label"
         message = (
-            f"{rows.skipped.sum()} rows lack all outcomes or a predictor, and add nothing to the likelihood."
+            f"{rows.skipped.sum()} rows lack all outcomes or a predictor, and add {added} to the likelihood."
         )
         notes.append(note("skipped_rows", message))
     return rows, notes
@@ -128,9 +131,21 @@ def _obstacle(spec: ModelSpec, components: int, covariance: str | None, rows: Ro
     )
 
 
-def _candidates(spec: ModelSpec, rows: Rows) -> list[Candidate]:
-    pairs = [(components, kind) for components in spec.sizes for kind in spec.covariances()]
-    candidates = [Candidate(*pair, _obstacle(spec, *pair, rows)) for pair in pairs]
+def _label_obstacle(components: int, rows: Rows, levels: list[Level] | None) -> str | None:
+    if levels is None or components == len(levels) or (components > len(levels) and not rows.all_labelled):
+        return None
+    found = f"`labels` has {len(levels)} level{'s' * (len(levels) > 1)} ({listing(levels, 6)})"
+    if components < len(levels):
+        return f"{found}, and each needs a component, so {components} is too few."
+    return f"{found} and every row has one, so no row is left for any further component."
+
+
+def _candidates(spec: ModelSpec, rows: Rows, levels: list[Level] | None) -> list[Candidate]:
+    candidates = [
+        Candidate(size, kind, _label_obstacle(size, rows, levels) or _obstacle(spec, size, kind, rows))
+        for size in spec.sizes
+        for kind in spec.covariances()
+    ]
     if all(candidate.obstacle for candidate in candidates):
         raise InputError(str(candidates[0].obstacle), "model", "components")
     return candidates
@@ -161,7 +176,13 @@ def _built(table: Table, options: Options, design: Design, kind: WeightKind | No
     notes = ignored_columns(table, options, design)
     while True:
         rows, row_notes = _rows(table, options, design, kind)
-        candidates = _candidates(design.spec, rows)
+        levels = None
+        if options.labels is not None:  # a mixture has no weights for a row that lacks their predictors
+            rows, levels, more = labelled(
+                rows, options.labels, None if design.chain else rows.lacking(design.gating)
+            )
+            row_notes += more
+        candidates = _candidates(design.spec, rows, levels)
         regime, dropped = _regime(design, rows)
         spec, emission = design.spec.emission(rows, options.settings)
         notes += [*emission.notes, *redundancy.redundancy_notes(dropped)]
@@ -170,7 +191,7 @@ def _built(table: Table, options: Options, design: Design, kind: WeightKind | No
         wider, design = design, Design.of(spec.model_copy(update={"switching": switching}), table)
         if not (dropped or _rows_may_differ(table, wider, design)):
             base = Model(regime, emission, candidates[0].components)
-            return Preparation(design, base, candidates, None, notes + row_notes, kind)
+            return Preparation(design, base, candidates, None, notes + row_notes, kind, levels)
 
 
 def prepare(table: Table, options: Options) -> Preparation:

@@ -11,7 +11,7 @@ from emcore.options import Options
 
 def _taken(table: Table, options: Options) -> Taken:
     """The columns that the options and the switching use."""
-    for field, name in (("time", options.time), ("sequence", options.sequence), ("weights", options.weights)):
+    for field, name in options.model_dump(include={"time", "sequence", "weights", "labels"}).items():
         if name is not None:
             table.require(name, field)
     for index, name in enumerate(options.keep):

@@ -99,7 +99,7 @@ def _sandwich_axes(model: Model, point: Array, axes: Array, beat: Callable[[], N
             low, high = (
                 block.row_terms(model.blocks.unpack(point + sign * length * axis)) for sign in (-1, 1)
             )
-            own[:] = block.rows.weights * (high - low) / (2 * length)
+            own[:] = block.rows.regime_weights * (high - low) / (2 * length)
         middle += scores @ scores.T
     values, vectors = _eigh(middle)
     return (vectors * np.sqrt(np.maximum(values, 0))).T @ axes

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emcore.arrays import Array, Parameters, Statistics
-from emcore.data.rows import Chunk, Rows
+from emcore.data.rows import UNKNOWN, Chunk, Rows
 from emcore.families.base.emission import Emission, Revisit
 from emcore.kernels.mixture import posterior_sums
 from emcore.parameters.blocks import Blocks
@@ -17,6 +17,8 @@ from emcore.regimes.base import LogDensity, Regime, Visit, keeping
 
 _OVERHEAD_SECONDS = 25e-6
 _RETRIED_SHARES = (0.3, 0.1, 0.02, 1e-3, 1e-5, 0.0)
+BARRED = -1e250
+"""The log-density of a labelled row under any other component than its own."""
 
 
 class Expectations(NamedTuple):
@@ -74,21 +76,49 @@ class Model:
     def emission_names(self) -> list[str]:
         return [block.name for block in self.emission.blocks(1)]
 
+    @property
+    def anchored(self) -> int:
+        """How many of the first components cannot change places, since something is known of them."""
+        return self.rows.levels
+
+    @property
+    def is_determined(self) -> bool:
+        """Whether there is only one optimum to find."""
+        return self.rows.all_labelled and self.emission.is_concave
+
     def log_density(self, prepared: Any) -> LogDensity:
-        """The emission's log-density, set to 0 in skipped rows which say nothing of their component."""
-        counted = self.rows.counted
+        """The emission's log-density, set to 0 in skipped rows which say nothing of their component, and to
+        `BARRED` where a label rules a component out."""
+        counted, known = self.rows.counted, None if self.rows.known is None else self.rows.known_slots
 
         def fill(chunk: Chunk, out: Array) -> None:
             self.emission.log_density(prepared, chunk, out)
             if counted is not None:
                 out *= counted[chunk.span]
+            if known is not None:
+                own = known[chunk.span]
+                np.putmask(
+                    out, (own != np.arange(len(out), dtype=own.dtype)[:, None]) & (own != UNKNOWN), BARRED
+                )
 
         return fill
+
+    def for_emission(self, responsibilities: Array, chunk: Chunk) -> Array:
+        """In place: without the rows that only the regime counts, which have a label and no more."""
+        rows = self.rows
+        if rows.known is not None and rows.counted is not None:
+            responsibilities *= rows.counted[chunk.span]
+        return responsibilities
 
     def visit(self, parameters: Parameters, step: Visit) -> Statistics:
         """One pass over the rows, with their posteriors: the sum of what `step` returns."""
         density = self.log_density(self.emission.prepare(parameters))
-        return self.regime.infer(parameters, self.components, density, step).visited
+        return self.regime.infer(
+            parameters,
+            self.components,
+            density,
+            lambda chunk, own, row_terms: step(chunk, self.for_emission(own, chunk), row_terms),
+        ).visited
 
     def expect(self, parameters: Parameters) -> tuple[Expectations, float]:
         prepared = self.emission.prepare(parameters)
@@ -96,7 +126,7 @@ class Model:
             parameters,
             self.components,
             self.log_density(prepared),
-            lambda chunk, responsibilities, _: self.emission.collect(prepared, chunk, responsibilities),
+            lambda chunk, own, _: self.emission.collect(prepared, chunk, self.for_emission(own, chunk)),
             collect=True,
         )
         return Expectations(own, collected), log_likelihood

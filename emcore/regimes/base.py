@@ -9,13 +9,16 @@ import numpy as np
 
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.matrix import Matrix
-from emcore.data.rows import Chunk, Rows
+from emcore.data.rows import UNKNOWN, Chunk, Rows
 from emcore.kernels.kmeans import likeliest
 from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups
 from emcore.parameters.quantities import Quantity
 from emcore.regimes.stacks import RegimeStack
+
+_LABELS_IN_A_SAMPLE = 40
+"""Of each level, if the data has so many."""
 
 LogDensity = Callable[[Chunk, Array], None]
 """Fills components × slots for a chunk."""
@@ -134,12 +137,24 @@ class Regime(ABC):
         """
         rows = self.rows
         drawn = rng.choice(rows.count, size * rows.count // rows.effective, replace=False, shuffle=False)
+        plain = np.union1d(drawn, self._rare_labels(drawn, rng))
         if row_terms is None:
-            return rows.subset(np.sort(drawn))
+            return rows.subset(plain)
         suspects = np.flatnonzero(row_terms <= np.quantile(row_terms[drawn], 0.05, method="lower"))
         worst = suspects[np.argsort(row_terms[suspects])[: size // 20]]
-        chosen = np.union1d(drawn, worst)
+        worst = worst if rows.known is None else worst[rows.known[worst] == UNKNOWN]
+        chosen = np.union1d(plain, worst)
         return rows.subset(chosen, np.where(np.isin(chosen, worst), len(drawn) / rows.count, 1.0))
+
+    def _rare_labels(self, drawn: Array, rng: np.random.Generator) -> Array:
+        """Rows of the levels of which a subsample has `drawn` too few to tell their components apart."""
+        rows, added = self.rows, [np.empty(0, np.intp)]
+        if rows.known is not None:
+            known = np.where(rows.weights[rows.slots] > 0, rows.known, UNKNOWN)
+            counts = np.bincount(known[drawn] + 1, minlength=rows.levels + 1)[1:]
+            for level in np.flatnonzero(counts < _LABELS_IN_A_SAMPLE):
+                added.append(rng.permutation(np.flatnonzero(known == level))[:_LABELS_IN_A_SAMPLE])
+        return np.concatenate(added)
 
     # The result, and predictions.
 

@@ -19,6 +19,7 @@ from emcore.regimes.forward_backward import Lattice, forward_backward
 
 _STRETCH = 256
 """Rows in each piece of a subsample."""
+_AROUND_A_LABEL = np.arange(-8, 8)
 
 
 def _padded_logs(probabilities: Array) -> Array:
@@ -80,7 +81,7 @@ class Chain(Regime):
     def _infer(
         self, initial: Array, parameters: Parameters, log_density: LogDensity, visit: Visit, collect: bool
     ) -> Inference:
-        lattices, weights = self._lattices(len(initial)), self.rows.weights
+        lattices, weights = self._lattices(len(initial)), self.rows.regime_weights
         transitions = forward_backward(
             lattices, log_density, lambda own: self.transition(parameters, own), initial
         )
@@ -167,4 +168,6 @@ class Chain(Regime):
             misfit = np.minimum(row_terms - np.median(row_terms[firsts]), 0)
             worst = np.add.reduceat(misfit, np.arange(0, rows.count, _STRETCH)).argsort()[:2]
             firsts = np.append(firsts, worst * _STRETCH)
-        return rows.subset(np.unique(np.minimum(firsts[:, None] + np.arange(_STRETCH), rows.count - 1)))
+        chosen = np.unique(np.minimum(firsts[:, None] + np.arange(_STRETCH), rows.count - 1))
+        beside = self._rare_labels(chosen, rng)[:, None] + _AROUND_A_LABEL
+        return rows.subset(np.union1d(chosen, beside.clip(0, rows.count - 1)))

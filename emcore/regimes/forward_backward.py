@@ -94,7 +94,7 @@ def forward_backward_exactly(
     )
     for lattice in lattices:
         start, stop = lattice.chunk.start, lattice.chunk.stop
-        lattice.posterior[:] = smoothed[:, start:stop] * rows.weights[start:stop]
+        lattice.posterior[:] = smoothed[:, start:stop] * rows.regime_weights[start:stop]
         lattice.filtered[:] = filtered[:, np.r_[start - 1, stop - LANES : stop - 1, start:stop]]
         lattice.row_terms[:] = row_terms[start:stop]
     return first, steps

@@ -57,7 +57,7 @@ class GatedMixture(Regime):
         visit: Visit,
         collect: bool = False,
     ) -> Inference:
-        gating, ones, weights = parameters["gating"], np.ones(components), self.rows.weights
+        gating, ones, weights = parameters["gating"], np.ones(components), self.rows.regime_weights
 
         def step(chunk: Chunk) -> Statistics:
             scores, row_terms = scratch(components, chunk.size)

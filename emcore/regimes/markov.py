@@ -67,7 +67,7 @@ class Markov(Chain):
 
         def step(chunk: Chunk) -> Statistics:
             own = lattices[chunk.number]
-            return float(own.row_terms @ self.rows.weights[chunk.span]), visit(
+            return float(own.row_terms @ self.rows.regime_weights[chunk.span]), visit(
                 chunk, own.posterior, own.row_terms
             )
 

@@ -46,7 +46,7 @@ class Mixture(Regime):
         visit: Visit,
         collect: bool = False,
     ) -> Inference:
-        priors, weights = parameters["weights"], self.rows.weights
+        priors, weights = parameters["weights"], self.rows.regime_weights
 
         def step(chunk: Chunk) -> Statistics:
             scores, row_terms = scratch(components, chunk.size)

@@ -28,7 +28,7 @@ class MixtureStack:
     weights: Array
 
     def step(self, densities: Array, update: bool) -> Array:
-        return step_mixtures(densities, self.groups.bounds, self.rows.weights, self.weights, update)
+        return step_mixtures(densities, self.groups.bounds, self.rows.regime_weights, self.weights, update)
 
     def parameters(self) -> list[Parameters]:
         return [{"weights": self.weights[span].copy()} for span in self.groups.spans]
@@ -37,7 +37,7 @@ class MixtureStack:
 class MarkovStack:
     def __init__(self, rows: Rows, groups: Groups, runs: Sequence[Parameters]) -> None:
         assert rows.opens is not None
-        self._groups, self._marks = groups, (rows.lay(~rows.opens), rows.lay(rows.opens), rows.weights)
+        self._groups, self._marks = groups, (rows.lay(~rows.opens), rows.lay(rows.opens), rows.regime_weights)
         self._initial = np.concatenate([own["initial"] for own in runs])
         self._transitions = np.concatenate([own["transition"].ravel() for own in runs])
 

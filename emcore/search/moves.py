@@ -181,9 +181,22 @@ class Moves:
         kept, gone = self._larger_first(pair)
         last = self.model.components - 1
         order = np.array([last if k == gone else k - (k > gone) for k in range(last + 1)])
-        lines, near = self.moved(pair, kept, cut, np.random.default_rng(cut))
+        lines, near, _ = self.moved(pair, kept, cut, np.random.default_rng(cut))
         assert near is not None
-        return self.model.blocks.reordered(self.model.start(lines, near), order)
+        return self.model.start(lines[order], self.model.emission_part(near, order))
+
+    def swapped(self, index: int, rng: Random) -> Start:
+        """With two components in each other's place, where places differ."""
+        order = list(range(self.model.components))
+        first, second = self._swaps[index % len(self._swaps)]
+        order[first], order[second] = second, first
+        if index >= len(self._swaps):
+            order = rng.permutation(order).tolist()
+        return self._start(self.responsibilities[order], order)._replace(is_placed=True)
+
+    @cached_property
+    def _swaps(self) -> list[tuple[int, int]]:
+        return [pair for pair in self.pairs if pair[0] < self.model.anchored]
 
     def shaken(self, rng: Random) -> Start:
         """With some rows given to other components. With few rows for each parameter, a component holds on
@@ -247,4 +260,7 @@ class Moves:
             others: dict[int, Draw] = {3: self.outlying, 6: self.shaken, 7: partial(self.tailed, lap)}
             draw = others.get(place, split)
             entries.append(Entry(self.model.components, draw, heat, origin, pooling and place in (5, 6)))
+        # Every other move comes with a swap; the later ones, with any new order at all.
+        for index in indices[::2] if self._swaps else ():
+            entries.append(Entry(self.model.components, partial(self.swapped, index // 2), heat, origin))
         return entries

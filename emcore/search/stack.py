@@ -17,6 +17,7 @@ from emcore.model.model import Model
 from emcore.parameters.groups import Groups, joined
 from emcore.search import policy
 from emcore.search.geometry import Random
+from emcore.search.slots import placed
 from emcore.search.starts import Start
 
 
@@ -48,15 +49,17 @@ class Stack:
         prepared = emission.prepare(self.parameters)
         self._model.log_density(prepared)(chunk, self.responsibilities)
         log_likelihoods = self._regimes.step(self.responsibilities, update=True)
-        statistics = emission.collect(prepared, chunk, self.responsibilities)
+        statistics = emission.collect(prepared, chunk, self._model.for_emission(self.responsibilities, chunk))
         self.parameters = emission.maximize(statistics, self.parameters)
         return log_likelihoods
 
     def evaluate(self) -> Array:
         """Each run's log-likelihood."""
         log_density = self._model.log_density(self.emission.prepare(self.parameters))
-        log_density(self._model.rows.chunks[0], self.responsibilities)
-        return self._regimes.step(self.responsibilities, update=False)
+        log_density(chunk := self._model.rows.chunks[0], self.responsibilities)
+        log_likelihoods = self._regimes.step(self.responsibilities, update=False)
+        self._model.for_emission(self.responsibilities, chunk)
+        return log_likelihoods
 
     def runs(self) -> list[Parameters]:
         """Copies, so that one run's parameters do not keep the whole stack's alive."""
@@ -69,6 +72,7 @@ class Stack:
 def started(model: Model, starts: Sequence[Start], pooled: bool, rng: Random) -> list[Parameters]:
     """The parameters of each start. `pooled` ones then take a few steps with their covariances drawn
     towards a common one, which keeps a component from closing in on whichever rows it got."""
+    starts = [placed(model, own) for own in starts]
     sizes = [len(own.responsibilities) for own in starts]
     groups = Groups(sizes)
     nears = [own.near or model.emission.blank(len(own.responsibilities), rng) for own in starts]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emcore.arrays import Array, Parameters
+from emcore.data.rows import UNKNOWN
 from emcore.model.model import Model
 from emcore.search.geometry import (
     Random,
@@ -22,10 +23,14 @@ from emcore.search.geometry import (
     winsorised,
 )
 
+_LED_BY_LABELS = 7
+"""Two starts in so many come from the labelled rows, one with pooling and one without."""
+
 
 class Start(NamedTuple):
     responsibilities: Array
     near: Parameters | None = None  # the emission's parameters to begin its M-step from
+    is_placed: bool = False  # whether its order stands. If not, `slots` may find one that suits better.
 
 
 Draw = Callable[[Random], Start]
@@ -179,7 +184,19 @@ class Starts:
         if count == 1:
             return Start(self.weights[None].copy())
         lap, place = divmod(index, len(self._cycle))
-        return Start(self._cycle[place](self._tamed if lap % 3 else self, count, rng))
+        lines = self._cycle[place](self._tamed if lap % 3 else self, count, rng)
+        if self.model.rows.levels and index % _LED_BY_LABELS < 2:
+            return self._led_by_labels(lines)
+        return Start(lines)
+
+    def _led_by_labels(self, lines: Array) -> Start:
+        """Each labelled component from its labelled rows, with just enough of the others to pin it down.
+        Further components get the clusters that have the fewest labels."""
+        rows = self.model.rows
+        labelled = lines @ (rows.known_slots != UNKNOWN) / (lines.sum(axis=1) + 1e-100)
+        lines = lines[np.argsort(-labelled, kind="stable")]
+        lines[: rows.levels] = self.weights * min(1 / rows.observations, 1 / len(lines))
+        return Start(lines, is_placed=True)
 
     def entries(self, components: int, indices: Iterable[int], heat: int) -> list[Entry]:
         """The starts with these places in an endless sequence."""

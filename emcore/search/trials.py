@@ -55,6 +55,8 @@ class Trials:
     def is_conclusive(self) -> bool:
         """Whether each component holds one group of rows and all of it, so that no move can gain."""
         model, standing = self.model, self.fit.standing
+        if model.anchored:  # its components may be in the wrong places
+            return False
         rows_for_each_parameter = model.rows.effective / max(model.blocks.free, 1)
         if not (self.fit.run.converged and standing.sound) or standing.sizes.min() < 2 * min(
             model.free_for_each, 10

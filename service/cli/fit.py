@@ -32,6 +32,7 @@ def fit(
     sequence: Annotated[Text, _flag("COLUMN", "Names each row's series.")] = None,
     weights: Annotated[Text, _flag("COLUMN", "Each row's count, or its relative weight.")] = None,
     weight_kind: Annotated[Text, _flag("KIND", "counts or relative. Default: counts, if whole.")] = None,
+    labels: Annotated[Text, _flag("COLUMN", "Each row's known component, where it has one.")] = None,
     header: Annotated[Text, _flag("LINE", "The line of names; 3-4 if units follow; or none.")] = None,
     footer: Annotated[int | None, _flag("N", "How many last rows are no data; 0 keeps all.")] = None,
     missing: Annotated[Names, _flag("NA,-99", "The only spellings that mean missing; '' for none.")] = None,

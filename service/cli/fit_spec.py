@@ -12,7 +12,7 @@ from service.files.options import items
 
 OPTIONS = (
     *("time", "sequence", "weights", "weight_kind", "solver", "ranking", "criterion", "starts", "seed"),
-    *("tolerance", "max_iterations", "acceleration", "inner_steps", "standard_errors", "name"),
+    *("tolerance", "max_iterations", "acceleration", "inner_steps", "standard_errors", "labels", "name"),
 )
 MAX_RANGE = 100_000
 
