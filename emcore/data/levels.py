@@ -1,13 +1,11 @@
 """Columns of text or of a categorical type: whether a predictor is one, and the order of its levels."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from emcore.data.cells import is_arrow, is_number, label, reads_as_number
 from emcore.data.defaults import check_labels, holds_codes
 from emcore.data.table import Table
-
-Levels = Mapping[str, Sequence[str]]
-"""By column. The first level of a predictor is its baseline, and has no term."""
+from emcore.data.terms import Levels
 
 _FEW_NUMBERS = 10
 

@@ -29,34 +29,54 @@ class Matrix:
     values: Array
     missing: dict[int, Array]  # for each line that has missing cells, which slots
     constant: Array
+    less: Mapping[str, str]  # for a term's name, a column that is subtracted from it: a target's offset
 
     @classmethod
     def standardised(
-        cls, rows: Rows, terms: Sequence[Term], centred: Sequence[bool] | bool = True
+        cls,
+        rows: Rows,
+        terms: Sequence[Term],
+        centred: Sequence[bool] | bool = True,
+        less: Mapping[str, str] | None = None,
     ) -> "Matrix":
         """Lines of mean 0 and variance 1 or, where not `centred`, of mean square 1."""
         unknown = np.full(len(terms), np.nan)
-        return cls._load(rows, terms, np.where(centred, unknown, 0.0), unknown)
+        return cls._load(rows, terms, np.where(centred, unknown, 0.0), unknown, less or {})
 
     @classmethod
-    def raw(cls, rows: Rows, terms: Sequence[Term], centres: Mapping[str, float] | None = None) -> "Matrix":
+    def raw(
+        cls,
+        rows: Rows,
+        terms: Sequence[Term],
+        centres: Mapping[str, float] | None = None,
+        less: Mapping[str, str] | None = None,
+    ) -> "Matrix":
         """In the data's units, less any `centres` by name."""
         given = (
             np.array([centres.get(term_name(term), 0.0) for term in terms])
             if centres
             else np.zeros(len(terms))
         )
-        return cls._load(rows, terms, given, np.ones(len(terms)))
+        return cls._load(rows, terms, given, np.ones(len(terms)), less or {})
 
     def on(self, rows: Rows) -> "Matrix":
         """The same terms in the same units, on other rows."""
-        return self._load(rows, self.terms, self.centres, self.scales)
+        return self._load(rows, self.terms, self.centres, self.scales, self.less)
 
     @classmethod
-    def _load(cls, rows: Rows, terms: Sequence[Term], centres: Array, scales: Array) -> "Matrix":
+    def _load(
+        cls, rows: Rows, terms: Sequence[Term], centres: Array, scales: Array, less: Mapping[str, str]
+    ) -> "Matrix":
         """Centres and scales that are NaN are taken from the data."""
         matrix = cls(
-            rows, terms, centres, scales, aligned(len(terms), rows.width), {}, np.zeros(len(terms), bool)
+            rows,
+            terms,
+            centres,
+            scales,
+            aligned(len(terms), rows.width),
+            {},
+            np.zeros(len(terms), bool),
+            less,
         )
         size = max(1, _CELLS_A_TASK // rows.width)
         groups = [range(first, min(first + size, len(terms))) for first in range(0, len(terms), size)]
@@ -70,7 +90,9 @@ class Matrix:
         return matrix
 
     def _load_line(self, j: int, weights: Array) -> None:
-        cells = evaluate(self.terms[j], self.rows.numbers)
+        cells = evaluate(self.terms[j], self.rows.numbers, self.rows.table.coding)
+        if self.less and self.names[j] in self.less:
+            cells = cells - self.rows.numbers(self.less[self.names[j]])
         line = self.rows.lay(cells, np.nan, self.values[j])
         if np.isnan(self.scales[j]):
             self._measure(j, *summarise(line, weights))
@@ -110,6 +132,13 @@ class Matrix:
             missing={new: self.missing[old] for new, old in enumerate(kept) if old in self.missing},
             constant=self.constant[kept],
         )
+
+    def leading(self, size: int) -> "Matrix":
+        """A view of the first lines."""
+        parts = {
+            name: vars(self)[name][:size] for name in ("terms", "centres", "scales", "values", "constant")
+        }
+        return replace(self, missing={j: own for j, own in self.missing.items() if j < size}, **parts)
 
     def with_gaps(self) -> Array:
         """A copy of the values, with NaN for a missing cell."""

@@ -1,5 +1,7 @@
 """Lines of a matrix that add nothing to those before them, and would make a fit singular."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from emcore.arrays import Array
@@ -61,7 +63,7 @@ def _relations(gram: Array) -> dict[int, Array]:
     return relations
 
 
-def dependents(matrix: Matrix, lines: range, intercept: bool) -> list[int]:
+def dependents(matrix: Matrix, lines: Sequence[int], intercept: bool) -> list[int]:
     """Those of the lines that are linear functions of the ones before."""
     found = [j for j in lines if matrix.constant[j]] if intercept else []
     rest = np.array([j for j in lines if j not in found], dtype=np.intp)

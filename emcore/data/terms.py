@@ -1,10 +1,15 @@
-"""Terms of a regression: columns, their lags, and products of those."""
+"""Terms of a regression: columns, their lags, the levels of text columns, and products of those."""
 
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import reduce
+from math import comb
+from operator import mul
 from typing import NamedTuple
+
+import numpy as np
 
 from emcore.arrays import Array
 
@@ -27,9 +32,37 @@ class Variable(NamedTuple):
         return cls(lagged[1], int(lagged[2])) if lagged else cls(name)
 
 
-Term = tuple[Variable, ...]
+class Indicator(NamedTuple):
+    """1 where a text column has this level, and 0 where it has another."""
+
+    column: str
+    lag: int
+    level: str
+
+    @property
+    def name(self) -> str:
+        return f"{Variable(self.column, self.lag).name}={self.level}"
+
+
+Factor = Variable | Indicator
+Term = tuple[Factor, ...]
+Levels = Mapping[str, Sequence[str]]
+"""By column. The first level of a predictor is its baseline, and has no term."""
 Lookup = Callable[[str, int], Array]
-"""Gives a column's values at a lag."""
+"""Gives a column's values at a lag. Those of a text column are positions among its levels."""
+
+
+def factors(variables: Iterable[Variable], levels: Levels) -> list[Factor]:
+    """Each text column becomes its indicators. A lone level keeps one, which then proves redundant."""
+    found: list[Factor] = []
+    for variable in variables:
+        own = levels.get(variable.column, ())
+        found += [Indicator(*variable, level) for level in own[1:] or own] or [variable]
+    return found
+
+
+def variables_of(terms: Iterable[Term]) -> set[Variable]:
+    return {Variable(factor.column, factor.lag) for term in terms for factor in term}
 
 
 def term_name(term: Term) -> str:
@@ -40,11 +73,15 @@ def term_name(term: Term) -> str:
     )
 
 
-def evaluate(term: Term, lookup: Lookup) -> Array:
-    values = lookup(*term[0])
-    for factor in term[1:]:
-        values = values * lookup(*factor)
-    return values
+def factor_values(factor: Factor, values: Array, levels: Levels) -> Array:
+    """From its column's values."""
+    if isinstance(factor, Variable):
+        return values
+    return np.where(np.isnan(values), np.nan, values == levels[factor.column].index(factor.level))
+
+
+def evaluate(term: Term, lookup: Lookup, levels: Levels) -> Array:
+    return reduce(mul, (factor_values(own, lookup(own.column, own.lag), levels) for own in term))
 
 
 def plain_terms(columns: Sequence[str]) -> list[Term]:
@@ -59,6 +96,19 @@ def lagged_variables(lags: Mapping[str, int | list[int]]) -> list[Variable]:
     ]
 
 
-def polynomial(variables: Sequence[Variable], degree: int) -> list[Term]:
-    powers = range(1, degree + 1)
-    return [term for power in powers for term in itertools.combinations_with_replacement(variables, power)]
+def polynomial(variables: Sequence[Variable], degree: int, levels: Levels) -> list[Term]:
+    """No product has a text column twice: two of its indicators give 0, or one of them again."""
+    expanded, terms = {own: factors([own], levels) for own in variables}, list[Term]()
+    for power in range(1, degree + 1):
+        for chosen in itertools.combinations_with_replacement(variables, power):
+            if not any(a == b and a.column in levels for a, b in itertools.pairwise(chosen)):
+                terms += itertools.product(*map(expanded.__getitem__, chosen))
+    return terms
+
+
+def polynomial_size(numeric: int, indicators: Iterable[int], degree: int) -> int:
+    """With the intercept, given the number of numeric variables, and of each text column's indicators."""
+    sizes = [comb(numeric + power, power) for power in range(degree + 1)]
+    for count in indicators:
+        sizes[1:] = [own + count * lower for lower, own in itertools.pairwise(sizes)]
+    return sizes[-1]

@@ -63,7 +63,7 @@ def continue_series(
         for own, count in zip(earlier, remembered, strict=True):
             values = own.lagged[name] if own and name in design.lagged else []
             past += [None] * (count - len(values)) + values
-        if name in design.needs.labels and name not in design.lagged:
+        if name in design.levels or (name in design.needs.labels and name not in design.lagged):
             columns[name] = np.concatenate([table.cells(name).astype(object), np.array(past, object)])
         else:
             columns[name] = np.concatenate([table.numbers(name), np.array(past, np.float64)])

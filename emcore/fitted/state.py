@@ -11,15 +11,20 @@ from pydantic import Field
 from emcore.arrays import Array, Parameters
 from emcore.data.cells import LARGEST
 from emcore.data.rows import Rows
+from emcore.data.table import Table
 from emcore.errors import InputError
 from emcore.model.design import Design
 from emcore.model.model import Model
 from emcore.parameters.given import Given
-from emcore.spec import Spec, validated
+from emcore.spec import Spec, expecting, validated
 
 Start = Literal["new", "initial"]
 Ends = Mapping[str | None, Mapping[str, Any]]
 """The fit's own state: the JSON of each series, by name."""
+_Cell = Annotated[
+    Annotated[float, Field(ge=-LARGEST, le=LARGEST)] | str | None,
+    expecting(f"a number below {LARGEST}, a level or null"),
+]
 
 
 class SeriesState(Spec):
@@ -27,10 +32,8 @@ class SeriesState(Spec):
     rows: Annotated[int, Field(ge=0)]
     probabilities: list[float] | None = None
     """Filtered at the last row. None without a chain, and before it starts."""
-    lagged: dict[str, list[Annotated[float, Field(ge=-LARGEST, le=LARGEST)] | None]] = Field(
-        default_factory=dict
-    )
-    """The last values of each column that has lags, oldest first."""
+    lagged: dict[str, list[_Cell]] = Field(default_factory=dict)
+    """The last values of each column that has lags, oldest first. Those of a text column are its levels."""
 
 
 class StateDocument(Spec):
@@ -100,7 +103,9 @@ def read_state(given: Any, fit: str, ends: Ends, design: Design) -> State:
         if design.chain and own.rows > design.presample:
             Given(own.probabilities, (*place, "probabilities")).probabilities(design.spec.sizes[0])
         for name in design.lagged:
-            Given(own.lagged, (*place, "lagged"))[name].items(min(own.rows, design.presample))
+            for cell in Given(own.lagged, (*place, "lagged"))[name].items(min(own.rows, design.presample)):
+                if name not in design.levels and isinstance(cell.value, str):
+                    cell.array()
     return State(state.start, {own.name: own for own in state.series}, ends if state.continues_fit else {})
 
 
@@ -121,9 +126,7 @@ def series_ends(
         for index, own in zip(np.flatnonzero(begun).tolist(), last.T.tolist(), strict=True):
             latest[index] = own
     positions = np.maximum(stops[:, None] - np.arange(presample, 0, -1), 0)
-    tails = {
-        name: _with_nulls(rows.table.numbers(name)[series.table_rows(positions)]) for name in design.lagged
-    }
+    tails = {name: _cells(rows.table, name, series.table_rows(positions)) for name in design.lagged}
     return [
         {
             "name": series.names[index],
@@ -135,7 +138,13 @@ def series_ends(
     ]
 
 
-def _with_nulls(values: Array) -> list[Any]:
+def _cells(table: Table, name: str, rows: Array) -> list[Any]:
+    """As JSON."""
+    values = table.numbers(name)[rows]
+    if name in table.coding:
+        return np.array([*table.coding[name], None], object)[
+            np.nan_to_num(values, nan=-1).astype(int)
+        ].tolist()
     return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
 
 

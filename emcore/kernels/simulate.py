@@ -118,9 +118,10 @@ def advance(
 ) -> None:
     """Take each path through the steps from `first` on, writing each outcome's mean to `shifts`.
 
-    `known` is variables × steps. Each line of `fed` is (variable, outcome, lag) for an earlier outcome. Once
-    simulated it is in `memory`: outcomes × a ring of steps × paths. With `predictors`, `gating` chooses the
-    `components` and `noise` has a draw for each; without, they are given and it has that one.
+    `known` is variables × steps. Each line of `fed` is (variable, outcome, lag, level) for an earlier
+    outcome or, with a level from 0 up, for whether it was that level. Once simulated, an outcome is in
+    `memory`: outcomes × a ring of steps × paths. With `predictors`, `gating` chooses the `components` and
+    `noise` has a draw for each; without, they are given and it has that one.
     The paths are one, or whole strips.
     """
     variables, size, ring, paths = len(known), coefficients.shape[1], memory.shape[1] - 1, len(last)
@@ -138,6 +139,8 @@ def advance(
                     variable, outcome, then = fed[j, 0], fed[j, 1], (now - fed[j, 2]) & ring
                     for r in lanes:
                         registers[variable, r] = memory[outcome, then, offset + r]
+                    for r in range(count if fed[j, 3] >= 0 else 0):
+                        registers[variable, r] = registers[variable, r] == fed[j, 3]
             for path in range(at, at + count if len(predictors) else at):
                 chosen = _gated(
                     gating, last[path], predictors, registers, path - at, uniforms[step, path], work

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from emcore.arrays import Array
+from emcore.data.cells import positions
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Rows
 from emcore.data.series import Series
 from emcore.data.table import Table
-from emcore.data.terms import Term, Variable
+from emcore.data.terms import Factor, Levels, Term, Variable
 from emcore.families.base.family import Needs
 from emcore.model.spec import ModelSpec
+from emcore.notes import Note, listing, note
 from emcore.regimes.base import Regime
 
 
@@ -24,11 +27,58 @@ class Design:
     spec: ModelSpec
     needs: Needs
     gating: Sequence[Variable]  # the predictors of the switching
+    gating_terms: Sequence[Factor]
 
     @classmethod
     def of(cls, spec: ModelSpec, columns: Container[str]) -> "Design":
         """A predictor such as `y[-1]` is a lag, unless it is among the `columns`."""
-        return cls(spec, spec.needs(), [Variable.parse(name, columns) for name in spec.switches.predictors])
+        switching = spec.switches
+        gating = [Variable.parse(name, columns) for name in switching.predictors]
+        terms = [own for name in switching.predictors for own in switching.factors(name, columns)]
+        return cls(spec, spec.needs(), gating, terms)
+
+    @classmethod
+    def reading(cls, spec: ModelSpec, table: Table) -> "Design":
+        """Of a resolved family, whose switching has yet to find the levels of its text predictors."""
+        needs = spec.needs()
+        numeric = {*needs.numbers, *(name for name, _ in needs.inputs if name not in needs.levels)}
+        switching = spec.switches
+        shared = switching.with_levels({**needs.levels, **(switching.levels or {})}).levels or {}
+        switching = switching.model_copy(update={"levels": shared | (switching.levels or {})})
+        return cls.of(spec.model_copy(update={"switching": switching.reading(table, numeric)}), table)
+
+    @cached_property
+    def levels(self) -> Levels:
+        """Of the inputs that are text."""
+        return {**(self.spec.switches.levels or {}), **self.needs.levels}
+
+    def with_levels_in(self, rows: Rows) -> "Design | None":
+        """Without the levels that no row that counts has. None if there is no such level."""
+        seen: dict[str, set[str]] = {name: set() for name in self.levels}
+        for name, lag in (own for own in self.inputs if own.column in seen):
+            codes = rows.numbers(name, lag)[rows.weights[rows.slots] > 0].astype(np.intp)
+            seen[name].update(compress(self.levels[name], np.bincount(codes)))
+        if all(len(seen[name]) == len(own) for name, own in self.levels.items()):
+            return None
+
+        def kept(levels: Levels) -> Levels:
+            return {name: [level for level in own if level in seen[name]] for name, own in levels.items()}
+
+        switching = self.spec.switches.with_levels(kept(self.spec.switches.levels or {}))
+        spec = self.spec.with_levels(kept(self.needs.levels)).model_copy(update={"switching": switching})
+        return Design.of(spec, rows.table)
+
+    def unseen_levels(self, table: Table) -> list[Note]:
+        """About the predictors of new data."""
+        notes = []
+        for name, levels in self.levels.items():
+            if unseen := sorted(set(table.labels(name)[1]).difference(positions(levels))):
+                message = (
+                    f"The predictor {name!r} has levels that the fit never saw: {listing(unseen)}. "
+                    "They have no coefficient, so they count as missing."
+                )
+                notes.append(note("unseen_level", message))
+        return notes
 
     @cached_property
     def chain(self) -> bool:
@@ -64,7 +114,8 @@ class Design:
         return self.chain or self.presample > 0
 
     def rows(self, table: Table, series: Series) -> Rows:
-        breadth = len(self.outcomes) + len(self.inputs)
+        table, breadth = table.coded(self.levels), len(self.outcomes) + len(self.inputs)
+        breadth += sum(max(len(own) - 2, 0) for own in self.levels.values())
         positions = opens = None
         if self.ordered:
             ages = series.ages()
@@ -83,4 +134,4 @@ class Design:
         return skipped if skipped is not None and skipped.any() else None
 
     def regime(self, rows: Rows, matrix: Callable[[Rows, list[Term]], Matrix]) -> Regime:
-        return self.spec.switches.regime.of(rows, lambda: matrix(rows, [(own,) for own in self.gating]))
+        return self.spec.switches.regime.of(rows, lambda: matrix(rows, [(own,) for own in self.gating_terms]))

@@ -11,8 +11,9 @@ class Quantity(NamedTuple):
     label: str
     path: tuple[str | int | None, ...]
     """Where the result's `parameters` hold it."""
-    form: Literal["plain", "probability", "variance", "hidden"] = "plain"
-    """A variance is shown as its root. A hidden quantity only marks the table as incomplete."""
+    form: Literal["plain", "probability", "variance", "ratio", "hidden"] = "plain"
+    """A variance is shown as its root, and a ratio is the exponential of a coefficient. A hidden quantity
+    only marks the table as incomplete."""
 
 
 def by_column(label: str, key: str, columns: Sequence[str]) -> Iterator[Quantity]:

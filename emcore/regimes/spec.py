@@ -1,10 +1,13 @@
 """The spec of a model's switching, and the regime that it names."""
 
+from collections.abc import Collection, Container
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from emcore.data.terms import INTERCEPT
+from emcore.data.levels import predictor_levels
+from emcore.data.table import Table
+from emcore.data.terms import INTERCEPT, Factor, Levels, Variable, factors
 from emcore.errors import InputError
 from emcore.regimes.base import Regime
 from emcore.regimes.gated_markov import GatedMarkov
@@ -12,7 +15,7 @@ from emcore.regimes.gated_mixture import GatedMixture
 from emcore.regimes.markov import Markov
 from emcore.regimes.mixture import Mixture
 from emcore.regimes.stationary import StationaryMarkov
-from emcore.spec import Names, Spec
+from emcore.spec import Names, SomeNames, Spec
 
 RegimeClass = type[Regime]
 SwitchingType = Literal["iid", "markov"]
@@ -28,6 +31,10 @@ class Switching(Spec):
     type: SwitchingType
     initial: Literal["estimated", "stationary"] | None = None
     predictors: Names = Field([])
+    levels: dict[str, SomeNames] | None = None
+    """Of the predictors that are text, each with its baseline first."""
+    redundant: Names | None = None
+    """Terms of those predictors that are left out."""
 
     @model_validator(mode="after")
     def _initial_applies(self) -> Self:
@@ -44,6 +51,40 @@ class Switching(Spec):
             else self
         )
 
+    def reading(self, table: Table, numeric: Container[str] = ()) -> Self:
+        """With the levels of its text predictors. The family reads the `numeric` columns as numbers."""
+        columns = [Variable.parse(name, table).column for name in self.predictors]
+        for name in self.levels or ():
+            if name not in columns or name in numeric:
+                reason = "is a number elsewhere in the model" if name in columns else "is no predictor"
+                raise InputError(
+                    f"{name!r} {reason}, so it has no levels.", "model", "switching", "levels", name
+                )
+        levels = predictor_levels(table, (name for name in columns if name not in numeric), self.levels)
+        return self.with_levels(levels)
+
+    def with_levels(self, levels: Levels) -> Self:
+        columns = {Variable.parse(name, levels).column for name in self.predictors}
+        own = {name: list(each) for name, each in levels.items() if name in columns}
+        return self.model_copy(update={"levels": own or None})
+
+    def factors(self, name: str, columns: Container[str] = ()) -> list[Factor]:
+        """The terms of one predictor. A name such as `y[-1]` is a lag, unless it is among the `columns`."""
+        levels = self.levels or {}
+        variable = Variable(name) if name in levels else Variable.parse(name, columns)
+        return [own for own in factors([variable], levels) if own.name not in (self.redundant or ())]
+
+    def without(self, dropped: Collection[str]) -> Self:
+        """Without these terms, and without any predictor that has no other."""
+        names = {name: [own.name for own in self.factors(name)] for name in self.predictors}
+        kept = [name for name, own in names.items() if not set(own).issubset(dropped)]
+        redundant = [
+            *(self.redundant or ()),
+            *(own for name in kept for own in names[name] if own in dropped),
+        ]
+        narrowed = self.model_copy(update={"predictors": kept, "redundant": redundant or None})
+        return narrowed.with_levels(self.levels or {})
+
     @property
     def regime(self) -> RegimeClass:
         if self.type == "iid":
@@ -55,4 +96,4 @@ class Switching(Spec):
     @property
     def terms(self) -> list[str]:
         """Of the logit, where there is one."""
-        return [INTERCEPT, *self.predictors]
+        return [INTERCEPT, *(own.name for name in self.predictors for own in self.factors(name))]

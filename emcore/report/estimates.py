@@ -9,6 +9,7 @@ from emcore.fitted.model import FittedModel
 from emcore.parameters.quantities import COMPONENT, Quantity
 
 MAX_ROWS = 300
+_LARGEST_LOG = 600.0
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ def _estimate(quantity: Quantity, fitted: FittedModel) -> Estimate:
     row = Estimate(quantity.label, values, errors)
     if quantity.form == "probability":
         return replace(row, values=[value and round(value, 12) for value in values])  # 1e-30 is 0
+    if quantity.form == "ratio":
+        return _exponential(row)
     return _square_root(row) if quantity.form == "variance" else row
 
 
@@ -67,6 +70,18 @@ def _at(tree: Any, quantity: Quantity, component: int) -> float | None:
             break
         tree = tree[component if step is COMPONENT else step]
     return tree
+
+
+def _exponential(coefficient: Estimate) -> Estimate:
+    """By the delta method, se(exp β) = se(β)·exp β. A ratio too large for a float has no value."""
+    ratios = [
+        None if value is None or value > _LARGEST_LOG else math.exp(value) for value in coefficient.values
+    ]
+    errors = [
+        None if error is None or ratio is None else error * ratio
+        for error, ratio in zip(coefficient.standard_errors, ratios, strict=True)
+    ]
+    return Estimate(coefficient.label, ratios, errors)
 
 
 def _square_root(variance: Estimate) -> Estimate:

@@ -33,6 +33,8 @@ class Solver:
         return (most, enough) if self.inner_steps is None else (self.inner_steps, 0.0)
 
     def step(self, problem: LeastSquares) -> Array:
+        if problem.roles[-1] == FIXED:  # only an intercept can be, so this model has no term
+            return np.zeros(problem.gradient.shape)
         if self.name == "em":
             return exact_step(problem)
         rounds = self.rounds(most=min(max(2 * 10**6 // len(problem.roles) ** 2, 50), 5000), enough=1e-6)

@@ -62,7 +62,6 @@ def gated(**fields):
         (REGRESSION | {"target": "yy"}, "/model/target", "'y'"),
         (REGRESSION | {"predictors": ["z"]}, "/model/predictors/0", "'z'"),
         (REGRESSION | {"predictors": ["y"]}, "/model/predictors", "itself"),
-        (REGRESSION | {"predictors": [], "intercept": False}, "/model/intercept", "no term"),
         (REGRESSION | {"shared": ["xx"]}, "/model/shared/0", "'x'"),
         (REGRESSION | {"lags": {"y": 1}}, "/model/switching", "markov"),
         (LAGGED | {"lags": {"z": 1}}, "/model/lags/z", "'z'"),

@@ -10,8 +10,8 @@ from emcore.data.rows import Rows
 from emcore.data.table import Table
 from emcore.errors import InputError
 from emcore.families.base.distributions import NO_INPUTS, Inputs, Numeric, Random
-from emcore.families.regression.glm import Response
-from emcore.kernels import logistic
+from emcore.families.regression.response import Response
+from emcore.kernels import responses
 from emcore.kernels.simd import aligned
 
 _MOST_TRIALS = 1e9
@@ -20,7 +20,10 @@ _MOST_TRIALS = 1e9
 @dataclass(frozen=True)
 class Binomial(Response):
     title = "logistic"
-    has_trials = True
+    ratio = "odds ratio"
+    nanoseconds = 2.5
+    fields = ("trials",)
+    softening = 0.1  # the rows of one start may well be separable
 
     def _trials(self, table: Table) -> Array:
         return (
@@ -29,7 +32,7 @@ class Binomial(Response):
             else np.full(table.rows, float(self.trials))
         )
 
-    def check(self, table: Table) -> None:
+    def check(self, table: Table, inflated: bool) -> None:
         successes, trials = table.numbers(self.target), self._trials(table)
         if (wrong := (trials < 0) | (trials > np.floor(trials)) | (trials > _MOST_TRIALS)).any():
             message = f"trials are a whole number from 0 to 1e9, not {trials[wrong.argmax()]:g}."
@@ -38,7 +41,8 @@ class Binomial(Response):
             row = wrong.argmax()
             raise table.cell_error(
                 f"a binomial target is a whole number from 0 to its `trials`, here {trials[row]:g}, not "
-                f"{successes[row]:g}. Give the `trials`, or take the family 'gaussian' for any number.",
+                f"{successes[row]:g}. Give the `trials`, or take the family 'poisson' for any count, "
+                "or 'gaussian' for any number.",
                 *(self.target, row),
             )
 
@@ -50,11 +54,14 @@ class Binomial(Response):
         data[2] = gammaln(trials + 1) - gammaln(successes + 1) - gammaln(trials - successes + 1)
         return data
 
-    def log_density(self, data: Array, start: int, predictors: Array) -> None:
-        logistic.log_density(data, start, predictors)
+    def linked(self, data: Array) -> Array:
+        return np.log((data[0] + 0.5) / (data[1] - data[0] + 0.5))
 
-    def derivatives(self, data: Array, start: int, predictors: Array, weights: Array) -> Array:
-        return logistic.derivatives(data, start, predictors, weights)
+    def log_density(self, data: Array, start: int, predictors: Array, dispersions: Array) -> None:
+        responses.binomial_density(data, start, predictors)
+
+    def derivatives(self, data: Array, start: int, predictors: Array, dispersions: Array, out: Array) -> None:
+        responses.binomial_derivatives(data, start, predictors, out)
 
     def means(self, data: Array, predictors: Array) -> Array:
         return data[1] * scipy.special.expit(predictors)
@@ -62,10 +69,8 @@ class Binomial(Response):
     def outcomes(self, data: Array) -> Array:
         return data[1] + 1
 
-    def distribution(self, components: int) -> Numeric:
-        return BinomialDistribution(
-            [self.target], np.zeros((components, 1)), np.ones((components, 1)), self.trials
-        )
+    def distribution(self, dispersions: Array) -> Numeric:
+        return BinomialDistribution(*self._unit(len(dispersions)), self.trials)
 
 
 @dataclass(frozen=True, eq=False)

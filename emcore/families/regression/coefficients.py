@@ -65,15 +65,28 @@ class Coefficients:
         axes, coordinates = (components, self.targets, self.names), Free(np.where(shared, index[0], index))
         return Block("coefficients", axes, coordinates, to_data=to_data, from_data=from_data)
 
-    def predictor(self, given: Given, components: int, offset: str | None) -> Predictor:
-        graph, outputs, parameters = Graph(), [], list[int]()
-        for _ in self.targets:
-            whole = graph.zero if offset is None else graph.symbol(Variable(offset))
-            for term in [*[()] * self.intercept, *self.terms]:
+    def predictor(
+        self,
+        given: Given,
+        components: int,
+        offset: str | None,
+        zero_logit: tuple[Sequence[Term], Array] | None = None,
+    ) -> Predictor:
+        """A `zero_logit`, given by its terms and K×(1+P) coefficients, is one more output."""
+        graph, parameters = Graph(), list[int]()
+
+        def linear(whole: int, terms: Sequence[Term]) -> int:
+            for term in terms:
                 parameters.append(product := graph.symbol(len(parameters)))
                 for factor in term:
                     product = graph.apply(MULTIPLY, product, graph.symbol(factor))
                 whole = graph.apply(ADD, whole, product)
-            outputs.append(whole)
-        values = given["coefficients"].labelled(components, self.targets, self.names)
-        return Predictor(graph, outputs, parameters, values.reshape(components, -1))
+            return whole
+
+        base = graph.zero if offset is None else graph.symbol(Variable(offset))
+        outputs = [linear(base, [*[()] * self.intercept, *self.terms]) for _ in self.targets]
+        values = given["coefficients"].labelled(components, self.targets, self.names).reshape(components, -1)
+        if zero_logit:
+            outputs.append(linear(graph.zero, [(), *zero_logit[0]]))
+            values = np.concatenate([values, zero_logit[1]], axis=1)
+        return Predictor(graph, outputs, parameters, values)

@@ -1,78 +1,65 @@
-"""The spec of a regression: its terms, and the distribution of its targets."""
+"""The spec of a regression: its terms, and the distribution of its targets around them."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import comb
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+import numpy as np
+from pydantic import Field, model_validator
 
+from emcore.covariance.diagonal import Diagonal
 from emcore.covariance.spread import Spread
 from emcore.data import redundancy
-from emcore.data.defaults import NUMERIC, default_columns
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Rows
 from emcore.data.table import Table
-from emcore.data.terms import INTERCEPT, Term, Variable, lagged_variables, plain_terms, polynomial, term_name
-from emcore.errors import InputError, suggestion
+from emcore.data.terms import INTERCEPT, Term, plain_terms, term_name
+from emcore.errors import InputError
 from emcore.families.base.distributions import Distribution
 from emcore.families.base.emission import Emission
-from emcore.families.base.family import (
-    Footprint,
-    Needs,
-    Place,
-    Settings,
-    Taken,
-    require_all_free,
-    require_free,
-)
-from emcore.families.base.law import Law
+from emcore.families.base.family import NUMBER_BYTES, Footprint, Place, Settings, Taken
+from emcore.families.base.inflated_law import InflatedDistribution
+from emcore.families.base.law import Law, Predictor
 from emcore.families.base.missing import missing_outcomes
 from emcore.families.base.normal import normal_footprint
-from emcore.families.base.targets import MOST_FEATURES, TargetFamily
+from emcore.families.base.tails import FREEDOM, StudentDistribution
+from emcore.families.base.targets import MOST_FEATURES
 from emcore.families.regression.binomial import Binomial
 from emcore.families.regression.coefficients import Coefficients
-from emcore.families.regression.glm import GeneralisedRegression, Response
+from emcore.families.regression.glm import GeneralisedRegression
 from emcore.families.regression.linear import LinearRegression
+from emcore.families.regression.log_link import Gamma, NegativeBinomial, Poisson
 from emcore.families.regression.matrix_free import MATRIX_FREE_TERMS, MatrixFreeRegression
+from emcore.families.regression.response import Response
+from emcore.families.regression.student import StudentRegression
+from emcore.families.regression.terms import LinearTerms
+from emcore.families.regression.zeros import Zeros
 from emcore.parameters.given import Given
-from emcore.parameters.quantities import Quantity, by_term
+from emcore.parameters.quantities import COMPONENT, Quantity, by_term
 from emcore.solvers.choice import quickest
 from emcore.solvers.solver import Solver
-from emcore.spec import Count, Lag, Names, distinct, expecting
 
-RESPONSES: dict[str, type[Response]] = {"binomial": Binomial}
-"""The families of a generalised linear model. `gaussian` is the linear model itself."""
+LINEAR: dict[str, type[LinearRegression]] = {"gaussian": LinearRegression, "student_t": StudentRegression}
+"""The families in which noise is added to the linear predictor."""
+RESPONSES: dict[str, type[Response]] = {
+    "poisson": Poisson,
+    "negative_binomial": NegativeBinomial,
+    "binomial": Binomial,
+    "gamma": Gamma,
+}
+"""Those of a generalised linear model."""
 
 if TYPE_CHECKING:
     FamilyName = str
 else:
-    FamilyName = Literal["gaussian", *RESPONSES]
-
-_Lags = Annotated[
-    Lag | Annotated[list[Lag], AfterValidator(distinct)],
-    expecting("a number of lags up to 100000, or a list of lags without repeats"),
-]
-_Trials = Annotated[Count | str, expecting("a whole number from 1 up, or a column's name")]
+    FamilyName = Literal[*LINEAR, *RESPONSES]
 
 
-class Regression(TargetFamily):
+class Regression(LinearTerms):
     type: Literal["regression"]
-    predictors: Annotated[
-        Names | None, Field(description="A regression's inputs. Default: all other numbers.")
-    ] = None
-    lags: dict[str, _Lags] = Field({}, description="Earlier values of columns, as inputs.")
-    intercept: Annotated[bool, Field(description="Whether a regression has a constant term.")] = True
-    degree: Annotated[Count, Field(le=20, description="Adds products of the inputs up to this degree.")] = 1
-    shared: Names = Field([], description="Terms with one coefficient for all components.")
     family: Annotated[FamilyName, Field(description="The distribution of a regression's target.")] = (
         "gaussian"
     )
-    trials: Annotated[
-        _Trials | None, Field(description="Of a binomial target: a number or a column. Default: 1.")
-    ] = None
-    offset: Annotated[str | None, Field(description="A column that is added to the linear predictor.")] = None
 
     title = "Regression"
     purpose = "a target explained by predictors or lags"
@@ -81,18 +68,22 @@ class Regression(TargetFamily):
         {"target": "y", "lags": {"y": 1}, "solver": "do-em"},
         {"target": "y", "lags": {"u": MATRIX_FREE_TERMS}, "solver": "do-em", "components": 1},
         {"target": "count", "predictors": ["u"], "family": "binomial", "trials": 30},
+        {"target": "count", "predictors": ["u"], "family": "poisson", "zero_inflated": True},
+        {"target": "count", "predictors": ["u"], "family": "negative_binomial"},
+        {"target": "positive", "predictors": ["u"], "family": "gamma"},
     )
 
     @model_validator(mode="after")
     def _fields_apply(self) -> Self:
         response = RESPONSES.get(self.family)
-        refused = {
-            "trials": self.trials is not None and not (response and response.has_trials),
-            "offset": self.offset is not None and not response,
-            "covariance": self.covariance is not None and response,
-        }
-        for field in (field for field, wrong in refused.items() if wrong):
-            raise InputError(f"A {self.family!r} regression takes no `{field}`.", field)
+        for field, given in (("trials", self.trials), ("zero_inflated", self.zero_inflated)):
+            if given and not (response and field in response.fields):
+                others = ", ".join(repr(name) for name, own in RESPONSES.items() if field in own.fields)
+                raise InputError(
+                    f"A {self.family!r} regression takes no `{field}`. It is for {others}.", field
+                )
+        if response and self.covariance is not None:
+            raise InputError(f"A {self.family!r} regression takes no `covariance`.", "covariance")
         if response and len(self.targets) > 1:
             raise InputError(f"A {self.family!r} regression has one target.", "target")
         return self
@@ -102,45 +93,51 @@ class Regression(TargetFamily):
         kind = RESPONSES.get(self.family)
         return None if kind is None else kind(self.targets[0], self.trials or 1)
 
+    @property
+    def _is_robust(self) -> bool:
+        return self.family == "student_t"
+
     def _noun(self) -> str:
-        return f"{self._response.title} regression" if self._response else "regression"
+        kind = f"{self._response.title} " if self._response else "Student-t " * self._is_robust
+        return f"{'zero-inflated ' * bool(self.zero_inflated)}{kind}regression"
 
     def covariances(self) -> Sequence[str | None]:
         return [None] if self._response else self._structures()
 
-    def _side_columns(self) -> dict[str, str]:
-        """Inputs that are no terms, by the field that names them."""
-        fields = {"offset": self.offset, "trials": self.trials}
-        return {field: name for field, name in fields.items() if isinstance(name, str)}
-
-    def named_columns(self) -> list[str]:
-        return [*self.targets, *(self.predictors or []), *self.lags, *self._side_columns().values()]
-
-    def chooses_columns(self) -> bool:
-        return self.predictors is None
-
-    def _term_count(self, variables: int) -> int:
-        return min(comb(variables + self.degree, self.degree), 10**12)
+    def resolved(self, table: Table, taken: Taken, place: Place) -> Self:
+        covariance = None if self._response else self.covariance or "full"
+        return super().resolved(table, taken, place).model_copy(update={"covariance": covariance})
 
     def footprint(self, table: Table, taken: Taken, settings: Settings) -> Footprint:
-        lags = sum(asked if isinstance(asked, int) else len(asked) for asked in self.lags.values())
-        spare = 0 if self.lags else len({*table.names}.difference(taken, self.named_columns()))
-        terms = self._term_count(lags + (spare if self.predictors is None else len(self.predictors)))
-        own = normal_footprint(table, self.targets, terms, self._structures())
-        longest = self.degree * (max(map(len, [*table.names, INTERCEPT])) + 10)
+        defaults = self.predictors is None and not self.lags
+        levels, response = self._levels_in(table), self._response
+        terms, zeros = self._term_counts(levels, defaults * len({*table.names} - self._roles(taken)))
+        own = normal_footprint(table, self.targets, terms + zeros, self._structures())
+        names = [
+            *table.names,
+            INTERCEPT,
+            *(name + max(each, key=len, default="") for name, each in levels.items()),
+        ]
+        longest = self.degree * (max(len(name.encode()) for name in names) + 10)
+        lags = [own if isinstance(own, int) else max(own, default=0) for own in self.lags.values()]
+        lags += [variable.lag for variable in self._zero_variables() if variable.lag]
         own = replace(
             own,
             features=min(own.features, 2 * MOST_FEATURES),
-            row_numbers=own.row_numbers + 10 * bool(self._response),
-            lagged=len(self.lags)
-            * max(
-                (own if isinstance(own, int) else max(own, default=0) for own in self.lags.values()),
-                default=0,
-            ),
-            result_bytes=own.result_bytes + len(self.targets) * terms * longest,
+            row_numbers=own.row_numbers + 2 * len(levels) + 2 * self._is_robust,
+            lagged=len(lags) * max(lags, default=0) * (1 + bool(levels) * longest // NUMBER_BYTES),
+            result_bytes=own.result_bytes + (len(self.targets) * terms + zeros) * longest,
+            nanoseconds=own.nanoseconds + 2 * self._is_robust,
+            terms=terms,
         )
+        if response:
+            return GeneralisedRegression.footprint(own, response, zeros)
         gappy = len(self.targets) > 1 and any(table.may_lack(name) for name in self.targets if name in table)
-        if Solver(settings.solver).decomposes and terms > MATRIX_FREE_TERMS and not (self._response or gappy):
+        if (
+            Solver(settings.solver).decomposes
+            and terms > MATRIX_FREE_TERMS
+            and not (self._is_robust or gappy)
+        ):
             return replace(
                 own,
                 statistics=own.parameters,
@@ -149,135 +146,121 @@ class Regression(TargetFamily):
             )
         return own
 
-    def resolved(self, table: Table, taken: Taken, place: Place) -> Self:
-        for target in self.targets:
-            require_free(table, target, taken, *place, "target")
-        for column in self.lags:
-            require_free(table, column, taken, *place, "lags", column)
-        for field, column in self._side_columns().items():
-            require_free(table, column, {**taken, **dict.fromkeys(self.targets, True)}, *place, field)
-        predictors = self.predictors
-        if predictors is None:
-            others = {*taken, *self.named_columns()}
-            predictors = [] if self.lags else list(default_columns(table, others, NUMERIC, strict=True))
-        require_all_free(table, predictors, taken, *place, "predictors")
-        covariance = None if self._response else self.covariance or "full"
-        spec = self.model_copy(
-            update={"target": self.targets, "predictors": predictors, "covariance": covariance}
-        )
-        for variable in spec._variables():
-            if variable.lag == 0 and variable.column in self.targets:
-                field = "predictors" if variable.column in predictors else "lags"
-                raise InputError(f"The target {variable.column!r} cannot predict itself.", *place, field)
-        if not (spec.intercept or spec._variables()):
-            raise InputError(
-                "The model has no term. Give it predictors, lags or an intercept.", *place, "intercept"
-            )
-        return spec
-
-    def _variables(self) -> list[Variable]:
-        return list(dict.fromkeys([*lagged_variables(self.lags), *map(Variable, self.predictors or [])]))
-
-    def _terms(self) -> list[Term]:
-        """All but the intercept."""
-        found = polynomial(self._variables(), self.degree)
-        names = Counter([*map(term_name, found), *[INTERCEPT] * self.intercept])
-        if (commonest := names.most_common(1)[0])[1] > 1:
-            raise InputError(
-                f"Two terms would be named {commonest[0]!r}. Rename that column.", "model", "predictors"
-            )
-        for index, name in enumerate(self.shared):
-            if name not in names:
-                raise InputError(
-                    f"The model has no term {name!r}. {suggestion(name, names)}", "model", "shared", index
-                )
-        return found
-
-    def needs(self) -> Needs:
-        inputs = dict.fromkeys([*self._variables(), *map(Variable, self._side_columns().values())])
-        return Needs(self.targets, inputs=list(inputs), has_targets=True, presample=self.presample)
-
     def rows_needed(self, components: int) -> int:
-        own = self._term_count(len(self._variables())) - (not self.intercept) - len(self.shared)
-        return components * own + len(self.shared) + (0 if self._response else self._noise_rows(components))
+        (terms, zeros), response = self._term_counts(self.levels or {}), self._response
+        shared = len(self._shared_terms(self._terms())) if self.shared else 0
+        own = terms - (not self.intercept) - shared + zeros
+        noise = components * bool(response.dispersion) if response else self._noise_rows(components)
+        return components * own + shared + noise
 
-    def _standardised(self, rows: Rows) -> Matrix:
-        """The terms and then the targets. Centring moves the intercept, so it needs one, and a shared
-        intercept allows it for shared terms only."""
-        terms, shared = self._terms(), set(self.shared)
-        centred = [
-            self.intercept and (INTERCEPT not in shared or term_name(term) in shared) for term in terms
-        ]
-        matrix = Matrix.standardised(
-            rows, terms + plain_terms(self.targets), centred + [self.intercept] * len(self.targets)
-        )
-        for j in redundancy.dependents(matrix, range(len(terms), len(matrix.terms)), intercept=True):
-            if not self._side_columns():  # beside an offset or trials, a constant count still says something
-                reason = "never varies" if matrix.constant[j] else "is a linear function of the other targets"
-                raise InputError(f"The target {matrix.names[j]!r} {reason}.", "model", "target")
-        return matrix
+    # Fitting.
 
-    def _narrowed(self, kept: Sequence[Term]) -> Self:
-        """Without the columns that no kept term uses."""
-        used, names = {factor for term in kept for factor in term}, {INTERCEPT, *map(term_name, kept)}
-        lags = {
-            name: own for name, own in self.lags.items() if not used.isdisjoint(lagged_variables({name: own}))
-        }
-        predictors = [name for name in self.predictors or [] if Variable(name) in used]
-        shared = [name for name in self.shared if name in names]
-        return self.model_copy(update={"predictors": predictors, "lags": lags, "shared": shared})
+    @property
+    def _less(self) -> dict[str, str]:
+        """A linear model takes its offset from the targets."""
+        return dict.fromkeys(self.targets, self.offset) if self.offset else {}
 
-    def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
-        matrix, outcomes, response = self._standardised(rows), len(self.targets), self._response
-        terms, name = len(matrix.terms) - outcomes, settings.solver
-        if name == "auto" and not response:
-            name = quickest(matrix, terms, settings.components)
-        method = Solver.named(name, settings.inner_steps)
-        complete = not response and missing_outcomes(matrix, outcomes) is None
-        matrix_free = complete and method.decomposes and terms >= MATRIX_FREE_TERMS
-        if matrix_free:
-            dropped = redundancy.copies(matrix, terms, self.intercept)
-        else:
-            dropped = redundancy.dependents(matrix, range(terms), self.intercept)
-        if len(dropped) == terms and not self.intercept:
+    def _centred(self, terms: Sequence[Term], shared: set[str]) -> list[bool]:
+        """Centring moves the intercept, so it needs one, and a shared one allows it for shared terms only."""
+        return [self.intercept and (INTERCEPT not in shared or term_name(term) in shared) for term in terms]
+
+    def _check_targets(self, matrix: Matrix) -> None:
+        """They are its last lines."""
+        last = range(len(matrix.terms) - len(self.targets), len(matrix.terms))
+        for j in redundancy.dependents(matrix, last, intercept=True):
+            reason = "never varies" if matrix.constant[j] else "is a linear function of the other targets"
+            less = ", less its offset," * bool(self.offset)
+            raise InputError(f"The target {matrix.names[j]!r}{less} {reason}.", "model", "target")
+
+    def _without(self, matrix: Matrix, terms: int, dropped: Sequence[int]) -> Matrix:
+        if terms and len(dropped) == terms and not self.intercept:
             raise InputError(
                 "Every term is 0 in all rows, and the model has no intercept.", "model", "intercept"
             )
+        return matrix.without(dropped)
+
+    def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
+        if response := self._response:
+            return self._generalised(rows, settings, response)
+        terms, outcomes, name = self._terms(), len(self.targets), settings.solver
+        shared = self._shared_terms(terms)
+        centred = self._centred(terms, shared) + [self.intercept] * outcomes
+        matrix = Matrix.standardised(rows, terms + plain_terms(self.targets), centred, self._less)
+        self._check_targets(matrix)
+        if name == "auto" and not self._is_robust:
+            name = quickest(matrix, len(terms), settings.components)
+        method, kind = Solver.named(name, settings.inner_steps), LINEAR[self.family]
+        complete = not self._is_robust and missing_outcomes(matrix, outcomes) is None
+        if complete and method.decomposes and len(terms) >= MATRIX_FREE_TERMS:
+            kind, dropped = MatrixFreeRegression, redundancy.copies(matrix, len(terms), self.intercept)
+        else:
+            dropped = redundancy.dependents(matrix, range(len(terms)), self.intercept)
         notes = redundancy.redundancy_notes([matrix.names[j] for j in dropped])
-        matrix = matrix.without(dropped)
-        spec = self._narrowed(matrix.terms[:-outcomes]) if dropped else self
-        coefficients = Coefficients(self.targets, matrix.terms[:-outcomes], self.intercept, spec.shared)
-        if response:
-            response.check(rows.table)
-            return spec, GeneralisedRegression(
-                rows, matrix, coefficients, response, self.offset, method, notes=notes
-            )
-        kind, noise = (
-            MatrixFreeRegression if matrix_free else LinearRegression,
-            self._noise(Spread.measured(matrix, outcomes)),
-        )
+        matrix = self._without(matrix, len(terms), dropped)
+        kept, noise = matrix.terms[:-outcomes], self._noise(Spread.measured(matrix, outcomes))
+        coefficients = Coefficients(self.targets, kept, self.intercept, shared)
+        spec = self._narrowed(kept, []) if dropped else self
         return spec, kind(rows, matrix, noise, coefficients, method, notes=notes)
 
+    def _generalised(self, rows: Rows, settings: Settings, response: Response) -> tuple[Self, Emission]:
+        response.check(rows.table, bool(self.zero_inflated))
+        target = Matrix.standardised(rows, plain_terms(self.targets))
+        if not self._side_columns():  # beside an offset or trials, a constant count still says something
+            self._check_targets(target)
+        zero_terms, zeros_dropped = _independent(rows, self._zero_terms())
+        shared = self._shared_terms(terms := self._terms())
+        matrix = Matrix.standardised(rows, terms, self._centred(terms, shared))
+        dropped = redundancy.dependents(matrix, range(len(terms)), self.intercept)
+        names = dict.fromkeys([*(matrix.names[j] for j in dropped), *zeros_dropped])
+        matrix = self._without(matrix, len(terms), dropped)
+        kept = matrix.terms
+        if len(whole := list(dict.fromkeys([*kept, *zero_terms]))) > len(kept):
+            del matrix
+            matrix = Matrix.standardised(
+                rows, whole, self._centred(kept, shared) + [True] * (len(whole) - len(kept))
+            )
+        emission = GeneralisedRegression(
+            *(rows, matrix, Coefficients(self.targets, kept, self.intercept, shared), response, self.offset),
+            Zeros.among(zero_terms, whole) if self.zero_inflated else None,
+            Solver.named(settings.solver, settings.inner_steps),
+            None if response.discrete else Diagonal(Spread.measured(target, 1)),
+            notes=redundancy.redundancy_notes(list(names)),
+        )
+        return self._narrowed(kept, zero_terms) if names else self, emission
+
+    # The fitted model.
+
     def law(self, given: Given, components: int) -> Law:
-        fitted, response = given["coefficients"].items(components)[0][self.targets[0]], self._response
+        fitted = given["coefficients"].items(components)[0][self.targets[0]]
         terms = [term for term in self._terms() if term_name(term) in fitted]
-        coefficients, noise = Coefficients(self.targets, terms, self.intercept, self.shared), self._noise()
+        coefficients = Coefficients(self.targets, terms, self.intercept, self._shared_terms(terms))
+        if response := self._response:
+            return self._generalised_law(given, components, coefficients, response)
+        noise = self._noise()
 
         def emission(rows: Rows) -> Emission:
-            matrix = Matrix.raw(rows, terms + plain_terms(self.targets))
-            if response is None:
-                return LinearRegression(rows, matrix, noise, coefficients, Solver())
-            response.check(rows.table)
-            return GeneralisedRegression(rows, matrix, coefficients, response, self.offset, Solver())
+            matrix = Matrix.raw(rows, terms + plain_terms(self.targets), less=self._less)
+            return LINEAR[self.family](rows, matrix, noise, coefficients, Solver())
 
         def quantities() -> Iterator[Quantity]:
             yield from by_term(self.targets, coefficients.names)
-            yield from () if response else self._noise_quantities(given)
+            if self._is_robust:
+                yield from (
+                    *noise.quantities(given, "scales", self.targets, "noise scale", "co-scale"),
+                    FREEDOM,
+                )
+            else:
+                yield from self._noise_quantities(given)
 
         def distributions() -> list[Distribution]:
-            return [
-                response.distribution(components) if response else self._noise_distribution(given, components)
-            ]
+            if not self._is_robust:
+                return [self._noise_distribution(given, components)]
+            centres, scales = (
+                np.zeros((components, len(self.targets))),
+                noise.parse(given, "scales", components),
+            )
+            freedom = given["degrees_of_freedom"].array(components)
+            return [StudentDistribution.of(self.targets, centres, noise, scales, freedom)]
 
         return Law(
             emission,
@@ -285,3 +268,49 @@ class Regression(TargetFamily):
             distributions,
             lambda: coefficients.predictor(given, components, self.offset),
         )
+
+    def _generalised_law(
+        self, given: Given, components: int, coefficients: Coefficients, response: Response
+    ) -> Law:
+        zero_terms = [
+            term
+            for term in self._zero_terms()
+            if term_name(term) in given["zero_coefficients"].items(components)[0]
+        ]
+        whole, dispersion = list(dict.fromkeys([*coefficients.terms, *zero_terms])), response.dispersion
+        zeros = Zeros.among(zero_terms, whole) if self.zero_inflated else None
+
+        def emission(rows: Rows) -> Emission:
+            response.check(rows.table, zeros is not None)
+            matrix = Matrix.raw(rows, whole)
+            return GeneralisedRegression(rows, matrix, coefficients, response, self.offset, zeros, Solver())
+
+        def quantities() -> Iterator[Quantity]:
+            estimates = list(by_term(self.targets, coefficients.names))
+            yield from estimates
+            yield from [Quantity(dispersion.label, (dispersion.key, COMPONENT))] if dispersion else ()
+            for label, path, _ in estimates[self.intercept :]:
+                yield Quantity(f"{response.ratio} {label}", path, "ratio")
+            yield from zeros.quantities() if zeros else ()
+
+        def distributions() -> list[Distribution]:
+            base = response.distribution(
+                dispersion.block(components).parse(given) if dispersion else np.ones(components)
+            )
+            # The predictor gives the logit of a zero, even a constant one.
+            return [InflatedDistribution.of(base, np.zeros((components, 1))) if zeros else base]
+
+        def predictor() -> Predictor:
+            logit = (zero_terms, zeros.fitted(given, components)) if zeros else None
+            return coefficients.predictor(given, components, self.offset, logit)
+
+        return Law(emission, quantities, distributions, predictor)
+
+
+def _independent(rows: Rows, terms: list[Term]) -> tuple[list[Term], list[str]]:
+    """The terms that add something to an intercept and those before them, and the names of the others."""
+    if not terms:
+        return [], []
+    matrix = Matrix.standardised(rows, terms)
+    dropped = redundancy.dependents(matrix, range(len(terms)), intercept=True)
+    return [own for j, own in enumerate(terms) if j not in dropped], [matrix.names[j] for j in dropped]

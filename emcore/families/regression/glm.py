@@ -1,93 +1,77 @@
-"""Generalised linear regression. The M-step is one Newton step, which is a weighted least-squares problem,
-so the four solvers serve it as they are."""
+"""Generalised linear regression: a `Response` around a linear predictor, perhaps with structural zeros."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from emcore import threads
 from emcore.arrays import Array, Parameters, Statistics
+from emcore.covariance.collapse import Health, diagnose
+from emcore.covariance.diagonal import Diagonal
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
-from emcore.data.table import Table
-from emcore.families.base.distributions import Numeric
-from emcore.families.base.emission import Emission, Revisit
+from emcore.families.base.dispersion import MOST_SHAPE
+from emcore.families.base.emission import Emission, Review, Revisit
+from emcore.families.base.family import Footprint
 from emcore.families.base.targets import MOST_FEATURES, most_varied, row_scores
 from emcore.families.regression.coefficients import Coefficients
-from emcore.kernels import normal
-from emcore.kernels.products import affine, cross
+from emcore.families.regression.limits import limit_notes
+from emcore.families.regression.newton import Newton
+from emcore.families.regression.response import Response
+from emcore.families.regression.zeros import Zeros
+from emcore.kernels.glm import inflate_density, inflate_derivatives, newton_sums
+from emcore.kernels.products import affine
 from emcore.kernels.simd import aligned
-from emcore.notes import Note, listing, note
+from emcore.notes import Note
 from emcore.parameters.blocks import Block
 from emcore.parameters.groups import Groups
-from emcore.solvers.problem import SHARED, LeastSquares
+from emcore.solvers.problem import OWN
 from emcore.solvers.solver import Solver
 
-_RIDGE = 1e-12
-"""On the information, which vanishes under separation. The gains then die out at finite coefficients."""
-_REACH = 5.0
-"""A step moves no standardised coefficient further than this, or than the largest one's size."""
-_STARTING_STEPS = 3
-_UNSETTLED = 0.3
+_STARTING_STEPS = 2
 
 
-@dataclass(frozen=True)
-class Response(ABC):
-    """The distribution of a target, given its linear predictor η."""
-
-    target: str
-    trials: int | str
-
-    title: ClassVar[str]
-    has_trials: ClassVar[bool] = False
-
-    @abstractmethod
-    def check(self, table: Table) -> None:
-        """Refuse a cell that is outside the range."""
-
-    @abstractmethod
-    def laid_out(self, rows: Rows) -> Array:
-        """variables × slots: what the next three need of each row. It must be finite in every slot."""
-
-    @abstractmethod
-    def log_density(self, data: Array, start: int, predictors: Array) -> None:
-        """In place, from η (components × the slots from `start` on) to the log-density."""
-
-    @abstractmethod
-    def derivatives(self, data: Array, start: int, predictors: Array, weights: Array) -> Array:
-        """In place, from η to weight · ∂ ln p / ∂η. Returns weight · the information, -∂² ln p / ∂η²."""
-
-    @abstractmethod
-    def means(self, data: Array, predictors: Array) -> Array: ...
-
-    @abstractmethod
-    def distribution(self, components: int) -> Numeric: ...
-
-    def outcomes(self, data: Array) -> Array | None:
-        """By slot, how many values the target can take, if that is finite."""
-        return None
+class _Prepared(NamedTuple):
+    coefficients: Array  # K×(1+P)
+    dispersions: Array  # K, and unused by a response that has none
+    logits: Array | None  # the coefficients of a structural zero's logit
 
 
 @dataclass(frozen=True, eq=False)
 class GeneralisedRegression(Emission):
-    """The statistics are each component's information (K×P×P) and gradient (K×1×P) in its coefficients."""
+    """The statistics are those of its `Newton` step."""
 
-    matrix: Matrix  # the terms, and then the target, which only the search reads from here
+    matrix: Matrix  # the mean's terms, and then any that only the zeros have
     coefficients: Coefficients
     response: Response
     offset: str | None
+    zeros: Zeros | None
     method: Solver
+    floors: Diagonal | None = None  # of a continuous target, by which a collapse is told
 
     may_overshoot = True
+
+    @staticmethod
+    def footprint(linear: Footprint, response: Response, zero_terms: int) -> Footprint:
+        """From that of a linear model with the terms of both the mean and the zeros."""
+        return replace(
+            linear,
+            row_numbers=linear.row_numbers + 10 + 3 * bool(zero_terms),
+            statistics=linear.statistics * (7 if zero_terms > 1 else 2),
+            nanoseconds=linear.nanoseconds + response.nanoseconds * (2 if zero_terms else 1),
+        )
 
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows, matrix=self.matrix.on(rows))
 
     def blocks(self, components: int) -> list[Block]:
-        return [self.coefficients.block(components, self.matrix, np.zeros(1), np.ones(1))]
+        blocks = [self.coefficients.block(components, self.matrix, np.zeros(1), np.ones(1))]
+        if self.response.dispersion:
+            blocks.append(self.response.dispersion.block(components))
+        return [*blocks, self.zeros.block(components, self.matrix)] if self.zeros else blocks
 
     @cached_property
     def _data(self) -> Array:
@@ -97,105 +81,246 @@ class GeneralisedRegression(Emission):
     def _offsets(self) -> Array | None:
         return None if self.offset is None else self.rows.lay(np.nan_to_num(self.rows.numbers(self.offset)))
 
-    def _predictors(self, coefficients: Array, chunk: Chunk, out: Array) -> Array:
+    @cached_property
+    def _newton(self) -> Newton:
+        dispersion, zeros = self.response.dispersion, self.zeros
+        sizes = {"coefficients": len(self.coefficients.roles)}
+        sizes |= {dispersion.key: 1} if dispersion else {}
+        sizes |= {zeros.key: len(zeros.places)} if zeros else {}
+        scalars = [own for own in (dispersion, zeros.scalar if zeros else None) if own]
+        return Newton(self.coefficients.roles, sizes, scalars, concave=not (zeros and self.response.discrete))
+
+    @cached_property
+    def _edges(self) -> Array:
+        """Of each predictor's coefficients in `newton_sums`, where a linear one has every term."""
+        width, zeros = 1 + len(self.matrix.terms), self.zeros
+        sizes = [
+            width,
+            *[1] * bool(self.response.dispersion),
+            *([width if zeros.terms else 1] if zeros else []),
+        ]
+        return np.cumsum([0, *sizes])
+
+    @cached_property
+    def _used(self) -> Array | None:
+        """Which of those the model has. None if it has them all."""
+        if not (self.zeros and self.zeros.terms):
+            return None
+        between = np.arange(self._edges[1], self._edges[-2])
+        return np.concatenate(
+            [np.arange(len(self.coefficients.roles)), between, self._edges[-2] + self.zeros.places]
+        )
+
+    # The E-step.
+
+    def _linear(self, coefficients: Array, chunk: Chunk, out: Array | None = None) -> Array:
+        out = aligned(len(coefficients), chunk.size) if out is None else out
         affine(coefficients, self.matrix.values, chunk.start, chunk.stop, out)
+        return out
+
+    def _predictors(self, coefficients: Array, chunk: Chunk, out: Array | None = None) -> Array:
+        out = self._linear(coefficients, chunk, out)
         if self._offsets is not None:
             out += self._offsets[chunk.span]
         return out
 
-    def _all_predictors(self, coefficients: Array) -> Array:
-        width = self.rows.width
-        return self._predictors(coefficients, Chunk(0, 0, width), aligned(len(coefficients), width))
+    @property
+    def _whole(self) -> Chunk:
+        return Chunk(0, 0, self.rows.width)
 
-    def prepare(self, parameters: Parameters) -> Array:
-        return parameters["coefficients"].reshape(len(parameters["coefficients"]), -1)
-
-    def log_density(self, prepared: Array, chunk: Chunk, out: Array) -> None:
-        self.response.log_density(self._data, chunk.start, self._predictors(prepared, chunk, out))
-
-    def collect(self, prepared: Array, chunk: Chunk, responsibilities: Array) -> Statistics:
-        terms, scores = self.matrix.values[:-1], aligned(len(prepared), chunk.size)
-        self._predictors(prepared, chunk, scores)
-        weights = self.response.derivatives(self._data, chunk.start, scores, responsibilities)
-        no_outcomes = np.empty((len(prepared), 0, prepared.shape[1]))
-        gradient = np.column_stack([scores.sum(axis=1), cross(scores, terms, chunk.start, chunk.stop)])
-        return normal.moments(terms, chunk.start, chunk.stop, no_outcomes, weights), gradient[:, None]
-
-    def _problem(self, statistics: Statistics) -> LeastSquares:
-        information, gradient = statistics
-        ridge = _RIDGE * np.eye(information.shape[1])
-        return LeastSquares(
-            information + ridge, gradient, np.ones((len(gradient), 1, 1)), self.coefficients.roles
+    def prepare(self, parameters: Parameters) -> _Prepared:
+        coefficients, dispersion, zeros = parameters["coefficients"], self.response.dispersion, self.zeros
+        return _Prepared(
+            coefficients.reshape(len(coefficients), -1),
+            parameters[dispersion.key] if dispersion else np.empty(0),
+            zeros.logits(parameters[zeros.key]) if zeros else None,
         )
 
-    def _stepped(
-        self, method: Solver, statistics: Statistics, parameters: Parameters, share: float
-    ) -> Parameters:
-        old, step = parameters["coefficients"], method.step(self._problem(statistics))
-        together = None if SHARED in self.coefficients.roles else (1, 2)
-        reach = np.maximum(np.abs(old).max(axis=together, keepdims=True), _REACH)
-        return {
-            "coefficients": old
-            + step * share * reach / np.maximum(np.abs(step).max(axis=together, keepdims=True), reach)
-        }
+    def log_density(self, prepared: _Prepared, chunk: Chunk, out: Array) -> None:
+        data, response = self._data, self.response
+        self._predictors(prepared.coefficients, chunk, out)
+        response.log_density(data, chunk.start, out, prepared.dispersions)
+        if prepared.logits is not None:
+            inflate_density(data, chunk.start, response.discrete, self._linear(prepared.logits, chunk), out)
+
+    def _derivatives(self, prepared: _Prepared, chunk: Chunk, predictors: Array) -> Array:
+        """Each row's. It may overwrite the `predictors`."""
+        data, response = self._data, self.response
+        count = 1 + bool(response.dispersion) + (prepared.logits is not None)
+        out = aligned(count * (count + 1) * len(predictors), chunk.size).reshape(
+            count, count + 1, -1, chunk.size
+        )
+        response.derivatives(data, chunk.start, predictors, prepared.dispersions, out)
+        if prepared.logits is not None:
+            if response.discrete:
+                response.log_density(data, chunk.start, predictors, prepared.dispersions)
+            logits = self._linear(prepared.logits, chunk)
+            inflate_derivatives(data, chunk.start, response.discrete, logits, predictors, out)
+        return out
+
+    def collect(self, prepared: _Prepared, chunk: Chunk, responsibilities: Array) -> Statistics:
+        derivatives = self._derivatives(prepared, chunk, self._predictors(prepared.coefficients, chunk))
+        information, gradient = newton_sums(
+            self.matrix.values, chunk.start, self._edges, derivatives, responsibilities
+        )
+        if (used := self._used) is None:
+            return information, gradient
+        return information.take(used, axis=1).take(used, axis=2), gradient.take(used, axis=1)
+
+    # The M-step.
 
     def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
-        return self._stepped(self.method, statistics, parameters, 1.0)
+        return self._newton.stepped(self.method, statistics, parameters, 1.0)
 
     def retry(
         self, statistics: Statistics, parameters: Parameters, share: float, revisit: Revisit
     ) -> Parameters:
-        return self._stepped(self.method, statistics, parameters, share)
+        return self._newton.stepped(self.method, statistics, parameters, share)
 
     def slack(self, statistics: Statistics, parameters: Parameters, revisit: Revisit) -> float:
-        return self.method.slack(self._problem(statistics))
+        return self.method.slack(self._newton.problem(statistics, parameters))
 
     def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
-        return {"coefficients": statistics[1]}
+        return self._newton.gradients(statistics, parameters)
+
+    def rounding(self, parameters: Parameters) -> float:
+        """η has its last digit wrong, and the density's slope in η is about the root of its information."""
+        if self.response.discrete:
+            return 1e-12 + 1e-13 * self._largest**0.5
+        return 1e-12 + 1e-13 * float(self.prepare(parameters).dispersions.max()) ** 0.5
+
+    @cached_property
+    def _largest(self) -> float:
+        return float(self._data[0].max())
 
     @property
     def solver(self) -> str:
         return self.method.name
 
+    # Hints for the search.
+
     @property
     def cost(self) -> float:
-        size = len(self.coefficients.roles)
-        return 2.5 + 0.3 * size + 0.012 * size**2
+        size, zeros = 1 + len(self.matrix.terms), self.zeros
+        grams = 3 if zeros and zeros.terms else 1
+        return self.response.nanoseconds * (2 if zeros else 1) + 0.3 * size + 0.012 * grams * size**2
 
     @property
     def has_inputs(self) -> bool:
-        return bool(self.coefficients.terms)
+        return bool(self.matrix.terms)
+
+    @property
+    def is_concave(self) -> bool:
+        return self._newton.concave
 
     def stacked(self, groups: Groups, prior_rows: float = 0.0) -> Self | None:
         return self if self.method.keeps_apart(self.coefficients.roles) else None
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
-        return {"coefficients": self.coefficients.zeros(components)}
+        blank = self._blank_response(components)
+        return (
+            blank | {self.zeros.key: self.zeros.constant(np.full(components, 0.1))} if self.zeros else blank
+        )
+
+    def _blank_response(self, components: int) -> Parameters:
+        blank, dispersion = {"coefficients": self.coefficients.zeros(components)}, self.response.dispersion
+        return blank | {dispersion.key: np.ones(components)} if dispersion else blank
+
+    @cached_property
+    def _plain(self) -> Self:
+        """Without structural zeros."""
+        if self.zeros is None:
+            return self
+        size = len(self.coefficients.terms)
+        return replace(self, zeros=None, matrix=self.matrix.leading(size))
+
+    @cached_property
+    def _linked(self) -> Array:
+        """By slot, what the terms should add up to for that row alone."""
+        return self.response.linked(self._data) - (0.0 if self._offsets is None else self._offsets)
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
-        """Every row counts a little in every component: the rows of one alone may well be separable."""
-        softened = (
-            0.9 * responsibilities
-            + 0.1
-            * responsibilities.mean(axis=1, keepdims=True)
-            * self.rows.weights
-            / self.rows.weights.mean()
-        )
-        fresh = {"coefficients": self.coefficients.zeros(len(responsibilities))}
+        """Structural zeros begin as a share of the zeros, and the response begins on the other rows."""
+        weights, softening = self.rows.weights, self.response.softening
+        shares = responsibilities.mean(axis=1, keepdims=True) * (softening / weights.mean())
+        softened = (1 - softening) * responsibilities + shares * weights
+        if self.zeros is None:
+            return self._fitted_to(softened)
+        structural = (self._data[0] == 0) * (0.5 if self.response.discrete else 1.0)
+        probabilities = np.clip(softened @ structural / (softened.sum(axis=1) + 1e-100), 0.01, 0.9)
+        fresh = self._plain._fitted_to(softened * (1 - structural))
+        return fresh | {self.zeros.key: self.zeros.constant(probabilities)}
+
+    def _fitted_to(self, weights: Array) -> Parameters:
+        """The first step regresses the linked target on the terms, so it needs no coefficients."""
+        fresh, exact = self._blank_response(len(weights)), Solver()
+        prepared, linked = self.prepare(fresh), self.response.linked(self._data)
+
+        def about_each_row(chunk: Chunk, own: Array) -> Statistics:
+            predictors = aligned(len(own), chunk.size)
+            predictors[:] = linked[chunk.span]
+            derivatives = self._derivatives(prepared, chunk, predictors)
+            derivatives[0, 0] += derivatives[0, 1] * self._linked[chunk.span]
+            return newton_sums(self.matrix.values, chunk.start, self._edges, derivatives, own)
+
+        steps = self._newton.steps(exact, self.revisiting(weights)(about_each_row), fresh)
+        coefficients = np.ascontiguousarray(steps[:, self._newton.spans["coefficients"]])
+        fresh["coefficients"] = coefficients[:, None]
+        if dispersion := self.response.dispersion:
+            predictors = self._predictors(coefficients, self._whole)
+            fresh[dispersion.key] = self.response.rough_dispersions(self._data, predictors, weights)
         for _ in range(_STARTING_STEPS):
-            fresh = self._stepped(Solver(), self.gather(softened, fresh), fresh, 1.0)
+            fresh = self._newton.stepped(exact, self.gather(weights, fresh), fresh, 0.9)
         return fresh
 
+    @cached_property
+    def _features(self) -> Array:
+        weights = self.rows.weights / self.rows.observations
+        centred = (self._linked - self._linked @ weights) * (weights > 0)
+        target = centred / (np.sqrt(centred**2 @ weights) + 1e-100)
+        terms = self.matrix.values[-MOST_FEATURES + 1 :]
+        return np.concatenate([terms, target[None]], out=aligned(len(terms) + 1, len(target)))
+
     def features(self) -> Array:
-        return self.matrix.values[-MOST_FEATURES:]
+        return self._features
 
     def deviations(self, parameters: Parameters, component: int, weights: Array) -> Array:
-        scores = self._all_predictors(self.prepare(parameters)[[component]])
-        self.response.derivatives(self._data, 0, scores, np.ones(scores.shape))
-        return row_scores(scores, self.matrix.values[:-1][:MOST_FEATURES], weights)
+        own = self.prepare(
+            {name: value[[component]] for name, value in parameters.items() if name in self._newton.sizes}
+        )
+        scores = self._derivatives(own, self._whole, self._predictors(own.coefficients, self._whole))[0, 0]
+        scores = np.where(weights > 0, np.clip(scores, -1e20, 1e20), 0.0)
+        return row_scores(scores, self.matrix.values[:MOST_FEATURES], weights)
+
+    def review(self, parameters: Parameters, sizes: Array, groups: Groups) -> Review:
+        """A probability is at most 1, so only a continuous target lets a component collapse."""
+        review = super().review(parameters, sizes, groups)
+        if (floors := self.floors) is None:
+            return review
+        prepared, values, scale = self.prepare(parameters), self._data[0], floors.scales[0]
+        positive = self.rows.weights * (values > 0)
+        if self.zeros:
+            shares = 1 - self._zero_probabilities(prepared) @ self.rows.weights / self.rows.observations
+            sizes = sizes * shares + 1e-100
+
+        def residuals(k: int) -> Array:
+            predictors = self._predictors(prepared.coefficients[[k]], self._whole)
+            return np.where(values > 0, values - self.response.means(self._data, predictors), np.nan) / scale
+
+        shapes, typical = prepared.dispersions, (values / scale) ** 2 @ positive / positive.sum()
+        variances = floors.conform((typical / shapes * (shapes < MOST_SHAPE))[:, None, None])
+        fixing = 1 + int((self.coefficients.roles == OWN).sum())
+        health = diagnose(floors, variances, sizes, groups, fixing, residuals, self.rows.weights)
+        unfloored = Health.HEAPED * ((health == Health.SOUND) & floors.at_floor(variances))
+        return review._replace(health=np.maximum(health, unfloored))
+
+    # The result.
 
     def sort_key(self, parameters: Parameters, shares: Array) -> Array:
-        return most_varied(self.prepare(parameters), shares)
+        prepared = self.prepare(parameters)
+        return most_varied(
+            prepared.coefficients, -prepared.dispersions if self.response.dispersion else shares
+        )
 
     @cached_property
     def level_counts(self) -> list[int] | None:
@@ -203,7 +328,7 @@ class GeneralisedRegression(Emission):
         counted, outcomes = self.rows.weights > 0, self.response.outcomes(self._data)
         if outcomes is None:
             return None
-        inputs = [*self.matrix.values[:-1], *([] if self._offsets is None else [self._offsets])]
+        inputs = [*self.matrix.values, *([] if self._offsets is None else [self._offsets])]
         marks = sum((np.sqrt(j + 2.5) * own for j, own in enumerate(inputs)), np.zeros(self.rows.width))
         patterns, members = np.unique(marks[counted], return_inverse=True)
         most = np.zeros(len(patterns))
@@ -211,20 +336,30 @@ class GeneralisedRegression(Emission):
         return [int((most - 1).sum()) + 1]
 
     def warnings(self, parameters: Parameters, statistics: Callable[[], Statistics]) -> list[Note]:
-        """At a maximum Newton's next step is tiny. Under separation it never shrinks."""
-        steps = np.abs(Solver().step(self._problem(statistics()))).sum(axis=(1, 2))
-        if not (separated := np.flatnonzero(steps > _UNSETTLED).tolist()):
-            return []
-        message = (
-            f"In component {listing(separated)} the terms predict some rows perfectly, so its coefficients "
-            "have no finite maximum. They stop where the gains die out: trust their signs, not their sizes."
-        )
-        return [note("separation", message)]
+        return limit_notes(self._newton, statistics(), parameters, self.response, self.zeros, self._extremes)
+
+    def _extremes(self, coefficients: Array) -> Array:
+        """2×K: the least and the greatest value of a linear function of the terms, in the rows that count."""
+
+        def of_chunk(chunk: Chunk) -> Array:
+            values = self._linear(np.ascontiguousarray(coefficients), chunk)[
+                :, self.rows.weights[chunk.span] > 0
+            ]
+            return np.array([values.min(axis=1, initial=np.inf), values.max(axis=1, initial=-np.inf)])
+
+        each = np.array(threads.each(of_chunk, self.rows.chunks))
+        return np.array([each[:, 0].min(axis=0), each[:, 1].max(axis=0)])
+
+    def _zero_probabilities(self, prepared: _Prepared) -> Array:
+        assert prepared.logits is not None
+        return 1 / (1 + np.exp(np.minimum(-self._linear(prepared.logits, self._whole), 700.0)))
 
     def means(self, parameters: Parameters) -> Array:
-        return self.response.means(self._data, self._all_predictors(self.prepare(parameters)))[:, None]
+        prepared = self.prepare(parameters)
+        means = self.response.means(self._data, self._predictors(prepared.coefficients, self._whole))
+        return (means * (1 - self._zero_probabilities(prepared)) if self.zeros else means)[:, None]
 
     def imputed(self, parameters: Parameters, probabilities: Array) -> dict[str, Array]:
-        if len(self.matrix.terms) - 1 not in self.matrix.missing:
+        if self.rows.table.missing(self.response.target) is None:
             return {}
         return {self.response.target: (probabilities * self.means(parameters)[:, 0]).sum(axis=0)}

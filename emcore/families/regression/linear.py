@@ -1,7 +1,7 @@
 """Linear regression with normal noise: mixtures of regressions, switching ARX, and polynomial NARX."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -24,11 +24,13 @@ class LinearRegression(LinearNormal):
     coefficients: Coefficients
     method: Solver
 
+    matrices_key: ClassVar[str] = "covariances"
+
     def blocks(self, components: int) -> list[Block]:
         centres = self.matrix.centres[-self.outcomes :]
         return [
             self.coefficients.block(components, self.matrix, centres, self.covariance.scales),
-            self.covariance.block("covariances", components),
+            self.covariance.block(self.matrices_key, components),
         ]
 
     @property
@@ -52,8 +54,11 @@ class LinearRegression(LinearNormal):
         )
 
     def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
-        step = self.method.step(self._problem(statistics, parameters))
-        return self._moved(parameters, step, residual_scatter(statistics, step), statistics[:, 0, 0].copy())
+        return self._weighted_step(statistics, statistics[:, 0, 0].copy(), parameters)
+
+    def _weighted_step(self, moments: Array, masses: Array, parameters: Parameters) -> Parameters:
+        step = self.method.step(self._problem(moments, parameters))
+        return self._moved(parameters, step, residual_scatter(moments, step), masses)
 
     def _moved(self, parameters: Parameters, step: Array, scatter: Array, masses: Array) -> Parameters:
         covariances = self.covariance.estimate(scatter, masses, parameters["covariances"])
@@ -72,11 +77,22 @@ class LinearRegression(LinearNormal):
         return statistics[:, terms:, :terms], statistics[:, terms:, terms:], statistics[:, 0, 0]
 
     def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
-        gradient, scatter, masses = self._sums(statistics)
+        return self._gradients(*self._sums(statistics), parameters)
+
+    def _gradients(
+        self, gradient: Array, scatter: Array, masses: Array, parameters: Parameters
+    ) -> Parameters:
         return {
             "coefficients": self.covariance.precisions(parameters["covariances"]) @ gradient,
             "covariances": self.covariance.gradient(scatter, masses, parameters["covariances"]),
         }
+
+    def means(self, parameters: Parameters) -> Array:
+        means = super().means(parameters)
+        for t, target in enumerate(self.coefficients.targets):
+            if target in self.matrix.less:
+                means[:, t] += self.rows.lay(np.nan_to_num(self.rows.numbers(self.matrix.less[target])))
+        return means
 
     def sort_key(self, parameters: Parameters, shares: Array) -> Array:
         return most_varied(

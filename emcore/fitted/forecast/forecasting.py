@@ -7,7 +7,7 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.errors import InputError
-from emcore.families.base.distributions import Inputs, Levels, Numeric
+from emcore.families.base.distributions import Levels, Numeric
 from emcore.fitted.forecast.linear import is_linear, linear_forecast
 from emcore.fitted.forecast.origin import Origin, blocks, chosen_series, origin_of
 from emcore.fitted.forecast.process import Process
@@ -105,11 +105,10 @@ def _exact_mixtures(origin: Origin, steps: int, levels: Array, out: _Answers) ->
         )
         for law, own in process.spans():
             if isinstance(law, Numeric):
-                out.effects[span, own] = (
-                    weights[:, None] @ law.effect(Inputs(predictors[:, :, own], columns))
-                )[:, 0]
-                inputs = Inputs(
-                    predictors[fresh][:, :, own], {name: each[fresh] for name, each in columns.items()}
+                effects = law.effect(process.law_inputs(predictors, 2, own, columns))
+                out.effects[span, own] = (weights[:, None] @ effects)[:, 0]
+                inputs = process.law_inputs(
+                    predictors[fresh], 2, own, {name: each[fresh] for name, each in columns.items()}
                 )
                 out.bounds[:, span, own] = law.quantiles(weights[fresh], inputs, levels)[
                     :, fresh.cumsum() - 1
@@ -128,7 +127,9 @@ def _answers(origin: Origin, steps: int, tail: float, seed: int) -> _Answers:
     _exact_probabilities(origin, process.settled(process.predictors, steps), out)
     if linear:
         out.effects[:], out.bounds[:, :branching] = linear
-    if settled > branching:
+    if not process.predictor.parameters:  # the past then sways only the probabilities
+        _exact_mixtures(origin, steps, levels, out)
+    elif settled > branching:
         _exact_mixtures(origin, settled, levels, out)
     return out
 
@@ -158,7 +159,7 @@ def forecast(
             shares = answers.probabilities @ law.probabilities
             out.levels[law.columns[0]] = dict(zip(law.levels, shares.T, strict=True))
         elif isinstance(law, Numeric):
-            own = answers.probabilities @ law.means if law.means.any() else 0.0
+            own = law.mean(answers.probabilities) if law.means.any() else 0.0
             values = answers.effects[:, span] + own, *answers.bounds[:, :, span]
             for field, each in zip((out.mean, out.lower, out.upper), values, strict=True):
                 field.update(zip(law.columns, _finite(each).T, strict=True))

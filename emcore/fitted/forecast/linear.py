@@ -2,6 +2,7 @@
 
 Along one sequence of components, a branch, the future is then normal. The predictive law is the mixture of
 all branches. Once there are too many, those that end alike are merged, which still keeps the means exact.
+Sums of Student t noise have no closed law, so with that only the means are.
 """
 
 from collections.abc import Iterator
@@ -44,7 +45,7 @@ def is_linear(process: Process) -> bool:
 def _laws_of_motion(origin: Origin, steps: int) -> Iterator[tuple[Array, Array, Array]]:
     """For each step: the transitions, the intercepts (K×T), and the slopes on the state (K×T×state)."""
     process, predictor = origin.process, origin.process.predictor
-    (fed, columns, lags), count, outcomes = process.fed.T, process.components, len(process.outcomes)
+    (fed, columns, lags, _), count, outcomes = process.fed.T, process.components, len(process.outcomes)
     symbols = [process.inputs[j] for j in fed]
     outputs = [
         own for output in predictor.outputs for own in (output, *predictor.graph.gradient(output, symbols))
@@ -91,7 +92,8 @@ def linear_forecast(origin: Origin, steps: int, levels: Array) -> tuple[Array, A
     outcomes = len(process.outcomes)
     noise = np.array([law.covariance(k, list(range(outcomes))) for k in range(process.components)])
     state = origin.recent(process.depth).T[::-1].reshape(1, -1)
-    certain = np.zeros((1, state.size, state.size)) if state.size**2 <= _MOST_CELLS else None
+    branching = type(law) is Normal and state.size**2 <= _MOST_CELLS
+    certain = np.zeros((1, state.size, state.size)) if branching else None
     branches, means, mixtures = Branches(origin.sources[None], state, certain), [], []
     for motion in _laws_of_motion(origin, steps):
         branches = _stepped(branches, *motion, noise)
@@ -101,7 +103,9 @@ def linear_forecast(origin: Origin, steps: int, levels: Array) -> tuple[Array, A
             mixtures.append(
                 (weights, centres, np.sqrt(np.einsum("bii->bi", branches.covariances)[:, :outcomes]))
             )
-    shape = len(mixtures), len(mixtures[-1][0]) if mixtures else 1, outcomes
+    if not mixtures:
+        return np.array(means), np.empty((len(levels), 0, outcomes))
+    shape = len(mixtures), len(mixtures[-1][0]), outcomes
     padded = np.zeros(shape[:2]), np.zeros(shape), np.ones(shape)
     for step, mixture in enumerate(mixtures):
         for whole, own in zip(padded, mixture, strict=True):

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.data.cells import label
+from emcore.data.cells import label, positions
 from emcore.data.order import in_time_order
 from emcore.data.table import Table, as_table
-from emcore.data.terms import Variable
+from emcore.data.terms import Variable, factor_values
 from emcore.errors import InputError, suggestion
 from emcore.fitted.forecast.process import Process
 from emcore.fitted.model import FittedModel
@@ -30,11 +30,13 @@ class Origin:
     def known(self, span: slice) -> Array:
         """variables × steps, with 0 for an outcome that is still to come."""
         out = np.zeros((len(self.process.variables), span.stop - span.start))
-        for values, (name, lag) in zip(out, self.process.variables, strict=True):
+        for values, variable in zip(out, self.process.variables, strict=True):
+            name, lag = variable.column, variable.lag
             past, start, stop = self.past[name], span.start - lag, span.stop - lag
             before = past[len(past) + start :][: len(values)] if start < 0 else past[:0]
             after = self.future.get(name, past[:0])[max(start, 0) : max(stop, 0)]
             values[: len(before)], values[len(before) : len(before) + len(after)] = before, after
+            values[:] = factor_values(variable, values, self.process.levels)
         return out
 
     def recent(self, depth: int) -> Array:
@@ -67,9 +69,18 @@ def chosen_series(state: State, series: Any, place: str = "series") -> SeriesSta
 
 def _lags(process: Process) -> dict[str, list[int]]:
     lags: dict[str, list[int]] = {}
-    for name, lag in process.variables:
+    for name, lag in dict.fromkeys((own.column, own.lag) for own in process.variables):
         lags.setdefault(name, []).append(lag)
     return lags
+
+
+def _remembered(process: Process, own: SeriesState | None) -> dict[str, list[Any]]:
+    """The state's last values, with levels as their positions."""
+    remembered: dict[str, list[Any]] = dict(own.lagged) if own else {}
+    for name in remembered.keys() & process.levels.keys():
+        known = positions(process.levels[name])
+        remembered[name] = [None if cell is None else known.get(label(cell)) for cell in remembered[name]]
+    return remembered
 
 
 def _past(name: str, lags: list[int], remembered: list[float | None], steps: int) -> Array:
@@ -103,6 +114,14 @@ def _rows_of_series(fitted: FittedModel, table: Table, name: str | None) -> Arra
     return series.table_rows(np.arange(*series.bounds[number : number + 2]))
 
 
+def _unusable(table: Table, name: str, row: int) -> InputError:
+    if name in table.coding and (code := table.labels(name)[0][row]) >= 0:
+        level = table.labels(name)[1][code]
+        hint = suggestion(level, table.coding[name])
+        return table.cell_error(f"the fit never saw the level {level!r:.60}. {hint}", name, row)
+    return table.cell_error("a future input cannot be missing.", name, row)
+
+
 def _future(
     fitted: FittedModel, needed: Mapping[str, int], data: Any, series: str | None
 ) -> dict[str, Array]:
@@ -112,7 +131,7 @@ def _future(
         wanted = ", ".join(f"{count} of {name!r}" for name, count in list(needed.items())[:12])
         raise InputError(f"The model needs future values of its inputs in `data`: {wanted}.", "data")
     table, future = fitted.columns.named(as_table(data), inputs_suffice=True), {}
-    rows = _rows_of_series(fitted, table, series)
+    rows, table = _rows_of_series(fitted, table, series), table.coded(fitted.design.levels)
     for name, count in needed.items():
         table.require(name, "data")
         values = table.numbers(name)[rows[:count]]
@@ -120,7 +139,7 @@ def _future(
             message = f"The model needs {count} future values of {name!r}, and the data has {len(values)}."
             raise InputError(message, "data")
         if (gaps := np.isnan(values)).any():
-            raise table.cell_error("a future input cannot be missing.", name, rows[gaps.argmax()])
+            raise _unusable(table, name, rows[gaps.argmax()])
         future[name] = values
     return future
 
@@ -130,7 +149,7 @@ def origin_of(fitted: FittedModel, start: str, own: SeriesState | None, data: An
     sources = np.append(np.zeros(process.components), 1.0)
     if own and design.chain and own.rows > design.presample:
         sources = np.append(np.array(own.probabilities), 0.0)
-    lags, remembered = _lags(process), own.lagged if own else {}
+    lags, remembered = _lags(process), _remembered(process, own)
     past = {name: _past(name, lags[name], remembered.get(name, []), steps) for name in lags}
     needed = {name: steps - min(lags[name]) for name in lags if name not in process.outcomes}
     needed = {name: count for name, count in needed.items() if count > 0}

@@ -1,6 +1,6 @@
 """A fitted model as a recipe for the next row: choose a component, work out its predictor, and draw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.data.terms import Variable
-from emcore.families.base.distributions import Distribution
+from emcore.data.cells import positions
+from emcore.data.terms import Factor, Indicator, Variable, factors
+from emcore.families.base.distributions import Distribution, Inputs, Levels
 from emcore.families.base.law import Predictor
 from emcore.fitted.model import FittedModel
 from emcore.formula.expression import Graph
@@ -21,7 +22,8 @@ from emcore.regimes.base import constant_logits
 class Process:
     distributions: Sequence[Distribution]
     predictor: Predictor  # 0 for a family that has none
-    variables: Sequence[Variable]
+    variables: Sequence[Factor]
+    levels: Mapping[str, Sequence[str]]  # of the inputs that are text
     gating: Array
     """(K + 1) × K × (1 + predictors): the logits of each step. The last source is the start of a series."""
     predictors: Array  # of the switching, as positions among the variables
@@ -35,13 +37,17 @@ class Process:
         first = (
             constant_logits(fitted.first_probabilities(start)[None], len(terms)) if design.chain else logits
         )
+        variables = list(
+            dict.fromkeys([*factors(design.needs.inputs, design.needs.levels), *design.gating_terms])
+        )
         return cls(
             fitted.law.distributions,
             fitted.law.predictor()
             or Predictor(graph, [graph.zero] * len(design.outcomes), [], np.empty((count, 0))),
-            design.inputs,
+            variables,
+            design.levels,
             np.concatenate([np.broadcast_to(logits, (count, *logits.shape[1:])), first]),
-            np.array([design.inputs.index(variable) for variable in design.gating], np.int64),
+            np.array([variables.index(own) for own in design.gating_terms], np.int64),
         )
 
     @cached_property
@@ -49,8 +55,19 @@ class Process:
         return all(own.additive for own in self.distributions)
 
     def columns(self, known: Array) -> dict[str, Array]:
-        """The inputs that are read without a lag, from variables × steps. Each is steps × 1."""
-        return {name: own[:, None] for (name, lag), own in zip(self.variables, known, strict=True) if not lag}
+        """The numbers that are read without a lag, from variables × steps. Each is steps × 1."""
+        pairs = zip(self.variables, known, strict=True)
+        return {
+            variable.column: own[:, None] for variable, own in pairs if variable == Variable(variable.column)
+        }
+
+    def law_inputs(self, predictors: Array, axis: int, own: slice, columns: Mapping[str, Array]) -> Inputs:
+        """For the distribution of some outcomes, from all the predictor's outputs along this axis.
+
+        An output beyond the outcomes is the logit of a structural zero.
+        """
+        means, more = np.split(predictors, [len(self.outcomes)], axis)
+        return Inputs(means[(*[slice(None)] * axis, own)], columns, more if more.size else None)
 
     @property
     def components(self) -> int:
@@ -76,10 +93,23 @@ class Process:
 
     @cached_property
     def fed(self) -> Array:
-        """(variable, outcome, lag) for each variable that is an earlier outcome."""
+        """(variable, outcome, lag, level) for each variable that is an earlier outcome.
+
+        The level is the draw that an indicator stands for, and -1 for a number.
+        """
         position = {name: d for d, name in enumerate(self.outcomes)}
-        found = [(j, position[name], lag) for j, (name, lag) in enumerate(self.variables) if name in position]
-        return np.array(found, np.int64).reshape(-1, 3)
+        draws = {
+            own.columns[0]: positions(own.levels) for own in self.distributions if isinstance(own, Levels)
+        }
+
+        def level(own: Factor) -> int:
+            known = draws.get(own.column, {})
+            return known.get(own.level, len(known)) if isinstance(own, Indicator) else -1
+
+        fed = ((j, own) for j, own in enumerate(self.variables) if own.column in position)
+        return np.array([(j, position[own.column], own.lag, level(own)) for j, own in fed], np.int64).reshape(
+            -1, 4
+        )
 
     @property
     def depth(self) -> int:

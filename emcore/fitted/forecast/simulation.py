@@ -7,7 +7,7 @@ import numpy as np
 
 from emcore import threads
 from emcore.arrays import Array
-from emcore.families.base.distributions import Inputs, Numeric, Random
+from emcore.families.base.distributions import Numeric, Random
 from emcore.fitted.forecast.origin import Origin, blocks
 from emcore.fitted.forecast.process import Process
 from emcore.kernels.simulate import advance, walk
@@ -27,26 +27,42 @@ def _generator(*key: int) -> Random:
 
 
 def _noise(process: Process, components: Array, main: Random, *key: int) -> Array:
-    """outcomes × the shape of `components`. Each task has its own stream, whichever thread takes it."""
-    flat, out = components.ravel(), np.empty((len(process.outcomes), components.size))
+    """The predictor's outputs × the shape of `components`, and 0 where a draw is not additive.
+
+    Each task has its own stream, whichever thread takes it.
+    """
+    flat, shape = components.ravel(), (len(process.predictor.outputs), components.size)
+    out = np.empty(shape) if process.additive else np.zeros(shape)
     size = max(256, _ROWS_A_TASK // len(out))
 
     def fill(first: int) -> None:
         rng, rows = _generator(*key, first) if first else main, slice(first, first + size)
         for law, span in process.spans():
-            out[span, rows] = law.draw(flat[rows], rng)
+            if law.additive:
+                out[span, rows] = law.draw(flat[rows], rng)
 
     threads.each(fill, range(0, len(flat), size))
     return out.reshape(-1, *components.shape)
 
 
+def _as_lags_read(process: Process, noise: Array) -> Array:
+    """A text predictor reads a drawn level as its position."""
+    if len(noise) > len(process.outcomes):
+        return noise
+    parts = [
+        noise[own] if law.columns[0] in process.levels else law.numbers(noise[own])
+        for law, own in process.spans()
+    ]
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+
 def simulate(origin: Origin, steps: int, paths: int, seed: int) -> Iterator[Stretch]:
     """A gated row's component depends on the rows before it, so noise is then drawn for each in advance."""
     process, rng = origin.process, _generator(seed)
-    count, gated = process.components, len(process.predictors) > 0
+    count, outcomes, gated = process.components, len(process.outcomes), len(process.predictors) > 0
     last = origin.sources.cumsum()[:-1].searchsorted(rng.random(paths), "right")
-    memory = np.empty((len(process.outcomes), 1 << min(process.depth, steps).bit_length(), paths))
-    cells = paths * len(process.outcomes) * (count if gated else 1) + len(process.variables)
+    memory = np.empty((len(process.predictor.outputs), 1 << min(process.depth, steps).bit_length(), paths))
+    cells = paths * len(memory) * (count if gated else 1) + len(process.variables)
     # An outcome that is not additive is drawn outside the kernel, so its lags allow only one step at a time.
     stepwise = process.depth and not process.additive
     for span in (slice(step, step + 1) for step in range(steps)) if stepwise else blocks(steps, cells):
@@ -60,28 +76,23 @@ def simulate(origin: Origin, steps: int, paths: int, seed: int) -> Iterator[Stre
                 cumulative[:1] if (cumulative == cumulative[0]).all() else cumulative, uniforms, last
             )
             options = components[None]
-        noise = (
-            _noise(process, options, rng, seed, 1 + span.start)
-            if process.additive
-            else np.zeros((len(memory), *options.shape))
-        )
-        if not (gated or process.predictor.parameters):
+        noise = _noise(process, options, rng, seed, 1 + span.start)
+        if process.additive and not (gated or process.variables or process.predictor.parameters):
             yield Stretch(span, components, np.zeros((1, 1, 1)), noise[:, 0])
             continue
-        parts = [law.numbers(noise[own]) for law, own in process.spans()]
-        numbers = np.concatenate(parts) if len(parts) > 1 else parts[0]
         predictors = np.empty((len(noise), *uniforms.shape))
         advance(
             *(process.program, process.predictor.coefficients, process.gating, process.predictors),
             *(known, process.fed, memory, span.start),
-            *(uniforms, numbers, last, components, predictors),
+            *(uniforms, _as_lags_read(process, noise), last, components, predictors),
         )
-        if not process.additive:
-            (law,), inputs = process.distributions, Inputs(predictors, process.columns(known))
-            assert isinstance(law, Numeric)
-            values = law.draw(components, rng, inputs)
-            memory[:, span.start % memory.shape[1]] = values[:, 0]
-            yield Stretch(span, components, law.effect(inputs), values)
-            continue
         chosen = np.take_along_axis(noise, components[None, None], 1) if gated else noise
-        yield Stretch(span, components, predictors, predictors + chosen[:, 0])
+        effects = predictors[:outcomes]
+        values = effects + chosen[:outcomes, 0]
+        for law, own in process.spans():
+            if isinstance(law, Numeric) and not law.additive:
+                inputs = process.law_inputs(predictors, 0, own, process.columns(known))
+                values[own] = law.draw(components, rng, inputs)
+                effects[own] = law.drawn_effect(components, inputs)
+                memory[own, span.start % memory.shape[1]] = values[own, 0]
+        yield Stretch(span, components, effects, values)

@@ -1,0 +1,195 @@
+"""The fields of a regression that name its terms, and the terms that follow from them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field
+
+from emcore.data.defaults import NUMERIC, default_columns
+from emcore.data.levels import predictor_levels
+from emcore.data.table import Table
+from emcore.data.terms import (
+    INTERCEPT,
+    Indicator,
+    Levels,
+    Term,
+    Variable,
+    lagged_variables,
+    polynomial,
+    polynomial_size,
+    term_name,
+    variables_of,
+)
+from emcore.errors import InputError, suggestion
+from emcore.families.base.family import Needs, Place, Taken, require_all_free, require_free
+from emcore.families.base.targets import TargetFamily
+from emcore.spec import Count, Lag, Names, SomeNames, Spec, distinct, expecting
+
+_Lags = Annotated[
+    Lag | Annotated[list[Lag], AfterValidator(distinct)],
+    expecting("a number of lags up to 100000, or a list of lags without repeats"),
+]
+_Trials = Annotated[Count | str, expecting("a whole number from 1 up, or a column's name")]
+
+
+class ZeroModel(Spec):
+    """A logit for the probability of a structural zero. A predictor such as `y[-1]` is a lag."""
+
+    predictors: Names
+
+
+class LinearTerms(TargetFamily):
+    predictors: Annotated[
+        Names | None, Field(description="A regression's inputs. Default: all other numbers.")
+    ] = None
+    lags: dict[str, _Lags] = Field({}, description="Earlier values of columns, as inputs.")
+    intercept: Annotated[bool, Field(description="Whether a regression has a constant term.")] = True
+    degree: Annotated[Count, Field(le=20, description="Adds products of the inputs up to this degree.")] = 1
+    shared: Names = Field([], description="Terms with one coefficient for all components.")
+    trials: Annotated[
+        _Trials | None, Field(description="Of a binomial target: a number or a column. Default: 1.")
+    ] = None
+    offset: Annotated[str | None, Field(description="A column that is added to the linear predictor.")] = None
+    zero_inflated: Annotated[
+        Annotated[bool | ZeroModel, expecting('true, false or {"predictors": [...]}')] | None,
+        Field(description="Gives each component its own point mass at 0."),
+    ] = None
+    levels: dict[str, SomeNames] | None = None
+    """Of the inputs that are text, each with its baseline first."""
+
+    # Columns.
+
+    def _side_columns(self) -> dict[str, str]:
+        """Inputs that are no terms, by the field that names them."""
+        fields = {"offset": self.offset, "trials": self.trials}
+        return {field: name for field, name in fields.items() if isinstance(name, str)}
+
+    def _variables(self) -> list[Variable]:
+        return list(dict.fromkeys([*lagged_variables(self.lags), *map(Variable, self.predictors or [])]))
+
+    def _zero_variables(self) -> list[Variable]:
+        names = self.zero_inflated.predictors if isinstance(self.zero_inflated, ZeroModel) else []
+        return [Variable.parse(name, self.predictors or ()) for name in names]
+
+    def _term_columns(self) -> list[str]:
+        return [*(self.predictors or []), *self.lags, *(own.column for own in self._zero_variables())]
+
+    def named_columns(self) -> list[str]:
+        return [*self.targets, *self._term_columns(), *self._side_columns().values()]
+
+    def chooses_columns(self) -> bool:
+        return self.predictors is None
+
+    def _roles(self, taken: Taken) -> set[str]:
+        return {*taken, *self.targets, *self._side_columns().values()}
+
+    def _levels_in(self, table: Table) -> Levels:
+        numeric = self._roles({})
+        return predictor_levels(
+            table, (name for name in self._term_columns() if name not in numeric), self.levels
+        )
+
+    def resolved(self, table: Table, taken: Taken, place: Place) -> Self:
+        for target in self.targets:
+            require_free(table, target, taken, *place, "target")
+        for column in self.lags:
+            require_free(table, column, taken, *place, "lags", column)
+        for field, column in self._side_columns().items():
+            require_free(table, column, {**taken, **dict.fromkeys(self.targets, True)}, *place, field)
+        predictors = self.predictors
+        if predictors is None:
+            predictors = (
+                [] if self.lags else list(default_columns(table, self._roles(taken), NUMERIC, strict=True))
+            )
+        require_all_free(table, predictors, taken, *place, "predictors")
+        spec = self.model_copy(update={"target": self.targets, "predictors": predictors})
+        zeros = spec._zero_variables()
+        require_all_free(table, [own.column for own in zeros], taken, *place, "zero_inflated", "predictors")
+        for name in self.targets:
+            if Variable(name) in (*spec._variables(), *zeros):
+                field = (
+                    "predictors"
+                    if name in predictors
+                    else "zero_inflated"
+                    if Variable(name) in zeros
+                    else "lags"
+                )
+                raise InputError(f"The target {name!r} cannot predict itself.", *place, field)
+        levels = spec._levels_in(table)
+        for name in (name for name in self.levels or () if name not in levels):
+            raise InputError(f"{name!r} is no predictor that could have levels.", *place, "levels", name)
+        return spec.with_levels(levels)._with_zero_predictors(zeros)
+
+    def with_levels(self, levels: Levels) -> Self:
+        own = {name: list(levels[name]) for name in self._term_columns() if name in levels}
+        return self.model_copy(update={"levels": own or None})
+
+    def _with_zero_predictors(self, variables: Sequence[Variable]) -> Self:
+        logit = ZeroModel(predictors=[own.name for own in variables]) if variables else True
+        return self.model_copy(update={"zero_inflated": logit if self.zero_inflated else None})
+
+    def needs(self) -> Needs:
+        sides = map(Variable, self._side_columns().values())
+        inputs = list(dict.fromkeys([*self._variables(), *self._zero_variables(), *sides]))
+        return Needs(
+            self.targets, inputs=inputs, has_targets=True, presample=self.presample, levels=self.levels or {}
+        )
+
+    # Terms.
+
+    def _term_counts(self, levels: Levels, spare: int = 0) -> tuple[int, int]:
+        """Of the mean and of the zeros' logit, each with an intercept, and without listing them."""
+        lags = {name: own if isinstance(own, int) else len(own) for name, own in self.lags.items()}
+        uses = Counter(self.predictors or []) + Counter(lags)
+        numeric = spare + sum(count for name, count in uses.items() if name not in levels)
+        indicators = [max(len(own) - 1, 1) for name, own in levels.items() for _ in range(uses[name])]
+        zeros = sum(max(len(levels.get(own.column, ())) - 1, 1) for own in self._zero_variables())
+        return min(polynomial_size(numeric, indicators, self.degree), 10**12), bool(
+            self.zero_inflated
+        ) + zeros
+
+    def _terms(self) -> list[Term]:
+        """All but the intercept."""
+        return _distinct(
+            polynomial(self._variables(), self.degree, self.levels or {}), self.intercept, "predictors"
+        )
+
+    def _zero_terms(self) -> list[Term]:
+        return _distinct(polynomial(self._zero_variables(), 1, self.levels or {}), True, "zero_inflated")
+
+    def _sharing(self, terms: Sequence[Term]) -> dict[str, list[str]]:
+        """For each name that `shared` may hold, its terms. A text column stands for all its indicators."""
+        found = {name: [name] for name in [*[INTERCEPT] * self.intercept, *map(term_name, terms)]}
+        for factor, *others in terms:
+            if isinstance(factor, Indicator) and not others:
+                found.setdefault(Variable(factor.column, factor.lag).name, []).append(factor.name)
+        return found
+
+    def _shared_terms(self, terms: Sequence[Term]) -> set[str]:
+        known = self._sharing(terms)
+        for index, name in enumerate(self.shared):
+            if name not in known:
+                raise InputError(
+                    f"The model has no term {name!r}. {suggestion(name, known)}", "model", "shared", index
+                )
+        return {own for name in self.shared for own in known[name]}
+
+    def _narrowed(self, kept: Sequence[Term], zeros_kept: Sequence[Term]) -> Self:
+        """Without the columns that no kept term uses."""
+        used, names, zeros_used = variables_of(kept), self._sharing(kept), variables_of(zeros_kept)
+        lags = {
+            name: own for name, own in self.lags.items() if not used.isdisjoint(lagged_variables({name: own}))
+        }
+        predictors = [name for name in self.predictors or [] if Variable(name) in used]
+        shared = [name for name in self.shared if name in names]
+        spec = self._with_zero_predictors([own for own in self._zero_variables() if own in zeros_used])
+        spec = spec.model_copy(update={"predictors": predictors, "lags": lags, "shared": shared})
+        return spec.with_levels(self.levels or {})
+
+
+def _distinct(terms: list[Term], intercept: bool, field: str) -> list[Term]:
+    for name, count in Counter([*map(term_name, terms), *[INTERCEPT] * intercept]).most_common(1):
+        if count > 1:
+            raise InputError(f"Two terms would be named {name!r}. Rename that column.", "model", field)
+    return terms
