@@ -66,7 +66,7 @@ class Full(Covariance):
 
     def _clipped(self, covariances: Array) -> Array:
         try:
-            values, vectors = self._in_floors(np.where(np.isfinite(covariances), covariances, 0.0))
+            values, vectors = self._in_floors(covariances)
         except np.linalg.LinAlgError:
             return np.full_like(covariances, np.nan)
         lifts = vectors * np.sqrt(self.floors)[:, None] * np.sqrt(np.maximum(1 - values, 0))[:, None, :]
@@ -78,7 +78,9 @@ class Full(Covariance):
 
     def _in_floors(self, covariances: Array) -> tuple[Array, Array]:
         """Eigenvalues and eigenvectors, with each outcome in units of its floor."""
-        scaled = covariances / np.sqrt(np.outer(self.floors, self.floors))
+        scaled = np.where(np.isfinite(covariances), covariances, 0.0) / np.sqrt(
+            np.outer(self.floors, self.floors)
+        )
         if len(self.scales) == 1:
             return scaled[:, 0], np.ones(scaled.shape)
         # By way of the inverse, whose largest eigenvalues are exact however much the floors differ.
