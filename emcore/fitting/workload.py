@@ -55,7 +55,7 @@ def measure(data: Any, options: Options) -> Workload:
     table, spec = as_table(data).spelled(options.named_columns), options.model
     taken = dict.fromkeys(spec.switches.predictors, False) | dict(options.roles)
     family, rows, components = spec.footprint(table, taken, options.settings), table.rows, spec.sizes[-1]
-    regime = spec.switches.regime.footprint(components, len(spec.switches.terms))
+    regime = spec.switches.regime.footprint(components, len(spec.switches.reading(table).terms))
     candidates, parameters = (
         len(spec.sizes) * len(spec.covariances()),
         components * family.parameters + regime.parameters,
