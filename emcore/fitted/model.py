@@ -171,7 +171,7 @@ class FittedModel:
             imputed=imputed,
             kept_sources={name: given.source(name) for name in names if name is not None and name in given},
             state=ends,
-            warnings=[*field_notes, *notes, *model.emission.notes],
+            warnings=[*field_notes, *notes, *design.unseen_levels(table), *model.emission.notes],
         )
 
     def _label_of(self, components: Array) -> Array | None:

@@ -90,7 +90,7 @@ def _rows(table: Table, options: Options, design: Design, kind: WeightKind | Non
     if rows.count == 0:
         raise InputError(f"No series is longer than the {design.presample} rows that its lags need.", "data")
     for name in design.columns:
-        gaps = table.labels(name)[0] < 0 if name in design.needs.labels else table.missing(name)
+        gaps = table.labels(name)[0] < 0 if name in design.needs.labels else rows.table.missing(name)
         if gaps is not None and gaps.all():
             raise InputError(f"Column {name!r} has no value at all.", "data", "columns", name)
     if rows.observations == 0:
@@ -176,6 +176,9 @@ def _built(table: Table, options: Options, design: Design, kind: WeightKind | No
     notes = ignored_columns(table, options, design)
     while True:
         rows, row_notes = _rows(table, options, design, kind)
+        if narrower := design.with_levels_in(rows):
+            design = narrower
+            continue
         levels = None
         if options.labels is not None:  # a mixture has no weights for a row that lacks their predictors
             rows, levels, more = labelled(
@@ -186,10 +189,9 @@ def _built(table: Table, options: Options, design: Design, kind: WeightKind | No
         regime, dropped = _regime(design, rows)
         spec, emission = design.spec.emission(rows, options.settings)
         notes += [*emission.notes, *redundancy.redundancy_notes(dropped)]
-        kept = [name for name in spec.switches.predictors if name not in dropped]
-        switching = spec.switches.model_copy(update={"predictors": kept})
+        switching = spec.switches.without(dropped)
         wider, design = design, Design.of(spec.model_copy(update={"switching": switching}), table)
-        if not (dropped or _rows_may_differ(table, wider, design)):
+        if not (dropped or _rows_may_differ(rows.table, wider, design)):
             base = Model(regime, emission, candidates[0].components)
             return Preparation(design, base, candidates, None, notes + row_notes, kind, levels)
 

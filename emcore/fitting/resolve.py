@@ -55,7 +55,7 @@ def resolve(table: Table, options: Options) -> Design:
         most = f"{spec.sizes[0]} components need more rows than the {table.rows} there are"
         raise InputError(f"{most}. Ask for fewer components.", "model", "components")
     spec = spec.model_copy(update={"switching": spec.switches.resolved()})
-    design = Design.of(spec.resolved(table, taken, ("model",)), table)
+    design = Design.reading(spec.resolved(table, taken, ("model",)), table)
     _check_order(design, options)
     return Design.of(design.spec.with_presample(design.presample), table)
 

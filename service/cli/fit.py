@@ -25,6 +25,7 @@ def fit(
     ] = None,
     switching: Annotated[Text, _flag("KIND", "iid (a mixture) or markov (a hidden chain).")] = None,
     switching_predictors: Annotated[Names, _flag("A,B", "Columns that govern the switching.")] = None,
+    zero_predictors: Annotated[Names, _flag("A,B", "Columns that govern a regression's extra zeros.")] = None,
     initial: Annotated[Text, _flag("KIND", "A chain's start: estimated or stationary.")] = None,
     spec: Annotated[Path | None, _flag("FILE", "A job spec in JSON. Flags override its fields.")] = None,
     keep: Annotated[Names, _flag("A,B", "Columns never fitted, and copied into predictions.")] = None,

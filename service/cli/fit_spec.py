@@ -28,6 +28,8 @@ def job_spec(flags: Mapping[str, Any]) -> dict[str, Any]:
     model = spec.setdefault("model", {})
     known = catalogue()
     model |= {name: _value(name, field, given[name]) for name, field in known.fields.items() if name in given}
+    if "zero_predictors" in given:
+        model["zero_inflated"] = {"predictors": items(given["zero_predictors"])}
     if "components" in given:
         model["components"] = _single(
             _whole_numbers(given["components"], ",", "--components 3, 1-6 or 2,4,8")
