@@ -4,60 +4,44 @@ ln p(y) = a·ln a - a - ln Γ(a) + a·(ln(y/μ) - y/μ + 1) - ln y
 """
 
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 
 from emcore.arrays import Array, Parameters
-from emcore.covariance.collapse import Health, diagnose
-from emcore.covariance.diagonal import Diagonal
-from emcore.covariance.spread import Spread
-from emcore.data.matrix import Matrix
 from emcore.data.rows import Rows
+from emcore.families.base.continuous import PositiveEmission, Resolution
 from emcore.families.base.dispersion import LEAST_SHAPE, MOST_SHAPE, best_shapes
-from emcore.families.base.emission import Emission, Review
-from emcore.families.base.exponential import ExponentialEmission, ExponentialFamily
-from emcore.families.base.family import Settings
-from emcore.families.base.law import Law
+from emcore.families.base.independent import Fitted, IndependentEmission, positive, updated
+from emcore.families.base.inflated import InflatableFamily
 from emcore.families.base.skewed_laws import GammaDistribution
 from emcore.kernels.stirling import log_gamma_terms
 from emcore.parameters.blocks import Block
-from emcore.parameters.coordinates import Logarithm
+from emcore.parameters.bounded import positive_block
 from emcore.parameters.given import Given
-from emcore.parameters.groups import Groups
-from emcore.parameters.quantities import by_column
 
 
-class Gamma(ExponentialFamily):
+class Gamma(InflatableFamily):
     type: Literal["gamma"]
 
     title = "Gamma"
     purpose = "positive, skewed numbers"
-    order = 2
+    labels = (("means", "mean"), ("shapes", "shape"))
+    allowed = "a gamma value is above 0"
     examples = ({"columns": ["positive"]},)
 
-    def _values(self, rows: Rows) -> Matrix:
-        allowed = "a gamma value is above 0, not {}. 'gaussian' takes any number."
-        return self.values(rows, lambda cells: cells <= 0, allowed)
+    def outside(self, cells: Array) -> Array:
+        return cells <= 0
 
-    def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
-        matrix = self._values(rows)
-        logs = [np.log(column[matrix.observed(j)]).mean() for j, column in enumerate(matrix.values)]
-        spread = Spread.measured(Matrix.standardised(rows, matrix.terms), len(matrix.terms))
-        return self, GammaEmission(rows, matrix, np.exp(np.nan_to_num(logs)), Diagonal(spread))
+    def for_fitting(self, rows: Rows) -> IndependentEmission:
+        return GammaEmission.of(self.values(rows), 1 / MOST_SHAPE)
 
-    def law(self, given: Given, components: int) -> Law:
-        columns = self.named_columns()
-        means, shapes = (
-            given[key].positive(given[key].array(components, len(columns))) for key in ("means", "shapes")
-        )
-        typical, structure = np.exp(np.log(means).mean(axis=0)), Diagonal(Spread.unbounded(len(columns)))
-        return Law(
-            lambda rows: GammaEmission(rows, self._values(rows), typical, structure),
-            lambda: chain(by_column("mean", "means", columns), by_column("shape", "shapes", columns)),
-            lambda: [GammaDistribution(columns, means, means / np.sqrt(shapes), shapes)],
+    def fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
+        means, shapes = positive(given, "means", shape), positive(given, "shapes", shape)
+        typical = np.exp(np.log(means).mean(axis=0))
+        return Fitted(
+            GammaDistribution(self.names, means, means / np.sqrt(shapes), shapes),
+            lambda rows: GammaEmission(rows, self.values(rows), Resolution.unbounded(shape[1]), typical),
         )
 
 
@@ -67,28 +51,20 @@ def _gap(ratios: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class GammaEmission(ExponentialEmission):
+class GammaEmission(PositiveEmission):
     """With x = y / `typical`, the statistics are x - 1 and ln x - (x - 1). Both are small for values that
     barely vary, whose large shape would magnify the rounding of y and ln y themselves."""
 
-    typical: Array
-    structure: Diagonal  # holds the floors by which a collapse is told
-
     def blocks(self, components: int) -> list[Block]:
-        shape = components, len(self.typical)
+        shape = self.shape(components)
         return [
-            Block(key, shape, Logarithm(shape, *bounds), from_data=lambda array, given: given.positive(array))
-            for key, bounds in (("means", (1e-300, 1e300)), ("shapes", (LEAST_SHAPE, MOST_SHAPE)))
+            positive_block("means", shape, 1e-300, 1e300),
+            positive_block("shapes", shape, LEAST_SHAPE, 1 / self.resolution.least_widths),
         ]
 
-    @cached_property
-    def _ratios(self) -> Array:
-        """x, and 1 for a missing cell."""
-        return np.where(self.matrix.values > 0, self.matrix.values / self.typical[:, None], 1.0)
-
     def sufficient(self) -> tuple[list[Array], Array]:
-        logs = np.log(np.where(self.matrix.values > 0, self.matrix.values, 1.0))
-        return [self._ratios - 1, _gap(self._ratios)], -logs.sum(axis=0)
+        ratios = self.ratios()
+        return [ratios - 1, _gap(ratios)], -self.log_sums()
 
     def natural(self, parameters: Parameters) -> tuple[list[Array], Array]:
         shapes, inverses = parameters["shapes"], self.typical / parameters["means"]
@@ -100,8 +76,8 @@ class GammaEmission(ExponentialEmission):
     def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:
         excess, gaps, masses = self.totals(statistics)
         ratios = np.maximum(1 + excess / masses, 1e-15)
-        best = {"means": self.typical * ratios, "shapes": best_shapes(_gap(ratios) - gaps / masses)}
-        return {name: np.where(masses > 1e-50, own, parameters[name]) for name, own in best.items()}
+        shapes = np.minimum(best_shapes(_gap(ratios) - gaps / masses), 1 / self.resolution.least_widths)
+        return updated({"means": self.typical * ratios, "shapes": shapes}, masses, parameters)
 
     def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
         excess, gaps, masses = self.totals(statistics)
@@ -122,18 +98,5 @@ class GammaEmission(ExponentialEmission):
             "shapes": np.ones((components, len(self.typical))),
         }
 
-    def stabilised(self) -> Array:
-        logs = np.log(self._ratios)
-        return logs / (logs.std(axis=1, keepdims=True) + 1e-300)
-
-    def review(self, parameters: Parameters, sizes: Array, groups: Groups) -> Review:
-        means, shapes, scales = parameters["means"], parameters["shapes"], self.structure.scales
-        variances = (means / scales) ** 2 / shapes * (shapes < MOST_SHAPE)
-
-        def residuals(k: int) -> Array:
-            return (self.matrix.with_gaps() - means[k, :, None]) / scales[:, None]
-
-        floored = self.structure.conform(variances[:, :, None])
-        health = diagnose(self.structure, floored, sizes, groups, 2, residuals, self.rows.weights)
-        unfloored = Health.HEAPED * ((health == Health.SOUND) & self.structure.at_floor(floored))
-        return super().review(parameters, sizes, groups)._replace(health=np.maximum(health, unfloored))
+    def centres_and_widths(self, parameters: Parameters) -> tuple[Array, Array]:
+        return parameters["means"], 1 / parameters["shapes"]

@@ -17,9 +17,9 @@ from emcore.data.table import Table
 from emcore.errors import InputError
 from emcore.families.base.columns import ColumnFamily
 from emcore.families.base.emission import Emission, Review, Revisit
-from emcore.families.base.family import Family, Footprint, Needs, Place, Settings, Taken
+from emcore.families.base.family import Family, Footprint, Needs, Place, Settings, Taken, require_free
 from emcore.families.base.law import Law
-from emcore.families.categorical import Categorical
+from emcore.families.categorical import Categorical, CategoricalEmission
 from emcore.families.gaussian import Gaussian
 from emcore.families.registry import column_families
 from emcore.notes import Note
@@ -47,6 +47,11 @@ def _in_turn(parts: list[ColumnFamily]) -> list[int]:
     return sorted(
         range(len(parts)), key=lambda i: (parts[i].chooses_columns(), "text" in parts[i].column_kinds)
     )
+
+
+def _with_inputs(taken: Taken, parts: list[ColumnFamily]) -> dict[str, bool]:
+    """No part takes another's input, such as its trials, by default."""
+    return {name: False for part in parts for name, _ in part.needs().inputs} | dict(taken)
 
 
 def _nth(statistics: Callable[[], Statistics], index: int) -> Statistics:
@@ -85,7 +90,7 @@ class Mixed(Family):
         parts = self.parts or _default_parts(
             {name: table.kind(name) for name in table.names if name not in taken}
         )
-        footprints, taken = [Footprint(0, 0, 0, 0, 0, 0, 0)], dict(taken)
+        footprints, taken = [Footprint(0, 0, 0, 0, 0, 0, 0)], _with_inputs(taken, parts)
         for index in _in_turn(parts):
             footprints.append(parts[index].footprint(table, taken, settings))
             taken |= dict.fromkeys(parts[index].likely_columns(table, taken), True)
@@ -97,17 +102,22 @@ class Mixed(Family):
         )
         if not parts:
             raise InputError("The data has no column left to fit.", *place, "parts")
-        taken = dict(taken)
+        taken = _with_inputs(taken, parts)
         for index in _in_turn(parts):
             part = parts[index].with_covariance(parts[index].covariances()[0])
             parts[index] = part.resolved(table, taken, (*place, "parts", index))
-            taken |= dict.fromkeys(parts[index].named_columns(), True)
+            taken |= dict.fromkeys(parts[index].columns or [], True)
+        for index, part in enumerate(parts):
+            for name, _ in part.needs().inputs:
+                require_free(table, name, taken, *place, "parts", index)
         return self.model_copy(update={"parts": parts})
 
     def needs(self) -> Needs:
         needs = [part.needs() for part in self._parts]
         return Needs(
-            [name for own in needs for name in own.numbers], [name for own in needs for name in own.labels]
+            [name for own in needs for name in own.numbers],
+            [name for own in needs for name in own.labels],
+            list(dict.fromkeys(variable for own in needs for variable in own.inputs)),
         )
 
     def rows_needed(self, components: int) -> int:
@@ -255,7 +265,7 @@ class MixedEmission(Emission):
 
     def sort_key(self, parameters: Parameters, shares: Array) -> Array:
         """That of the first part that holds numbers, if there is one."""
-        part, own = min(self._split(parameters), key=lambda pair: pair[0].level_counts is not None)
+        part, own = min(self._split(parameters), key=lambda pair: isinstance(pair[0], CategoricalEmission))
         return part.sort_key(own, shares)
 
     @property

@@ -2,70 +2,60 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 
 from emcore.arrays import Array, Parameters
 from emcore.data.rows import Chunk, Rows
-from emcore.families.base.emission import Emission
-from emcore.families.base.exponential import ExponentialEmission, ExponentialFamily
-from emcore.families.base.family import Settings
-from emcore.families.base.law import Law
+from emcore.families.base.exponential import ExponentialEmission
+from emcore.families.base.independent import Fitted, IndependentEmission, no_count, updated
+from emcore.families.base.inflated import InflatableFamily
 from emcore.families.base.skewed_laws import MOST_COUNT, PoissonDistribution
 from emcore.kernels.counts import large_count_density, log_factorials
 from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Positive
 from emcore.parameters.given import Given
-from emcore.parameters.quantities import by_column
 
-_LEAST_RATE = 1e-30
+LEAST_RATE = 1e-30
 _LARGE_COUNT = 2.0**20
 """Above this, y·ln λ and ln y! cancel in too many digits for their difference to be taken directly."""
 
 
-class Poisson(ExponentialFamily):
+class Poisson(InflatableFamily):
     type: Literal["poisson"]
 
     title = "Poisson"
     purpose = "counts"
-    order = 1
+    labels = (("rates", "rate"),)
+    allowed = "a count is a whole number from 0 to 2⁵³"
+    row_numbers = 7
     examples = ({"columns": ["count"]}, {"columns": ["large"]})
 
-    def _on(self, rows: Rows) -> Emission:
-        def outside(cells: Array) -> Array:
-            return (cells < 0) | (cells > np.floor(cells)) | (cells > MOST_COUNT)
+    def outside(self, cells: Array) -> Array:
+        return no_count(cells)
 
-        return PoissonEmission(
-            rows, self.values(rows, outside, "a count is a whole number from 0 to 2⁵³, not {}.")
-        )
+    def for_fitting(self, rows: Rows) -> IndependentEmission:
+        return PoissonEmission(rows, self.values(rows))
 
-    def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
-        return self, self._on(rows)
-
-    def law(self, given: Given, components: int) -> Law:
-        columns = self.named_columns()
-        rates = given["rates"].array(components, len(columns))
-        return Law(
-            self._on,
-            lambda: by_column("rate", "rates", columns),
-            lambda: [PoissonDistribution(columns, rates, np.sqrt(rates))],
-        )
+    def fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
+        rates = given["rates"].array(*shape)
+        return Fitted(PoissonDistribution(self.names, rates, np.sqrt(rates)), self.for_fitting)
 
 
-def _rates(array: Array, given: Given) -> Array:
-    if (array < 0).any():
-        raise given.error("a rate cannot be negative.")
-    return np.maximum(array, _LEAST_RATE)
+def rate_block(key: str, shape: tuple[int, int], margin: float) -> Block:
+    def from_data(array: Array, given: Given) -> Array:
+        if (array < 0).any():
+            raise given.error("a rate cannot be negative.")
+        return np.maximum(array, LEAST_RATE)
+
+    return Block(key, shape, Positive(shape, 2, LEAST_RATE, 2 * MOST_COUNT, margin), from_data=from_data)
 
 
 @dataclass(frozen=True, eq=False)
 class PoissonEmission(ExponentialEmission):
     def blocks(self, components: int) -> list[Block]:
-        shape, margin = (components, len(self.matrix.terms)), 0.01 / max(self.rows.observations, 1e-300)
-        return [
-            Block("rates", shape, Positive(shape, 2, _LEAST_RATE, 2 * MOST_COUNT, margin), from_data=_rates)
-        ]
+        return [rate_block("rates", self.shape(components), self.margin)]
 
     def sufficient(self) -> tuple[list[Array], Array]:
         return [self.matrix.values], -log_factorials(self.matrix.values)
@@ -92,9 +82,10 @@ class PoissonEmission(ExponentialEmission):
 
     def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:
         counts, masses = self.totals(statistics)
-        return {
-            "rates": np.where(masses > 1e-50, np.maximum(counts / masses, _LEAST_RATE), parameters["rates"])
-        }
+        return updated({"rates": np.maximum(counts / masses, LEAST_RATE)}, masses, parameters)
+
+    def zero_chances(self, parameters: Parameters) -> Array:
+        return np.exp(-parameters["rates"])
 
     def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
         counts, masses = self.totals(statistics)

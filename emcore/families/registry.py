@@ -10,7 +10,12 @@ _OF_COLUMNS = (
     "gaussian:Gaussian",
     "student_t:StudentT",
     "poisson:Poisson",
+    "negative_binomial:NegativeBinomial",
+    "binomial:Binomial",
     "gamma:Gamma",
+    "lognormal:Lognormal",
+    "beta:Beta",
+    "von_mises:VonMises",
     "categorical:Categorical",
 )
 _OTHERS = (

@@ -58,7 +58,8 @@ def free_directions(model, parameters):
     for position, path in enumerate(paths):
         if (identity := _identity(model, path)) is None:
             continue
-        if path[2 if path[0] == "parts" else 0] in SUM_TO_ONE:
+        own = path[2:] if path[0] == "parts" else path
+        if own[0] in SUM_TO_ONE and not (own[0] == "probabilities" and isinstance(own[-1], int)):  # binomial
             if firsts.setdefault(path[:-1], position) == position:
                 continue
             lines[identity][firsts[path[:-1]]] = -1

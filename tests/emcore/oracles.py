@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import softmax
 
-from tests.emcore import responses
+from tests.emcore import marginals, responses
 
 FACTOR = re.compile(r"(.+?)(?:\[-(\d+)\])?(?:\^(\d+))?")
 FUNCTIONS = {"exp": np.exp, "log": np.log, "sin": np.sin, "tanh": np.tanh}
@@ -94,19 +94,14 @@ class Oracle:
         part = part or self.model
         if responses.applies(part):
             return responses.log_densities(self, parameters)
+        if marginals.applies(part):
+            return marginals.log_densities(part, parameters, self.term)
         if part["type"] == "mixed":
             return sum(map(self.log_densities, parameters["parts"], part["parts"]))
         if part["type"] == "categorical":
             return np.transpose([self._categorical(own) for own in parameters["probabilities"]])
         names = part.get("columns") or list(parameters["coefficients"][0])
         values = np.transpose([self.term(name) for name in names])
-        if part["type"] == "poisson":
-            return np.nansum(stats.poisson.logpmf(values[:, None], parameters["rates"]), axis=2)
-        if part["type"] == "gamma":
-            shapes = np.array(parameters["shapes"])
-            return np.nansum(
-                stats.gamma.logpdf(values[:, None], shapes, scale=parameters["means"] / shapes), axis=2
-            )
         means = np.array(parameters["means"])[:, None] if "means" in parameters else self.means(parameters)
         matrices = parameters.get("covariances") or parameters["scales"]
         freedom = parameters.get("degrees_of_freedom", [None] * len(matrices))

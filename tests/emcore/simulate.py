@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.signal import lfilter
 
-from tests.emcore import responses
+from tests.emcore import marginals, responses
 from tests.emcore.oracles import Oracle, factors, stationary
 
 MEANS = [[0.0, 1.0], [5.0, -3.0]]
@@ -49,7 +49,7 @@ def _two_targets(kind, **fields):
 FAMILIES = {
     "gaussian": _gaussian("full"),
     "student_t": _student("full"),
-    "poisson": ({"type": "poisson", "columns": ["m", "n"]}, {"rates": [[2.0, 9.0], [11.0, 3.0]]}),
+    **marginals.FAMILIES,
     "categorical": (
         {"type": "categorical", "columns": ["p", "q", "r", "s"]},
         {"probabilities": [{"p": COLOURS[k]} | dict.fromkeys("qrs", ANSWERS[k]) for k in range(2)]},
@@ -70,10 +70,6 @@ FAMILIES = {
                 {"probabilities": [{"p": own} for own in COLOURS]},
             ]
         },
-    ),
-    "gamma": (
-        {"type": "gamma", "columns": ["a", "b"]},
-        {"means": [[1.0, 30.0], [6.0, 8.0]], "shapes": [[2.0, 9.0], [12.0, 0.8]]},
     ),
     "regression": _regression(["intercept", "x"], [-1.0, 2.0], [2.0, -1.0]),
     **responses.FAMILIES,
@@ -102,6 +98,7 @@ VARIANTS = {
         predictors=[],
         lags={"y": 1, "x": [0, 2]},
     ),
+    **marginals.VARIANTS,
     **responses.VARIANTS,
 }
 
@@ -151,13 +148,8 @@ def _draw(part, parameters, states, data, rng):
             levels = [own[name] for own in parameters["probabilities"]]
             drawn = np.array([rng.choice(list(own), count, p=list(own.values())) for own in levels], object)
             data[name] = drawn[states, np.arange(count)]
-    elif part["type"] == "poisson":
-        data.update(
-            zip(part["columns"], rng.poisson(np.array(parameters["rates"])[states]).T * 1.0, strict=True)
-        )
-    elif part["type"] == "gamma":
-        means, shapes = (np.array(parameters[key])[states] for key in ("means", "shapes"))
-        data.update(zip(part["columns"], rng.gamma(shapes, means / shapes).T.copy(), strict=True))
+    elif marginals.applies(part):
+        data |= marginals.draw(part, parameters, states, data, rng)
     else:
         roots = np.linalg.cholesky(parameters.get("covariances") or parameters["scales"])[states]
         values = np.einsum("nij,nj->ni", roots, rng.normal(size=roots.shape[:2]))
@@ -192,7 +184,7 @@ def case(family, regime, gaps=False, rows=600, series=24, seed=0):
     steps, states = Oracle({"switching": switching}, data, **roles).steps(truth), [0]
     for step, draw in zip(steps[:, :, 0].tolist(), rng.random(rows).tolist(), strict=True):
         states.append(int(draw > step[states[-1]]))
-    data |= responses.inputs(model, rows, rng)
+    data |= responses.inputs(model, rows, rng) | marginals.inputs(model, rows, rng)
     inputs, states = set(data), np.array(states[1:])
     if responses.applies(model):
         data |= responses.draw(Oracle(model, data, **roles), truth, states, rng)

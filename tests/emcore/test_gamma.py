@@ -31,7 +31,7 @@ def test_values_that_barely_vary_are_as_good_as_normal():
 
 
 def test_a_value_outside_the_range_is_shown():
-    with pytest.raises(emcore.InputError, match=r"'y', row 2: .* not 0\. 'gaussian'"):
+    with pytest.raises(emcore.InputError, match=r"'y', row 2: .* not 0\. .*`zero_inflated`"):
         emcore.fit({"y": [1.0, 2.5, 0.0, 4.0]}, ONE)
 
 

@@ -65,6 +65,15 @@ class Numeric(Distribution):
     def means(self) -> Array:
         return self.centres
 
+    @property
+    def input_columns(self) -> list[str]:
+        """Those of the `Inputs` that it reads, if it is a family of columns."""
+        return []
+
+    def in_range(self, values: Array) -> Array:
+        """The data's values, in the form that its draws have."""
+        return values
+
     def mean(self, weights: Array) -> Array:
         """steps × D, of the mixtures with `weights` (steps×K), before any effect of the inputs."""
         return weights @ self.means

@@ -7,57 +7,20 @@ log-partition A. Densities, statistics and missing cells then follow from two ma
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Self
 
 import numpy as np
 
 from emcore.arrays import Array, Parameters
-from emcore.data.matrix import Matrix
-from emcore.data.rows import Chunk, Rows
-from emcore.data.table import Table
-from emcore.data.terms import plain_terms
-from emcore.families.base.columns import ColumnFamily
-from emcore.families.base.emission import Emission
-from emcore.families.base.family import NUMBER_BYTES, Footprint, Settings, Taken
+from emcore.data.rows import Chunk
+from emcore.families.base.independent import IndependentEmission
 from emcore.kernels.products import affine, cross
 from emcore.kernels.simd import aligned
 
 
-class ExponentialFamily(ColumnFamily):
-    order: ClassVar[int]
-    """The number of parameters, and of sufficient statistics, for each column."""
-
-    def footprint(self, table: Table, taken: Taken, settings: Settings) -> Footprint:
-        columns = len(self.likely_columns(table, taken))
-        size = columns * self.order
-        return Footprint(
-            variables=columns,
-            row_numbers=4 * columns + 3 * size + 3,
-            features=columns,
-            parameters=size,
-            statistics=size + columns + 2,
-            result_bytes=NUMBER_BYTES * size,
-            nanoseconds=0.15 * (size + 2),
-        )
-
-    def values(self, rows: Rows, outside: Callable[[Array], Array], allowed: str) -> Matrix:
-        """The columns in their own units. A cell `outside` the family's range is an error."""
-        for name in self.named_columns():
-            cells = rows.table.numbers(name)
-            if (wrong := outside(cells)).any():
-                raise rows.table.cell_error(
-                    allowed.format(f"{cells[wrong.argmax()]:g}"), name, wrong.argmax()
-                )
-        return Matrix.raw(rows, plain_terms(self.named_columns()))
-
-
 @dataclass(frozen=True, eq=False)
-class ExponentialEmission(Emission):
-    matrix: Matrix
-
+class ExponentialEmission(IndependentEmission):
     @abstractmethod
     def sufficient(self) -> tuple[list[Array], Array]:
         """Each tₘ as columns × slots, and Σ h by slot. Missing cells and padding must add 0 to both."""
@@ -65,12 +28,6 @@ class ExponentialEmission(Emission):
     @abstractmethod
     def natural(self, parameters: Parameters) -> tuple[list[Array], Array]:
         """Each ηₘ, and A, as components × columns."""
-
-    @abstractmethod
-    def column_means(self, parameters: Parameters) -> Array: ...
-
-    def on(self, rows: Rows) -> Self:
-        return replace(self, rows=rows, matrix=self.matrix.on(rows))
 
     @cached_property
     def _gappy(self) -> list[int]:
@@ -114,6 +71,12 @@ class ExponentialEmission(Emission):
             masses[:, self._gappy] = statistics[:, self._size + 1 : -1]
         return [*(statistics[:, first : first + columns] for first in range(0, self._size, columns)), masses]
 
+    def with_zeros(self, statistics: Array, weights: Array, parameters: Parameters) -> Array:
+        """Every tₘ(0) is 0."""
+        statistics = statistics.copy()
+        statistics[:, self._size + 1 : -1] += weights[:, self._gappy]
+        return statistics
+
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
         """With half an average row in each component, so that none starts on the edge of its range."""
         statistics = self.gather(responsibilities, near)
@@ -123,26 +86,3 @@ class ExponentialEmission(Emission):
     @property
     def cost(self) -> float:
         return 0.15 * len(self._variables)
-
-    def stabilised(self) -> Array:
-        """The values, on a scale where all components have about the same spread."""
-        return self.matrix.values.copy()
-
-    @cached_property
-    def _features(self) -> Array:
-        features = self.stabilised()
-        for j, column in enumerate(features):
-            observed = self.matrix.observed(j)
-            column[:] = np.where(observed, column - column[observed].mean(), 0.0) if observed.any() else 0.0
-        return features / max(float(features.std()), 1e-9)
-
-    def features(self) -> Array:
-        return self._features
-
-    def sort_key(self, parameters: Parameters, shares: Array) -> Array:
-        return self.column_means(parameters)[:, 0]
-
-    def imputed(self, parameters: Parameters, probabilities: Array) -> dict[str, Array]:
-        return {
-            self.matrix.names[j]: self.column_means(parameters)[:, j] @ probabilities for j in self._gappy
-        }
