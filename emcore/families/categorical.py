@@ -1,7 +1,7 @@
 """Labels, independent within a component: latent class analysis."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -9,8 +9,9 @@ from typing import Literal, Self
 import numpy as np
 
 from emcore.arrays import Array, Parameters
-from emcore.data.cells import reads_as_number
+from emcore.data.cells import positions
 from emcore.data.defaults import LABELS, NUMERIC, check_labels
+from emcore.data.levels import ordered_levels
 from emcore.data.rows import Chunk, Rows
 from emcore.data.table import Table
 from emcore.errors import InputError
@@ -30,17 +31,6 @@ from emcore.parameters.quantities import COMPONENT, Quantity
 
 MOST_LEVELS = 10_000
 _MOST_FEATURES = 100
-
-
-def _positions(levels: Sequence[str], first: int = 0) -> dict[str, int]:
-    """Booleans are named in lower case, but a fit to text may know them in a file's own spelling."""
-    positions = {level: index for index, level in enumerate(levels, first)}
-    spelled = {own.lower(): positions[own] for own in ("True", "False", "TRUE", "FALSE") if own in positions}
-    return spelled | positions
-
-
-def _level_order(level: str) -> tuple[float, str]:
-    return (float(level) if reads_as_number(level) else np.inf, level)
 
 
 class Categorical(ColumnFamily):
@@ -77,7 +67,7 @@ class Categorical(ColumnFamily):
             if not 1 <= len(seen) <= MOST_LEVELS:
                 message = f"Column {name!r} has {len(seen)} levels; a categorical one has 1 to {MOST_LEVELS}."
                 raise InputError(message, "data", "columns", name)
-            levels[name] = sorted((names[code] for code in seen), key=_level_order)
+            levels[name] = ordered_levels(rows.table, name, (names[code] for code in seen))
         return self, CategoricalEmission(rows, levels)
 
     def law(self, given: Given, components: int) -> Law:
@@ -87,7 +77,7 @@ class Categorical(ColumnFamily):
         def emission(rows: Rows) -> Emission:
             notes = []
             for name, known in levels.items():
-                if unseen := sorted(set(rows.table.labels(name)[1]).difference(_positions(known))):
+                if unseen := sorted(set(rows.table.labels(name)[1]).difference(positions(known))):
                     message = (
                         f"Column {name!r} has levels that the fit never saw: {listing(unseen)}. They say "
                         "nothing of the component, and each counts as rarer than any level seen."
@@ -144,7 +134,7 @@ class CategoricalEmission(Emission):
         codes = np.empty((len(self.levels), self.rows.width), np.uint32)
         for row, (name, levels) in zip(codes, self.levels.items(), strict=True):
             own, names = self.rows.table.labels(name)
-            position = _positions(levels, self._spans[name].start)
+            position = positions(levels, self._spans[name].start)
             recoding = np.array(
                 [*(position.get(level, self._absent) for level in names), self._absent], np.uint32
             )

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator
 
-from emcore.families.base.distributions import NO_INPUTS, Levels, Numeric
+from emcore.families.base.distributions import NO_INPUTS, Inputs, Levels, Numeric
 from emcore.report.scene import INK, PALE, Panel, Scene, colour, colours, label
 
 MAX_PANELS = 6
@@ -47,16 +47,29 @@ def _most_telling(scene: Scene, part: Numeric) -> list[int]:
     return np.argsort(-between, kind="stable").tolist()
 
 
+def _inputs(scene: Scene, column: Numeric) -> list[Inputs]:
+    """Rows that stand for all, where the distribution depends on a column such as the trials."""
+    if not column.input_columns:
+        return [NO_INPUTS]
+    (name,) = column.input_columns
+    values, weights = _observed(scene, column, name)
+    typical = np.quantile(values, (np.arange(64) + 0.5) / 64, weights=weights, method="inverted_cdf")
+    return [NO_INPUTS._replace(columns={name: own}) for own in typical]
+
+
 def _curves(scene: Scene, column: Numeric, grid: np.ndarray, width: float) -> np.ndarray:
     """components × grid: each one's share of the probability in a bin of this width, over the width."""
-    low, high = (column.cdf(grid[:, None, None] + side * width / 2, NO_INPUTS)[:, :, 0] for side in (-1, 1))
+    edges = grid[:, None, None] + np.array([-width / 2, width / 2])[:, None, None, None]
+    if column.has_zero_mass and not column.discrete:  # which is no part of the density
+        edges = np.maximum(edges, 0)
+    low, high = np.mean([column.cdf(edges, own)[..., 0] for own in _inputs(scene, column)], axis=0)
     return ((high - low) * scene.shares).T / width
 
 
-def _observed(scene: Scene, name: str) -> tuple[np.ndarray, np.ndarray]:
+def _observed(scene: Scene, column: Numeric, name: str) -> tuple[np.ndarray, np.ndarray]:
     values = scene.table.numbers(name)
     seen = np.isfinite(values) & (scene.weights > 0)
-    return values[seen], scene.weights[seen]
+    return column.in_range(values[seen]), scene.weights[seen]
 
 
 def _view(values: np.ndarray, centres: np.ndarray, margin: float = 0.05) -> tuple[float, float]:
@@ -71,24 +84,26 @@ def _view(values: np.ndarray, centres: np.ndarray, margin: float = 0.05) -> tupl
 
 def _density(scene: Scene, column: Numeric, axes: Axes) -> None:
     name, centres = column.columns[0], column.centres[:, 0]
-    values, weights = _observed(scene, name)
+    values, weights = _observed(scene, column, name)
     low, high = _view(values, centres)
+    zeros = (values == 0) & column.has_zero_mass
     edges = np.linspace(low, high, int(np.clip(2 * math.sqrt(len(values)), 10, 120)) + 1)
     if high - low < 400 and np.array_equal(values, values.round()):  # whole numbers need whole bins
         step = math.ceil(edges[1] - edges[0])
         edges = np.arange(math.floor(low) - 0.5, high + step, step)
-    heights = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]), weights=weights)[0]
+    heights = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]), weights=weights * ~zeros)[0]
     heights = heights / weights.sum() / np.diff(edges)
     axes.stairs(heights, edges, fill=True, color=PALE, label="data")
     grid = np.union1d(np.linspace(low, high, 400), centres.clip(low, high))
     _mixture(axes, grid, _curves(scene, column, grid, (high - low) / 4000))
-    axes.set_ylim(0, min(axes.get_ylim()[1], 2 * heights.max()))
-    axes.set(title=f"Density of {label(name)}", xlabel=label(name), ylabel="density")
+    axes.set_ylim(0, min(axes.get_ylim()[1], 2 * heights.max() or 1))
+    beside = f", beside {weights @ zeros / weights.sum():.1%} zeros" if column.has_zero_mass else ""
+    axes.set(title=f"Density of {label(name)}{beside}", xlabel=label(name), ylabel="density")
 
 
 def _counts(scene: Scene, column: Numeric, axes: Axes) -> None:
     name = column.columns[0]
-    values, weights = _observed(scene, name)
+    values, weights = _observed(scene, column, name)
     low, high = _view(values, column.centres[:, 0])
     step = math.ceil((high - low) / 80)
     edges = np.arange(max(math.ceil(low), 0) - 0.5, high + step - 0.5, step)
@@ -109,7 +124,7 @@ def _mixture(axes: Axes, grid: np.ndarray, curves: np.ndarray, **style: Any) -> 
 
 def _clusters(scene: Scene, part: Numeric, pair: list[int], axes: Axes) -> None:
     names = [part.columns[column] for column in pair]
-    x, y = (scene.table.numbers(name) for name in names)
+    x, y = (part.in_range(scene.table.numbers(name)) for name in names)
     scene.scatter(axes, x, y)
     angles = np.linspace(0, 2 * np.pi, 120)
     title = "Clusters"

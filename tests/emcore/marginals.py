@@ -66,7 +66,10 @@ def scipys(part, parameters, data):
             return stats.nbinom, (thetas, thetas / (thetas + own["means"]))
         case "binomial":
             trials = part.get("trials", 1)
-            return stats.binom, (data(trials)[:, None, None] if isinstance(trials, str) else trials, own["probabilities"])
+            return stats.binom, (
+                data(trials)[:, None, None] if isinstance(trials, str) else trials,
+                own["probabilities"],
+            )
         case "gamma":
             return stats.gamma, (own["shapes"], 0, own["means"] / own["shapes"])
         case "lognormal":
@@ -78,7 +81,10 @@ def scipys(part, parameters, data):
 
 def log_densities(part, parameters, column):
     """rows × components. `column(name)` gives the data."""
-    values, (law, arguments) = np.transpose(list(map(column, part["columns"])))[:, None], scipys(part, parameters, column)
+    values, (law, arguments) = (
+        np.transpose(list(map(column, part["columns"])))[:, None],
+        scipys(part, parameters, column),
+    )
     discrete = isinstance(law, stats.rv_discrete)
     logs = law.logpmf(values, *arguments) if discrete else law.logpdf(values, *arguments)
     if part.get("zero_inflated"):
@@ -91,7 +97,9 @@ def log_densities(part, parameters, column):
 def draw(part, parameters, states, data, rng):
     law, arguments = scipys(part, parameters, lambda name: data[name].astype(int))
     shape, rows = (len(states), 2, len(part["columns"])), np.arange(len(states))
-    values = 1.0 * law.rvs(*(np.broadcast_to(own, shape)[rows, states] for own in arguments), random_state=rng)
+    values = 1.0 * law.rvs(
+        *(np.broadcast_to(own, shape)[rows, states] for own in arguments), random_state=rng
+    )
     if part.get("zero_inflated"):
         values *= rng.random(values.shape) > np.array(parameters["zero_probabilities"])[states]
     return dict(zip(part["columns"], values.T.copy(), strict=True))
