@@ -3,7 +3,6 @@
 After a change that is meant to move them, `python -m tests.emcore.test_golden` records them anew.
 """
 
-import itertools
 import json
 from pathlib import Path
 
@@ -13,10 +12,11 @@ import pytest
 import emcore
 from tests.emcore.checks import take
 from tests.emcore.derivatives import flat
-from tests.emcore.simulate import FAMILIES, REGIMES, VARIANTS, case
+from tests.emcore.simulate import case
 
 FILE = Path(__file__).with_name("golden.json")
-KEYS = [*itertools.product(FAMILIES, REGIMES), *zip(VARIANTS, itertools.cycle(REGIMES))]
+RECORDED = json.loads(FILE.read_text())
+KEYS = [tuple(key.split()) for key in RECORDED]
 
 
 def numbers(tree):
@@ -42,7 +42,7 @@ def answers(family, regime):
 
 @pytest.mark.parametrize(("family", "regime"), KEYS)
 def test_the_answers_are_those_recorded(family, regime):
-    wanted, actual = json.loads(FILE.read_text())[f"{family} {regime}"], answers(family, regime)
+    wanted, actual = RECORDED[f"{family} {regime}"], answers(family, regime)
     assert actual["criteria"][:2] == pytest.approx(wanted["criteria"][:2], rel=1e-9)
     for name, values in wanted.items():
         assert actual[name] == pytest.approx(values, rel=1e-4, abs=1e-5), name
