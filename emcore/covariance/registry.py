@@ -38,11 +38,30 @@ def applicable(rows: int, columns: int) -> list[str]:
     return [name for name in MCLUST if rows > columns or STRUCTURES[name].diagonal]
 
 
+def factor_kind(factors: int) -> str:
+    """Among the candidates of a fit, each number of factors is a structure of its own."""
+    return f"{factors}-factor"
+
+
+def factors_of(kind: str | None) -> int | None:
+    return int(kind.partition("-")[0]) if kind and kind.endswith("-factor") else None
+
+
+def spec_fields(kind: str | None) -> dict[str, str | int | None]:
+    """A candidate's structure, as a spec states it."""
+    return {"covariance": "factor", "factors": count} if (count := factors_of(kind)) else {"covariance": kind}
+
+
+def simpler(kind: str | None) -> tuple[str, ...]:
+    """Structures to suggest where the rows are too few."""
+    return STRUCTURES[kind].simpler if kind in STRUCTURES else ()
+
+
 if TYPE_CHECKING:
     CommonName = str
     Name = str
 else:
-    CommonName, Name = Literal[*COMMON], Literal[*STRUCTURES]
+    CommonName, Name = Literal[*COMMON], Literal[*STRUCTURES, "factor"]
 
 _COMMON_NAMES = ", ".join(map(repr, COMMON))
 Covariances = Annotated[
@@ -52,6 +71,7 @@ Covariances = Annotated[
 GaussianCovariances = Annotated[
     Name | Literal["auto"] | Annotated[list[Name], Field(min_length=1), AfterValidator(distinct)],
     expecting(
-        f"one of {_COMMON_NAMES} or mclust's {', '.join(MCLUST)}, a list of them without repeats, or 'auto'"
+        f"one of {_COMMON_NAMES}, 'factor' or mclust's {', '.join(MCLUST)}, a list of them without "
+        "repeats, or 'auto'"
     ),
 ]

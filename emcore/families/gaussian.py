@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.covariance.collapse import excess
@@ -17,6 +16,9 @@ from emcore.covariance.registry import (
     GaussianCovariances,
     Structure,
     applicable,
+    factor_kind,
+    factors_of,
+    spec_fields,
 )
 from emcore.covariance.spread import Spread
 from emcore.covariance.structure import Covariance
@@ -31,15 +33,18 @@ from emcore.families.base.emission import Emission, Review
 from emcore.families.base.family import Footprint, Place, Settings, Taken
 from emcore.families.base.law import Law
 from emcore.families.base.normal import LinearNormal, normal_footprint
+from emcore.families.base.normal_columns import discrete_notes, normal_sort_key
 from emcore.families.base.normal_law import Normal
+from emcore.families.factor.emission import FactorEmission
+from emcore.families.factor.law import factor_footprint, factor_law
 from emcore.kernels.matrices import CANCELLED, move_means
-from emcore.notes import Note, listing, note
+from emcore.notes import Note, listing
 from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Free
 from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups
 from emcore.parameters.quantities import Quantity, by_column
-from emcore.spec import as_list
+from emcore.spec import Count, as_list, distinct, expecting
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +93,9 @@ class GaussianEmission(LinearNormal):
         }
 
     def sort_key(self, parameters: Parameters, shares: Array) -> Array:
-        """The first column's mean or, where the means barely differ, as with returns, its variance."""
-        means, variances = parameters["coefficients"][:, 0, 0], parameters["covariances"][:, 0, 0]
-        alike = np.ptp(means) < 0.5 * np.sqrt(shares @ variances)
-        return variances if alike and np.ptp(variances) > 0 else means
+        return normal_sort_key(
+            parameters["coefficients"][:, 0, 0], parameters["covariances"][:, 0, 0], shares
+        )
 
     def review(self, parameters: Parameters, sizes: Array, groups: Groups) -> Review:
         means, variances = (
@@ -102,14 +106,12 @@ class GaussianEmission(LinearNormal):
         return super().review(parameters, sizes, groups)._replace(excess=overstated)
 
     def warnings(self, parameters: Parameters, statistics: Callable[[], Statistics]) -> list[Note]:
-        spread = self.covariance.spread
-        if not (names := list(compress(self.matrix.names, spread.discrete & (spread.steps > 0)))):
-            return []
-        message = (
-            f"Column {listing(names)} has only two or three values, which no bell curve describes. "
-            "The type 'mixed' can fit it as a 'categorical' part."
-        )
-        return [note("discrete_column", message)]
+        return discrete_notes(self.covariance.spread, self.matrix.names)
+
+    def with_covariance(self, name: str) -> Emission:  # type: ignore[override]
+        if factors := factors_of(name):
+            return FactorEmission(self.rows, self.matrix, self.covariance.spread, factors, notes=self.notes)
+        return super().with_covariance(name)
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
         means = np.zeros((components, self.outcomes, 1))
@@ -138,10 +140,11 @@ class Elliptical(ColumnFamily):
     def rows_needed(self, components: int) -> int:
         return components + self._structure.rows_needed(components, len(self.named_columns()))
 
-    def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
+    def _loaded(self, rows: Rows, may_depend: bool) -> tuple[Matrix, Spread, list[Note]]:
+        """Without the columns that never vary or, unless they `may_depend`, that follow from others."""
         columns = self.named_columns()
         matrix, size = Matrix.standardised(rows, plain_terms(columns)), len(columns)
-        if all(STRUCTURES[name].diagonal for name in self.covariances()):
+        if may_depend:
             dropped = redundancy.constants(matrix, size)
         else:
             dropped = redundancy.dependents(matrix, range(size), intercept=True)
@@ -149,8 +152,13 @@ class Elliptical(ColumnFamily):
             raise InputError(f"There is nothing to fit: {listing(columns)} never varies.", "data")
         notes = redundancy.redundancy_notes([columns[j] for j in dropped])
         matrix = matrix.without(dropped)
-        structure = self._structure(Spread.measured(matrix, size - len(dropped)))
-        emission = self.emission_class(rows, matrix, structure, notes=notes)
+        return matrix, Spread.measured(matrix, size - len(dropped)), notes
+
+    def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
+        matrix, spread, notes = self._loaded(
+            rows, all(STRUCTURES[own].diagonal for own in self.covariances())
+        )
+        emission = self.emission_class(rows, matrix, self._structure(spread), notes=notes)
         return self.model_copy(update={"columns": matrix.names}), emission
 
     def law(self, given: Given, components: int) -> Law:
@@ -182,6 +190,11 @@ class Gaussian(Elliptical):
     covariance: GaussianCovariances = Field(
         "full", description="The covariance structure, several to choose among, or auto for all of mclust's."
     )
+    factors: Annotated[
+        Count | Annotated[list[Count], Field(min_length=1), AfterValidator(distinct)] | None,
+        expecting("a whole number from 1 up, or a list of them without repeats"),
+        Field(description="Of the covariance factor: their number, or several to choose among. Default: 1."),
+    ] = None
 
     title = "Gaussian"
     purpose = "clusters of numbers"
@@ -191,10 +204,30 @@ class Gaussian(Elliptical):
         {"columns": ["y", "u"], "covariance": "diag"},
         {"columns": ["y", "gappy"]},
         {"columns": ["y", "u"], "covariance": "EVE"},
+        {"columns": ["y", "u", "gappy"], "covariance": "factor"},
     )
 
+    @model_validator(mode="after")
+    def _factors_need_their_covariance(self) -> Self:
+        if self.factors is not None and "factor" not in as_list(self.covariance):
+            raise InputError("`factors` needs the covariance 'factor'.", "factors")
+        return self
+
+    @property
+    def _factors(self) -> list[int]:
+        return sorted(as_list(self.factors or 1)) if "factor" in as_list(self.covariance) else []
+
+    @property
+    def _others(self) -> list[str]:
+        """The structures that are held as matrices or as variances."""
+        names = MCLUST if self.covariance == "auto" else as_list(self.covariance)
+        return [name for name in names if name != "factor"]
+
     def covariances(self) -> Sequence[str]:
-        return MCLUST if self.covariance == "auto" else super().covariances()
+        return [*self._others, *map(factor_kind, self._factors)]
+
+    def with_covariance(self, name: str | None) -> Self:
+        return self if name is None else self.model_copy(update={"factors": None} | spec_fields(name))
 
     def _listed(self, table: Table, taken: Taken) -> Self:
         if self.covariance != "auto":
@@ -203,7 +236,35 @@ class Gaussian(Elliptical):
         return self.model_copy(update={"covariance": names})
 
     def footprint(self, table: Table, taken: Taken, settings: Settings) -> Footprint:
-        return Elliptical.footprint(self._listed(table, taken), table, taken, settings)
+        columns, others = self.likely_columns(table, taken), self._listed(table, taken)._others
+        sizes = [normal_footprint(table, columns, 0, others)] if others else []
+        sizes += [factor_footprint(table, columns, factors) for factors in self._factors[-1:]]
+        return max(sizes, key=lambda own: own.parameters)
 
     def resolved(self, table: Table, taken: Taken, place: Place) -> Self:
-        return super().resolved(table, taken, place)._listed(table, taken)
+        spec = super().resolved(table, taken, place)._listed(table, taken)
+        spec._check_factors(len(spec.named_columns()), place)
+        return spec
+
+    def _check_factors(self, columns: int, place: Place) -> None:
+        if self._factors and (most := self._factors[-1]) >= columns:
+            message = (
+                f"With {most} factor{'s' * (most > 1)} the model needs more than {most} columns that vary."
+            )
+            raise InputError(message, *place, "factors")
+
+    def rows_needed(self, components: int) -> int:
+        return super().rows_needed(components) if self._others else components * (1 + self._factors[0]) + 1
+
+    def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
+        matrix, spread, notes = self._loaded(rows, all(STRUCTURES[own].diagonal for own in self._others))
+        self._check_factors(len(matrix.terms), ("model",))
+        spec = self.model_copy(update={"columns": matrix.names})
+        if self._others:
+            return spec, GaussianEmission(rows, matrix, self._structure(spread), notes=notes)
+        return spec, FactorEmission(rows, matrix, spread, self._factors[0], notes=notes)
+
+    def law(self, given: Given, components: int) -> Law:
+        if self._others:
+            return super().law(given, components)
+        return factor_law(given, components, self.named_columns(), self._factors[0])

@@ -72,7 +72,10 @@ class Mixed(Family):
         for index, part in enumerate(self._parts):
             if len(part.covariances()) > 1:
                 raise InputError(
-                    "A part has one covariance structure, not a list.", "parts", index, "covariance"
+                    "A part has one covariance structure and one number of `factors`, not a list or 'auto'.",
+                    "parts",
+                    index,
+                    "covariance",
                 )
         return self
 

@@ -7,6 +7,7 @@ from math import log
 from typing import Any
 
 from emcore.covariance.collapse import Health
+from emcore.covariance.registry import spec_fields
 from emcore.errors import FitError
 from emcore.fitting.identification import why_unidentified
 from emcore.fitting.preparation import Candidate
@@ -73,7 +74,7 @@ class Outcome:
     def row(self, chosen: "Outcome", criterion: str) -> dict[str, Any]:
         return {
             "components": self.candidate.components,
-            "covariance": self.candidate.covariance,
+            **spec_fields(self.candidate.covariance),
             **self.criteria,
             "converged": self.finding is not None and self.winner.run.converged,
             "collapsed": self.collapsed,

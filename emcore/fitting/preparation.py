@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from emcore.arrays import Parameters
-from emcore.covariance.registry import STRUCTURES
+from emcore.covariance.registry import simpler
 from emcore.data import redundancy
 from emcore.data.labels import Level, labelled
 from emcore.data.matrix import Matrix
@@ -119,11 +119,7 @@ def _obstacle(spec: ModelSpec, components: int, covariance: str | None, rows: Ro
         (count for count in range(min(components - 1, distinct), 0, -1) if fits(count, covariance)), 0
     )
     smaller = [f"{fewer} component{'s' * (fewer > 1)}"] * bool(fewer)
-    smaller += [
-        f"covariance {kind!r}"
-        for kind in (STRUCTURES[covariance].simpler if covariance else ())
-        if fits(components, kind)
-    ][:1]
+    smaller += [f"covariance {kind!r}" for kind in simpler(covariance) if fits(components, kind)][:1]
     return (
         f"With {components} component{'s' * (components > 1)} this model needs at least "
         f"{needed(components, covariance)} rows, and {distinct} count. "

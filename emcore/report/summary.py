@@ -63,7 +63,8 @@ def _estimates(table: EstimateTable, width: int) -> list[str]:
 
 def _candidates(result: Mapping[str, Any], criterion: str) -> list[str]:
     candidates = result["candidates"]
-    fields = {"components": "components", "covariance": "covariance", "log_likelihood": "log-likelihood"}
+    fields = {"components": "components", "covariance": "covariance", "factors": "factors"}
+    fields["log_likelihood"] = "log-likelihood"
     fields |= {name: name.upper() for name in ("bic", "aic", "icl")}
     columns = [
         _padded([title, *(_cell(row.get(field)) for row in candidates)], right=True)

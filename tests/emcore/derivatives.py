@@ -45,6 +45,8 @@ def _identity(model, path):
         return name, 0 if kind == "tied" else k, *(() if kind == "spherical" else sorted((i, j)))
     if path[0] == "coefficients" and path[-1] in model.get("shared", []):
         return path[0], *path[2:]
+    if path[0] == "noise_variances":
+        return path[0], path[2]
     if path[0] == "gating" and path[-2] == 0:
         return None
     return None if path[0] == "initial" and switching_of(model).get("initial") == "stationary" else path

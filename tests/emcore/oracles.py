@@ -31,6 +31,13 @@ def stationary(transition):
     return vector / vector.sum()
 
 
+def matrices_of(parameters):
+    if "loadings" not in parameters:
+        return parameters.get("covariances") or parameters["scales"]
+    pairs = zip(np.array(parameters["loadings"]), parameters["noise_variances"], strict=True)
+    return [own @ own.T + np.diag(noise) for own, noise in pairs]
+
+
 def log_sum(logs, axis=-1):
     return np.logaddexp.reduce(logs, axis=axis)
 
@@ -103,7 +110,7 @@ class Oracle:
         names = part.get("columns") or list(parameters["coefficients"][0])
         values = np.transpose([self.term(name) for name in names])
         means = np.array(parameters["means"])[:, None] if "means" in parameters else self.means(parameters)
-        matrices = parameters.get("covariances") or parameters["scales"]
+        matrices = matrices_of(parameters)
         freedom = parameters.get("degrees_of_freedom", [None] * len(matrices))
         return np.transpose(list(map(_elliptical, values - means, np.array(matrices), freedom)))
 

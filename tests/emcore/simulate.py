@@ -7,7 +7,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from tests.emcore import marginals, responses
-from tests.emcore.oracles import Oracle, factors, stationary
+from tests.emcore.oracles import Oracle, factors, matrices_of, stationary
 
 MEANS = [[0.0, 1.0], [5.0, -3.0]]
 MATRICES = {
@@ -49,6 +49,14 @@ def _two_targets(kind, **fields):
 FAMILIES = {
     "gaussian": _gaussian("full"),
     "student_t": _student("full"),
+    "factor": (
+        {"type": "gaussian", "columns": list("abcd"), "covariance": "factor"},
+        {
+            "means": [[0.0, 1.0, 2.0, -1.0], [5.0, -3.0, 0.5, 2.0]],
+            "loadings": [[[1.0], [0.8], [-0.5], [1.2]], [[0.6], [1.5], [0.9], [-0.4]]],
+            "noise_variances": [[0.5, 0.8, 0.3, 0.6]] * 2,
+        },
+    ),
     **marginals.FAMILIES,
     "categorical": (
         {"type": "categorical", "columns": ["p", "q", "r", "s"]},
@@ -151,7 +159,7 @@ def _draw(part, parameters, states, data, rng):
     elif marginals.applies(part):
         data |= marginals.draw(part, parameters, states, data, rng)
     else:
-        roots = np.linalg.cholesky(parameters.get("covariances") or parameters["scales"])[states]
+        roots = np.linalg.cholesky(matrices_of(parameters))[states]
         values = np.einsum("nij,nj->ni", roots, rng.normal(size=roots.shape[:2]))
         if "degrees_of_freedom" in parameters:
             freedom = np.array(parameters["degrees_of_freedom"])[states]
