@@ -78,9 +78,8 @@ class Full(Covariance):
 
     def _in_floors(self, covariances: Array) -> tuple[Array, Array]:
         """Eigenvalues and eigenvectors, with each outcome in units of its floor."""
-        scaled = np.where(np.isfinite(covariances), covariances, 0.0) / np.sqrt(
-            np.outer(self.floors, self.floors)
-        )
+        finite = np.where(np.isfinite(covariances), covariances, 0.0)
+        scaled = finite / np.sqrt(np.outer(self.floors, self.floors))
         if len(self.scales) == 1:
             return scaled[:, 0], np.ones(scaled.shape)
         # By way of the inverse, whose largest eigenvalues are exact however much the floors differ.

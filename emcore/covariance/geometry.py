@@ -20,10 +20,6 @@ def _copies(letter: str, components: int) -> int:
     return {"I": 0, "E": 1, "V": components}[letter]
 
 
-def _diagonals(matrices: Array) -> Array:
-    return np.maximum(matrices.diagonal(axis1=1, axis2=2), 0.0)
-
-
 def eigenvectors(matrices: Array) -> Array:
     """One in each row, from the least eigenvalue up. A matrix that is not finite counts as zero."""
     vectors = np.linalg.eigh(np.where(np.isfinite(matrices), matrices, 0.0))[1]
@@ -66,24 +62,24 @@ class Geometry(NamedTuple):
         if self.orientation == "V":
             return eigenvectors(covariances)
         # Unequal weights keep two axes apart whose variances are the same but in other components.
-        weights = np.sqrt(2.0 + groups.places) / np.trace(covariances, axis1=1, axis2=2)
+        weights = np.sqrt(2.0 + groups.places) / np.einsum("kii->k", covariances)
         return eigenvectors(np.add.reduceat(covariances * weights[:, None, None], groups.bounds[:-1]))
 
     def matrices(self, scatter: Array, masses: Array, old: Array, groups: Groups) -> Array:
         """The M-step for whole matrices. Shared axes have no closed form: they improve on the `old` ones."""
         if self.orientation == "V":
-            axes, sharing = eigenvectors(scatter), Groups([1] * len(masses))
+            axes, bounds = eigenvectors(scatter), np.arange(len(masses) + 1)
         elif self.shape == "E":  # the best axes for the old volumes
-            scaled = scatter / np.trace(old, axis1=1, axis2=2)[:, None, None]
-            axes, sharing = eigenvectors(np.add.reduceat(scaled, groups.bounds[:-1])), groups
+            scaled = scatter / np.einsum("kii->k", old)[:, None, None]
+            axes, bounds = eigenvectors(np.add.reduceat(scaled, groups.bounds[:-1])), groups.bounds
         else:
-            axes, sharing = self.axes(old, groups), groups
-        own = sharing.repeated(axes)
+            axes, bounds = self.axes(old, groups), groups.bounds
+        own = axes.repeat(counts := bounds[1:] - bounds[:-1], axis=0)
         turned = own @ scatter @ own.transpose(0, 2, 1)
+        variances = self.variances(np.maximum(turned.diagonal(axis1=1, axis2=2), 0.0), masses, groups)
         # Eigenvectors need this sweep too: where columns differ much in scale, the least are inexact.
-        turn_axes(axes, turned, self.variances(_diagonals(turned), masses, groups), sharing.bounds)
-        variances = self.variances(_diagonals(turned), masses, groups)
-        roots = sharing.repeated(axes) * np.sqrt(variances)[:, :, None]
+        turn_axes(axes, turned, variances, bounds)
+        roots = axes.repeat(counts, axis=0) * np.sqrt(variances)[:, :, None]
         return roots.transpose(0, 2, 1) @ roots
 
     def allowed_stretch(self, change: Array) -> Array:

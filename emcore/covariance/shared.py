@@ -29,6 +29,14 @@ class Shared(Covariance):
         """For each standardised outcome, the variance that is 1 to the geometry."""
         return Spherical(self.spread).floors if self.geometry.depends_on_units else self.floors
 
+    def identity(self, components: int) -> Array:
+        """Covariances that are all alike have any geometry."""
+        return self._alike.repeat(components, axis=0)
+
+    @cached_property
+    def _alike(self) -> Array:
+        return super().identity(1)
+
     def _runs(self, components: int) -> Groups:
         return self.groups or Groups([components])
 

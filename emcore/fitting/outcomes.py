@@ -31,6 +31,10 @@ class Outcome:
         assert self.finding is not None
         return self.finding.winner
 
+    def penalty(self, criterion: str) -> float:
+        """What the criterion charges for the parameters."""
+        return (2 if criterion == "aic" else log(self.model.rows.observations)) * self.model.blocks.free
+
     @cached_property
     def criteria(self) -> dict[str, Any]:
         if self.finding is None:
@@ -40,10 +44,7 @@ class Outcome:
             self.winner.standing.entropy,
             self.model.blocks.free,
         )
-        aic, bic = (
-            2 * free - 2 * log_likelihood,
-            log(self.model.rows.observations) * free - 2 * log_likelihood,
-        )
+        aic, bic = (self.penalty(name) - 2 * log_likelihood for name in ("aic", "bic"))
         return dict(zip(_CRITERIA, (log_likelihood, free, aic, bic, bic + 2 * entropy, entropy), strict=True))
 
     def charged(self, criterion: str) -> float:

@@ -4,7 +4,8 @@ Of many candidates, each is screened, the hopeful ones are screened again, and t
 the very search that a direct fit of them would.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from math import inf
@@ -18,6 +19,7 @@ from emcore.search import policy
 from emcore.search.checkpoint import stored
 from emcore.search.journal import Journal
 from emcore.search.optima import ranked
+from emcore.search.race import Contest
 from emcore.search.screening import Screening, screens_together
 from emcore.search.search import Finding, Search
 from emcore.search.settings import Settings
@@ -53,6 +55,9 @@ class Selection:
         starts, rule = None if options.starts == "auto" else options.starts, Rule.of(options, options.solver)
         self._settings = Settings(rule, journal, options.seed, starts, options.ranking == "evidence")
         self._models = ready.models()
+        self._latest = [
+            Outcome(*pair, None, None) for pair in zip(self._candidates, self._models, strict=True)
+        ]
         self._screens = starts is None and sum(not own.obstacle for own in ready.candidates) > 2
 
     def run(self) -> list[Outcome]:
@@ -63,8 +68,14 @@ class Selection:
         return self._outcomes(self._settings.journal.loop(attempts, self._step))
 
     def _outcomes(self, attempts: Sequence[Attempt]) -> list[Outcome]:
-        rows = zip(self._candidates, self._models, attempts, strict=True)
-        return [Outcome(candidate, model, own.finding, own.obstacle) for candidate, model, own in rows]
+        """Those that have not changed are kept, with the criteria that they have worked out."""
+        self._latest = [
+            old
+            if old.finding is own.finding and old.obstacle == own.obstacle
+            else replace(old, finding=own.finding, obstacle=own.obstacle)
+            for old, own in zip(self._latest, attempts, strict=True)
+        ]
+        return self._latest
 
     def _step(self, attempts: list[Attempt]) -> list[Attempt] | None:
         outcomes = self._outcomes(attempts)
@@ -89,13 +100,13 @@ class Selection:
 
     # Who gets more effort.
 
-    def _doubt(self, attempts: Sequence[Attempt], outcome: Outcome, effort: Effort) -> float:
-        """The most that this effort has yet gained for a candidate of the same structure."""
-        kind, pairs = outcome.candidate.covariance, zip(self._candidates, attempts, strict=True)
-        return max(
-            (own.gain for other, own in pairs if other.covariance == kind and own.effort >= effort),
-            default=0.0,
-        )
+    def _doubts(self, attempts: Sequence[Attempt], effort: Effort) -> Mapping[str | None, float]:
+        """For each structure, the most that this effort has yet gained for one of its candidates."""
+        doubts = defaultdict[str | None, float](float)
+        for candidate, own in zip(self._candidates, attempts, strict=True):
+            if own.effort >= effort:
+                doubts[candidate.covariance] = max(doubts[candidate.covariance], own.gain)
+        return doubts
 
     def _hopeful(
         self, attempts: Sequence[Attempt], outcomes: Sequence[Outcome], leader: Outcome
@@ -108,6 +119,8 @@ class Selection:
             if own.finding and not own.collapsed and own.candidate.covariance == leader.candidate.covariance
         }
 
+        doubts = self._doubts(attempts, Effort.SCREENED_AGAIN)
+
         def is_near(own: Outcome) -> bool:
             extra = own.candidate.components - leader.candidate.components
             is_kin = own.candidate.covariance == leader.candidate.covariance
@@ -119,7 +132,7 @@ class Selection:
             if is_kin and own.charged(self._criterion) > beside + policy.HOPEFUL_GAP:
                 return True
             reach = max(policy.HOPEFUL_GAP, own.model.free_for_each) * (1 if extra else 3)
-            reach += self._doubt(attempts, own, Effort.SCREENED_AGAIN)
+            reach += doubts[own.candidate.covariance]
             return own.charged(self._criterion) < leader.charged(self._criterion) + reach
 
         waiting = (
@@ -131,10 +144,11 @@ class Selection:
         self, attempts: Sequence[Attempt], outcomes: Sequence[Outcome], order: Sequence[int]
     ) -> list[int]:
         """If no screening gave a fit, all contend."""
+        doubts = self._doubts(attempts, Effort.SEARCHED)
 
         def contends(own: Outcome) -> bool:
             leader = outcomes[order[0]]
-            reach = policy.CONTENDING_GAP + self._doubt(attempts, own, Effort.SEARCHED) / 2
+            reach = policy.CONTENDING_GAP + doubts[own.candidate.covariance] / 2
             return (
                 own.flaws == leader.flaws
                 and own.charged(self._criterion) <= leader.charged(self._criterion) + reach
@@ -164,7 +178,7 @@ class Selection:
         known = {models[i].components: own for i, own in usable.items() if i in kin}
         peers = {models[i].components: (models[i], own) for i, own in usable.items() if i not in kin}
         screening = Screening(models[batch[-1]], self._settings, known, peers)
-        found = screening.run([models[i].components for i in batch], effort > Effort.SCREENED)
+        found = screening.run(self._contest(attempts, order, batch), effort > Effort.SCREENED)
         changed = {}
         for i in batch:
             rivals = [own for own in (fits.get(i), found.get(models[i].components)) if own]
@@ -173,6 +187,13 @@ class Selection:
                 attempts[i].followed_by(effort, Finding(best[0])) if best else Attempt(effort, None, _NO_FIT)
             )
         return changed
+
+    def _contest(self, attempts: Sequence[Attempt], order: Sequence[int], batch: Sequence[int]) -> Contest:
+        """The criterion in nats. What ICL charges for overlap is not known beforehand, so it counts as 0."""
+        outcomes, criterion = self._outcomes(attempts), self._criterion
+        handicaps = {self._models[i].components: outcomes[i].penalty(criterion) / 2 for i in batch}
+        sound = [-outcomes[i].charged(criterion) / 2 for i in order[:1] if not any(outcomes[i].flaws)]
+        return Contest(handicaps, max(sound, default=-inf))
 
     def _searched(self, attempts: Sequence[Attempt], i: int) -> dict[int, Attempt]:
         search, earlier = Search(self._models[i], self._settings), attempts[i].finding

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeVar
 
@@ -21,14 +22,10 @@ class Groups:
         self.spans = list(map(slice, edges, edges[1:]))
         self._owners = np.repeat(np.arange(len(sizes)), sizes)
 
-    @property
+    @cached_property
     def places(self) -> Array:
         """Each component's place in its run."""
         return np.arange(len(self._owners)) - self.bounds[self._owners]
-
-    def repeated(self, values: Array) -> Array:
-        """For each component, the value of its run."""
-        return values[self._owners]
 
     def totals(self, values: Array) -> Array:
         """For each component, the sum of the values over its run."""

@@ -64,3 +64,5 @@ HOPEFUL_GAP = 20.0
 """A candidate within this of the best criterion is screened again, with more starts and with moves."""
 CONTENDING_GAP = 6.0
 """One that is then within this gets the whole search."""
+FAR_SHARE, FAR_TOLERANCE = 0.1, 10.0
+"""A candidate far behind the leader is screened to a tolerance of this share of the gap, up to a limit."""

@@ -38,11 +38,29 @@ class Runner:
     run: Run
     standing: Standing | None = None
     gain: float = inf  # in the last leg
+    tolerance: float = 0.0  # if it is wider than the race's
     alone: bool = False  # whether the driver runs it, not a stack
 
     def optimum(self) -> Optimum:
         assert self.standing is not None
         return Optimum(self.number, self.run, self.standing, self.origins)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Heats of different models, which a criterion compares: the log-likelihood less the heat's handicap."""
+
+    handicaps: Mapping[int, float]
+    lead: float  # the best so far
+
+    def loosen(self, runners: Sequence[Runner]) -> "Contest":
+        """Widen the tolerance of the runs that are far behind. Returns the contest as it now stands."""
+        sound = [own for own in runners if own.standing and own.standing.sound]
+        scores = [own.optimum().merit - self.handicaps[own.heat] for own in sound]
+        lead = max([self.lead, *scores])
+        for own, score in zip(sound, scores, strict=True):
+            own.tolerance = min(policy.FAR_SHARE * (lead - score), policy.FAR_TOLERANCE)
+        return replace(self, lead=lead)
 
 
 @dataclass(eq=False)
@@ -126,7 +144,9 @@ class Race:
             for own in optima
         ]
 
-    def run(self, runners: Sequence[Runner], rivals: Mapping[int, Optimum]) -> dict[int, list[Optimum]]:
+    def run(
+        self, runners: Sequence[Runner], rivals: Mapping[int, Optimum], contest: Contest | None = None
+    ) -> dict[int, list[Optimum]]:
         """By heat: the runs that were not dropped, and the best that collapsed.
 
         A heat's runs must hope to beat its rival, if it has one.
@@ -135,7 +155,7 @@ class Race:
         alive, collapsed = list(runners), dict[int, Optimum]()
         for steps in policy.LEGS:
             self._advance(alive, steps)
-            running = {}
+            contest, running = contest and contest.loosen(alive), {}
             for own in alive:
                 if own.standing is None or not isfinite(own.run.log_likelihood):
                     continue
@@ -231,7 +251,9 @@ class Race:
             if rising[place]:
                 leg = traces[:, place].tolist()
                 trace = [*own.run.trace[:-1], *leg]
-                own.run = Run(parameters, trace, steps > 3 and self._has_settled(trace), e_steps=len(trace))
+                own.run = Run(
+                    parameters, trace, steps > 3 and self._has_settled(own, trace), e_steps=len(trace)
+                )
                 own.standing, own.gain = judged[place], leg[-1] - leg[len(leg) // 4]
             elif not judged[place].sound and isfinite(last := float(heights[-1, place])):
                 own.run = Run(parameters, [last], e_steps=own.run.e_steps + steps)
@@ -239,14 +261,18 @@ class Race:
             else:  # a step lost: the driver takes this leg again, and checks each one
                 own.alone, own.standing = True, None
 
-    def _has_settled(self, trace: Sequence[float]) -> bool:
-        tolerance = self.rule.tolerance
+    def _has_settled(self, runner: Runner, trace: Sequence[float]) -> bool:
+        tolerance = max(self.rule.tolerance, runner.tolerance)
         return stopping.is_still(trace, tolerance) or stopping.plain_steps_settled(trace, tolerance)
 
     def _driver_leg(self, runner: Runner, steps: int, live: bool) -> None:
         shared = self.model_of(runner.components)
         model, done = shared if live else shared.for_another_thread(), max(runner.run.iterations, 0)
-        rule = replace(self.rule, max_iterations=min(done + steps, self.rule.max_iterations))
+        tolerance, last = (
+            max(self.rule.tolerance, runner.tolerance),
+            min(done + steps, self.rule.max_iterations),
+        )
+        rule = replace(self.rule, tolerance=tolerance, max_iterations=last)
         if live:
             run = self.journal.climb(ModelProblem(model), rule, runner.run, self._label(runner), done)
         else:

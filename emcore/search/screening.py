@@ -1,6 +1,6 @@
 """A quick look at many candidates of one structure, side by side. It tells which deserve a search."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,7 +13,7 @@ from emcore.search import policy
 from emcore.search.geometry import Random
 from emcore.search.moves import Moves
 from emcore.search.optima import Optimum, ranked
-from emcore.search.race import Race
+from emcore.search.race import Contest, Race
 from emcore.search.rounds import move_entries, round_width
 from emcore.search.samples import sample_sizes, subsample
 from emcore.search.settings import Settings
@@ -66,12 +66,14 @@ class Screening:
             entries += move_entries(race, own, components, width // 3)
         return entries
 
-    def run(self, sizes: Sequence[int], again: bool) -> dict[int, Optimum]:
+    def run(self, contest: Contest, again: bool) -> dict[int, Optimum]:
         """The best fit of each size, on all the rows. Screened again, it may find none to beat the known."""
         race, settings, starts = self._race, self.settings, Starts(self._race.model)
-        entries = [own for components in sizes for own in self._entries(starts, components, again)]
+        entries = [
+            own for components in contest.handicaps for own in self._entries(starts, components, again)
+        ]
         runners = race.enter(entries, [settings.seed, self.model.components, 4, again])
-        found = race.run(runners, {} if race.model.rows.sampled else self.known)
+        found = race.run(runners, {}) if race.model.rows.sampled else race.run(runners, self.known, contest)
         finished: dict[int, Optimum] = {}
         for size, own in found.items():
             with suppress(FitError):  # a fit to a subsample may be undefined in other rows
