@@ -21,6 +21,7 @@ class Options(Steering):
     inner_steps: CountOrAuto = "auto"
     starts: CountOrAuto = "auto"
     init: dict[str, Any] | None = None
+    fixed: dict[str, Any] | None = None
     labels: str | None = None
     seed: Seed = 0
     weights: str | None = None

@@ -60,7 +60,7 @@ class ForecastSpec(Spec):
 Body = TypeVar("Body", bound=Spec)
 
 #: Fields whose size follows the data or the model. The others are checked item by item, so are kept small.
-_BULKY = ("data", "init", "state")
+_BULKY = ("data", "init", "fixed", "state")
 
 
 def parsed(kind: type[Body], content: bytes, settings: Settings) -> tuple[Body, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """`fit`, from the user's arguments to the result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from emcore import threads as pool
 from emcore.data.table import as_table
 from emcore.driver.progress import Progress
 from emcore.fitted.state import fit_name, state_after
+from emcore.fitting.completion import completed
+from emcore.fitting.known import Known
 from emcore.fitting.outcomes import Outcome, choose, is_spoilt_by_ties
 from emcore.fitting.preparation import Preparation, prepare
 from emcore.fitting.result import Fit
@@ -39,9 +42,12 @@ def fit(
     with pool.using(threads):
         ready = prepare(as_table(data), options)
         journal = Journal(on_iteration, lambda: ready.identity(options), resume)
-        steering = options.model_copy(update={"starts": 1}) if ready.base.is_determined else options
+        if ready.known and ready.known[0].partial_init:
+            ready = replace(ready, init=completed(ready.known[0], options, journal))
+        is_determined = all(own.model.is_determined for own in ready.known or [Known(ready.base)])
+        steering = options.model_copy(update={"starts": 1}) if is_determined else options
         outcomes = Selection(ready, steering, journal).run()
-        if is_spoilt_by_ties(outcomes, options.criterion) and (coarser := ready.coarsened()):
+        if is_spoilt_by_ties(outcomes, options.criterion) and (coarser := ready.coarsened(options)):
             ready, outcomes = coarser, Selection(coarser, steering, journal).run()
         return Fit(_result(ready, options, outcomes, journal))
 
@@ -60,9 +66,9 @@ def _result(
     model, run, standing = chosen.model, chosen.winner.run, chosen.winner.standing
     shares = standing.sizes / standing.sizes.sum()
     order = np.arange(model.components)
-    if options.init is None:
-        keys, first = model.emission.sort_key(run.parameters, shares), model.anchored
-        order[first:] = first + np.argsort(keys[first:], kind="stable")
+    if ready.init is None:  # only components of one kind change places
+        keys = model.emission.sort_key(run.parameters, shares)
+        order[np.argsort(model.kinds, kind="stable")] = np.lexsort((keys, model.kinds))
     parameters = model.blocks.reordered(run.parameters, order)
     described = model.blocks.describe(parameters)
 

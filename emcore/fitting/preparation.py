@@ -4,7 +4,7 @@ Whatever is wrong with the input shows on this way, so a job can be checked with
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any
@@ -23,13 +23,13 @@ from emcore.data.table import Table
 from emcore.data.terms import Term
 from emcore.data.weights import WeightKind, guess_notes, scaled, weight_kind
 from emcore.errors import InputError
+from emcore.fitting.known import Known, read_known
 from emcore.fitting.resolve import ignored_columns, resolve
 from emcore.model.design import Design
 from emcore.model.model import Model
 from emcore.model.spec import ModelSpec
 from emcore.notes import Note, listing, note
 from emcore.options import Options
-from emcore.parameters.given import Given
 from emcore.regimes.base import Regime
 
 
@@ -53,6 +53,7 @@ class Preparation:
     notes: list[Note]
     weight_kind: WeightKind | None
     labels: list[Level] | None  # of the first components
+    known: Sequence[Known] = ()  # for each candidate, if the options give any parameters
 
     def identity(self, options: Options) -> str:
         """A hash of all that a fit depends on."""
@@ -68,13 +69,36 @@ class Preparation:
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
-    def coarsened(self) -> "Preparation | None":
+    def coarsened(self, options: Options) -> "Preparation | None":
         if self.init is not None or (emission := self.base.emission.coarsened()) is None:
             return None
-        return replace(self, base=replace(self.base, emission=emission), notes=[*self.notes, *emission.notes])
+        base, notes = replace(self.base, emission=emission), [*self.notes, *emission.notes]
+        try:
+            return replace(self, base=base, notes=notes, known=()).knowing(options)
+        except InputError:  # a fixed variance lies below the new floor
+            return None
+
+    def knowing(self, options: Options) -> "Preparation":
+        """With `fixed` and `init`. A candidate that cannot take them is not fitted."""
+        if options.init is None and not options.fixed:
+            return self
+        candidates, known, errors = [], [], []
+        for candidate, model in zip(self.candidates, self.models(), strict=True):
+            try:
+                known.append(Known(model) if candidate.obstacle else read_known(model, options))
+                candidates.append(candidate)
+            except InputError as error:
+                known.append(Known(model))
+                candidates.append(replace(candidate, obstacle=str(error)))
+                errors.append(error)
+        if all(own.obstacle for own in candidates):
+            raise errors[-1]
+        return replace(self, candidates=candidates, init=known[0].init, known=known)
 
     def models(self) -> list[Model]:
         """Each candidate's. Those of one covariance structure share their emission."""
+        if self.known:
+            return [own.model for own in self.known]
         kinds = dict.fromkeys(own.covariance for own in self.candidates)
         bases = {kind: self.base.with_covariance(kind) if kind else self.base for kind in kinds}
         return [replace(bases[own.covariance], components=own.components) for own in self.candidates]
@@ -199,9 +223,6 @@ def prepare(table: Table, options: Options) -> Preparation:
     ready = _built(table, options, design, kind)
     if weights is not None and kind and options.weight_kind is None:
         ready.notes.extend(guess_notes(table.numbers(weights), weights, kind, ready.base.rows.observations))
-    if options.init is None:
-        return ready
-    if len(ready.candidates) > 1:
+    if options.init is not None and len(ready.candidates) > 1:
         raise InputError("`init` starts one model, so `components` and `covariance` cannot be lists.", "init")
-    init = ready.base.blocks.parse(Given(options.init))
-    return replace(ready, init=init, base=replace(ready.base, regime=ready.base.regime.started_at(init)))
+    return ready.knowing(options)

@@ -13,6 +13,7 @@ from emcore.families.base.emission import Emission, Revisit
 from emcore.kernels.mixture import posterior_sums
 from emcore.parameters.blocks import Blocks
 from emcore.parameters.groups import sharing_caches
+from emcore.parameters.held import imposed
 from emcore.regimes.base import LogDensity, Regime, Visit, keeping
 
 _OVERHEAD_SECONDS = 25e-6
@@ -76,32 +77,59 @@ class Model:
     def emission_names(self) -> list[str]:
         return [block.name for block in self.emission.blocks(1)]
 
+    # What is known beforehand. `ConstrainedModel` adds `fixed` to the labels.
+
     @property
-    def anchored(self) -> int:
-        """How many of the first components cannot change places, since something is known of them."""
-        return self.rows.levels
+    def kinds(self) -> Array:
+        """For each component, the first of those with which it could change places."""
+        return np.minimum(np.arange(self.components), self.rows.levels)
+
+    @property
+    def unfixed(self) -> "Model":
+        return self
+
+    @property
+    def has_fixed(self) -> bool:
+        return bool(self.regime.held or self.emission.held)
+
+    @property
+    def steps_in_one_pass(self) -> bool:
+        """Whether the emission's own M-step serves."""
+        return True
+
+    def imposed(self, parameters: Parameters) -> Parameters:
+        """Any of the parameters, or those of a stack of runs, with their fixed entries."""
+        return imposed(self.emission.held, imposed(self.regime.held, parameters))
+
+    def settled(self, parameters: Parameters, responsibilities: Array) -> Parameters:
+        """A start, from the one that these responsibilities give with nothing fixed."""
+        return parameters
 
     @property
     def is_determined(self) -> bool:
         """Whether there is only one optimum to find."""
         return self.rows.all_labelled and self.emission.is_concave
 
+    # The two steps.
+
     def log_density(self, prepared: Any) -> LogDensity:
         """The emission's log-density, set to 0 in skipped rows which say nothing of their component, and to
         `BARRED` where a label rules a component out."""
-        counted, known = self.rows.counted, None if self.rows.known is None else self.rows.known_slots
+        counted, is_labelled = self.rows.counted, self.rows.known is not None
 
         def fill(chunk: Chunk, out: Array) -> None:
             self.emission.log_density(prepared, chunk, out)
             if counted is not None:
                 out *= counted[chunk.span]
-            if known is not None:
-                own = known[chunk.span]
-                np.putmask(
-                    out, (own != np.arange(len(out), dtype=own.dtype)[:, None]) & (own != UNKNOWN), BARRED
-                )
+            if is_labelled:
+                self.bar(chunk, out)
 
         return fill
+
+    def bar(self, chunk: Chunk, densities: Array) -> None:
+        known = self.rows.known_slots[chunk.span]
+        others = known != np.arange(len(densities), dtype=known.dtype)[:, None]
+        np.putmask(densities, others & (known != UNKNOWN), BARRED)
 
     def for_emission(self, responsibilities: Array, chunk: Chunk) -> Array:
         """In place: without the rows that only the regime counts, which have a label and no more."""

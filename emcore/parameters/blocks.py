@@ -69,11 +69,9 @@ def _labelled(values: list[Any], axes: Sequence[Axis]) -> Any:
     return list(items) if isinstance(axis, int) else dict(zip(axis, items, strict=True))
 
 
-def probability_block(
-    key: str, *axes: Axis, least: float = 0.0, zeros: Array | None = None, **more: Any
-) -> Block:
+def probability_block(key: str, *axes: Axis, least: float = 0.0, **more: Any) -> Block:
     """Probabilities that sum to 1 along the last axis or, if that has groups, in each group."""
-    coordinates = Simplex.along(axes, zeros)
+    coordinates = Simplex.along(axes)
 
     def from_data(array: Array, given: Given) -> Array:
         return np.maximum(given.normalised(array, coordinates.sums(array)), least)
@@ -95,6 +93,10 @@ class Blocks:
             if not block.derive:
                 spans.append((block, slice(start, start := start + block.coordinates.size)))
         return spans
+
+    @property
+    def size(self) -> int:
+        return self.spans[-1][1].stop
 
     @cached_property
     def free(self) -> int:

@@ -140,13 +140,12 @@ class Simplex(Coordinates):
 
     shape: tuple[int, ...]
     groups: tuple[int, ...]  # their sizes
-    zeros: Array | None = None  # the entries that are fixed at 0
 
     @classmethod
-    def along(cls, axes: Sequence[Axis], zeros: Array | None = None) -> "Simplex":
+    def along(cls, axes: Sequence[Axis]) -> "Simplex":
         last = axes[-1]
         groups = tuple(map(len, last.values())) if isinstance(last, Mapping) else (length(last),)
-        return cls(tuple(map(length, axes)), groups, zeros)
+        return cls(tuple(map(length, axes)), groups)
 
     @property
     def size(self) -> int:
@@ -154,8 +153,7 @@ class Simplex(Coordinates):
 
     @property
     def free(self) -> int:
-        fixed = 0 if self.zeros is None else int(self.zeros.sum())
-        return self.size // self.shape[-1] * (self.shape[-1] - len(self.groups)) - fixed
+        return self.size // self.shape[-1] * (self.shape[-1] - len(self.groups))
 
     @cached_property
     def _starts(self) -> Array:
@@ -181,7 +179,4 @@ class Simplex(Coordinates):
     def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
         held = gradient < _NO_ROWS
         certain = (self.sums(1.0 * ~held) == 1) & (self.sums(1.0 * held) > 0)
-        if self.zeros is None:
-            return held.ravel(), held | certain
-        fixed = self.zeros | (self.sums(1.0 * ~self.zeros) == 1)
-        return held.ravel(), (held | certain) & ~fixed
+        return held.ravel(), held | certain

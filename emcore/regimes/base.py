@@ -1,8 +1,8 @@
 """What a way of switching must do. It sees only log-densities, never the family that gave them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from emcore.kernels.kmeans import likeliest
 from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups
+from emcore.parameters.held import Held
 from emcore.parameters.quantities import Quantity
 from emcore.regimes.stacks import RegimeStack
 
@@ -53,7 +54,11 @@ class Regime(ABC):
     """Unless a subclass says otherwise, rows choose their components independently."""
 
     rows: Rows
+    held: Mapping[str, Held] = field(default_factory=dict, kw_only=True)
+    """By name, the blocks that have `fixed` entries. `maximize` and `revived` must keep those."""
 
+    lasting_zeros: ClassVar[tuple[str, ...]] = ()
+    """The blocks in which EM cannot leave an exact 0, so that those of an `init` count as fixed."""
     sequential: ClassVar[bool] = False
     """Whether a row's component depends on that of the row before."""
     identical_rows: ClassVar[bool] = False
@@ -68,9 +73,8 @@ class Regime(ABC):
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows)
 
-    def started_at(self, init: Parameters) -> Self:
-        """The regime for a fit from the user's `init`, which may fix some of its parameters."""
-        return self
+    def holding(self, held: Mapping[str, Held]) -> Self:
+        return replace(self, held=held)
 
     # The fitted law, from a result's `parameters`.
 

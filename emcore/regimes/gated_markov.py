@@ -11,9 +11,11 @@ from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
 from emcore.parameters.blocks import Block, probability_block
 from emcore.parameters.given import Given
+from emcore.parameters.held import imposed
 from emcore.parameters.quantities import COMPONENT, Quantity
 from emcore.regimes.base import RegimeFootprint
 from emcore.regimes.chain import Chain, lifted
+from emcore.regimes.fixed_gating import along_free_gating
 from emcore.regimes.forward_backward import Lattice
 from emcore.regimes.logit import Logit
 from emcore.regimes.markov import INITIAL
@@ -66,8 +68,8 @@ class GatedMarkov(Chain):
         return self.logit.collect(parameters["gating"], lattice.chunk, transition)
 
     def maximize(self, statistics: Statistics, parameters: Parameters, share: float = 1.0) -> Parameters:
-        gating = self.logit.improved(parameters["gating"], statistics[1], share)
-        return {"initial": self._better_initial(statistics, parameters), "gating": gating}
+        gating = self.logit.improved(parameters["gating"], along_free_gating(self.held, statistics[1]), share)
+        return imposed(self.held, {"initial": self._better_initial(statistics, parameters), "gating": gating})
 
     def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
         first, (gradient, _) = statistics
@@ -79,8 +81,9 @@ class GatedMarkov(Chain):
         return {"initial": np.full(components, 1 / components), "gating": gating}
 
     def revived(self, statistics: Statistics, parameters: Parameters) -> Parameters | None:
-        initial = lifted(parameters["initial"], self._better_initial(statistics, parameters))
-        return None if initial is None else {"initial": initial}
+        following = imposed(self.held, {"initial": self._better_initial(statistics, parameters)})
+        initial = lifted(parameters["initial"], following["initial"])
+        return None if initial is None else imposed(self.held, {"initial": initial})
 
     def stand_ins(self) -> dict[str, float]:
         return dict(zip(self.logit.matrix.names, self.logit.matrix.centres.tolist(), strict=True))

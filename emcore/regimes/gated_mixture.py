@@ -13,8 +13,10 @@ from emcore.kernels.mixture import normalise
 from emcore.kernels.scratch import scratch
 from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
+from emcore.parameters.held import imposed
 from emcore.parameters.quantities import COMPONENT, Quantity
 from emcore.regimes.base import Inference, LogDensity, Regime, RegimeFootprint, Visit
+from emcore.regimes.fixed_gating import along_free_gating
 from emcore.regimes.logit import Logit
 
 _STARTING_SHARES = (0.5, 0.7, 0.7, 0.7)
@@ -70,7 +72,8 @@ class GatedMixture(Regime):
         return Inference(*self.rows.reduce(step))
 
     def maximize(self, statistics: Statistics, parameters: Parameters, share: float = 1.0) -> Parameters:
-        return {"gating": self.logit.improved(parameters["gating"], statistics, share)}
+        statistics = along_free_gating(self.held, statistics)
+        return imposed(self.held, {"gating": self.logit.improved(parameters["gating"], statistics, share)})
 
     def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
         return {"gating": statistics[0]}

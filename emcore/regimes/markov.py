@@ -1,8 +1,7 @@
 """A hidden Markov chain with constant transitions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from emcore.kernels.products import cross
 from emcore.parameters.blocks import Block, probability_block
 from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups
+from emcore.parameters.held import imposed
 from emcore.parameters.quantities import COMPONENT, Quantity
 from emcore.regimes.base import Inference, LogDensity, RegimeFootprint, Visit, constant_logits
 from emcore.regimes.chain import Chain, lifted
@@ -24,12 +24,6 @@ INITIAL = Quantity("initial probability", ("initial", COMPONENT), "probability")
 
 @dataclass(frozen=True, eq=False)
 class Markov(Chain):
-    impossible: Array | None = None
-    """K×K: the steps that the user's `init` gave a probability of exactly 0, where it stays."""
-
-    def started_at(self, init: Parameters) -> Self:
-        return replace(self, impossible=init["transition"] == 0)
-
     @classmethod
     def logits(cls, given: Given, components: int, terms: Sequence[str]) -> Array:
         return constant_logits(given["transition"].probabilities(components, components), 1)
@@ -45,9 +39,7 @@ class Markov(Chain):
         return RegimeFootprint(4 * components + 6, components**2 + components, components**2)
 
     def blocks(self, components: int) -> list[Block]:
-        transition = probability_block(
-            "transition", components, components, zeros=self.impossible, component_axes=2
-        )
+        transition = probability_block("transition", components, components, component_axes=2)
         return [probability_block("initial", components), transition]
 
     def transition(self, parameters: Parameters, chunk: Chunk) -> Array:
@@ -59,7 +51,7 @@ class Markov(Chain):
     def _infer(
         self, initial: Array, parameters: Parameters, log_density: LogDensity, visit: Visit, collect: bool
     ) -> Inference:
-        """Only a user's `init` can make a step impossible, and EM then keeps it so."""
+        """Only `fixed` or an `init` can make a step impossible."""
         if parameters["transition"].all():
             return super()._infer(initial, parameters, log_density, visit, collect)
         lattices = self._lattices(len(initial))
@@ -76,7 +68,8 @@ class Markov(Chain):
 
     def maximize(self, statistics: Statistics, parameters: Parameters, share: float = 1.0) -> Parameters:
         transition = proportions(statistics[1], parameters["transition"])
-        return {"initial": self._better_initial(statistics, parameters), "transition": transition}
+        initial = self._better_initial(statistics, parameters)
+        return imposed(self.held, {"initial": initial, "transition": transition})
 
     def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
         return {"initial": statistics[0], "transition": statistics[1]}
@@ -89,12 +82,14 @@ class Markov(Chain):
         }
 
     def stacked(self, runs: Sequence[Parameters], groups: Groups) -> RegimeStack:
-        return MarkovStack(self.rows, groups, runs)
+        if not runs[0]["transition"].all():  # impossible steps need the exact filter
+            return super().stacked(runs, groups)
+        return MarkovStack(self.rows, groups, runs, self.held)
 
     def revived(self, statistics: Statistics, parameters: Parameters) -> Parameters | None:
         following = self.maximize(statistics, parameters)
         raised = {name: lifted(parameters[name], value) for name, value in following.items()}
-        return {name: value for name, value in raised.items() if value is not None} or None
+        return imposed(self.held, {name: own for name, own in raised.items() if own is not None}) or None
 
     def durations(self, parameters: Parameters) -> list[float | None]:
         return [1 / (1 - stay) if stay < 1 else None for stay in np.diag(parameters["transition"]).tolist()]

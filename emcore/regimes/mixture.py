@@ -12,6 +12,7 @@ from emcore.kernels.scratch import scratch
 from emcore.parameters.blocks import Block, probability_block
 from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups
+from emcore.parameters.held import imposed
 from emcore.parameters.quantities import COMPONENT, Quantity
 from emcore.regimes.base import Inference, LogDensity, Regime, RegimeFootprint, Visit, constant_logits
 from emcore.regimes.stacks import MixtureStack, RegimeStack
@@ -57,7 +58,7 @@ class Mixture(Regime):
         return Inference(*self.rows.reduce(step))
 
     def maximize(self, statistics: Array, parameters: Parameters, share: float = 1.0) -> Parameters:
-        return {"weights": proportions(statistics[None], parameters["weights"][None])[0]}
+        return imposed(self.held, {"weights": proportions(statistics[None], parameters["weights"][None])[0]})
 
     def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
         return {"weights": statistics}
@@ -70,7 +71,7 @@ class Mixture(Regime):
         return {"weights": masses / masses.sum()}
 
     def stacked(self, runs: Sequence[Parameters], groups: Groups) -> RegimeStack:
-        return MixtureStack(self.rows, groups, np.concatenate([own["weights"] for own in runs]))
+        return MixtureStack(self.rows, groups, np.concatenate([own["weights"] for own in runs]), self.held)
 
     def priors(self, parameters: Parameters) -> Array:
         return parameters["weights"][:, None]

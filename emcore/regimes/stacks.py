@@ -1,6 +1,6 @@
 """The regimes of several runs side by side, on rows that are one chunk."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,6 +10,7 @@ from emcore.arrays import Array, Parameters
 from emcore.data.rows import Rows
 from emcore.kernels.stacks import step_chains, step_mixtures
 from emcore.parameters.groups import Groups
+from emcore.parameters.held import Held
 
 
 class RegimeStack(Protocol):
@@ -26,25 +27,34 @@ class MixtureStack:
     rows: Rows
     groups: Groups
     weights: Array
+    held: Mapping[str, Held]
 
     def step(self, densities: Array, update: bool) -> Array:
-        return step_mixtures(densities, self.groups.bounds, self.rows.regime_weights, self.weights, update)
+        heights = step_mixtures(densities, self.groups.bounds, self.rows.regime_weights, self.weights, update)
+        if update and self.held:
+            self.weights[:] = self.held["weights"].imposed(self.weights)
+        return heights
 
     def parameters(self) -> list[Parameters]:
         return [{"weights": self.weights[span].copy()} for span in self.groups.spans]
 
 
 class MarkovStack:
-    def __init__(self, rows: Rows, groups: Groups, runs: Sequence[Parameters]) -> None:
+    def __init__(
+        self, rows: Rows, groups: Groups, runs: Sequence[Parameters], held: Mapping[str, Held]
+    ) -> None:
         assert rows.opens is not None
         self._groups, self._marks = groups, (rows.lay(~rows.opens), rows.lay(rows.opens), rows.regime_weights)
         self._initial = np.concatenate([own["initial"] for own in runs])
         self._transitions = np.concatenate([own["transition"].ravel() for own in runs])
+        self._held = held
 
     def step(self, densities: Array, update: bool) -> Array:
-        return step_chains(
-            densities, self._groups.bounds, *self._marks, self._initial, self._transitions, update
-        )
+        values = {"initial": self._initial, "transition": self._transitions}
+        heights = step_chains(densities, self._groups.bounds, *self._marks, *values.values(), update)
+        for name, own in self._held.items() if update else ():
+            values[name][:] = own.imposed(values[name])
+        return heights
 
     def parameters(self) -> list[Parameters]:
         runs, first = [], 0

@@ -196,7 +196,8 @@ class Moves:
 
     @cached_property
     def _swaps(self) -> list[tuple[int, int]]:
-        return [pair for pair in self.pairs if pair[0] < self.model.anchored]
+        kinds = self.model.kinds
+        return [pair for pair in self.pairs if kinds[pair[0]] != kinds[pair[1]]]
 
     def shaken(self, rng: Random) -> Start:
         """With some rows given to other components. With few rows for each parameter, a component holds on

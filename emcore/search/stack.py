@@ -17,12 +17,16 @@ from emcore.model.model import Model
 from emcore.parameters.groups import Groups, joined
 from emcore.search import policy
 from emcore.search.geometry import Random
-from emcore.search.slots import placed
+from emcore.search.slots import placed_by_fixed, placed_by_labels
 from emcore.search.starts import Start
 
 
 def can_stack(model: Model) -> bool:
-    return len(model.rows.chunks) == 1 and model.emission.stacked(Groups([1])) is not None
+    return (
+        len(model.rows.chunks) == 1
+        and model.steps_in_one_pass
+        and model.emission.stacked(Groups([1])) is not None
+    )
 
 
 def _stacked(model: Model, groups: Groups, prior_rows: float = 0.0) -> Emission:
@@ -50,7 +54,7 @@ class Stack:
         self._model.log_density(prepared)(chunk, self.responsibilities)
         log_likelihoods = self._regimes.step(self.responsibilities, update=True)
         statistics = emission.collect(prepared, chunk, self._model.for_emission(self.responsibilities, chunk))
-        self.parameters = emission.maximize(statistics, self.parameters)
+        self.parameters = self._model.imposed(emission.maximize(statistics, self.parameters))
         return log_likelihoods
 
     def evaluate(self) -> Array:
@@ -72,7 +76,14 @@ class Stack:
 def started(model: Model, starts: Sequence[Start], pooled: bool, rng: Random) -> list[Parameters]:
     """The parameters of each start. `pooled` ones then take a few steps with their covariances drawn
     towards a common one, which keeps a component from closing in on whichever rows it got."""
-    starts = [placed(model, own) for own in starts]
+    starts = [placed_by_labels(model, own) for own in starts]
+    if not model.has_fixed:
+        return _fitted_to(model, starts, pooled, rng)
+    free = _fitted_to(model.unfixed, starts, pooled, rng)
+    return [placed_by_fixed(model, *own) for own in zip(starts, free, strict=True)]
+
+
+def _fitted_to(model: Model, starts: Sequence[Start], pooled: bool, rng: Random) -> list[Parameters]:
     sizes = [len(own.responsibilities) for own in starts]
     groups = Groups(sizes)
     nears = [own.near or model.emission.blank(len(own.responsibilities), rng) for own in starts]

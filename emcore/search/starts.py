@@ -68,7 +68,7 @@ class Starts:
     @cached_property
     def _deviations(self) -> Array:
         """How rows depart from a single component, whitened."""
-        emission = self.model.emission
+        emission = self.model.unfixed.emission
         single = emission.start(self.weights[None], emission.blank(1, np.random.default_rng(0)))
         lines = emission.deviations(single, 0, self.weights)
         return principal_axes(winsorised(lines, self.weights) if self.tamed else lines, self.weights)
@@ -160,6 +160,14 @@ class Starts:
             line[np.arange(rows.width)[rows.slots][first : first + length]] = 1.0
         return chosen * self.weights
 
+    def in_turn(self, count: int, rng: Random) -> Array:
+        """For a chain that runs from left to right: each series is cut into a stretch for each state."""
+        rows = self.model.rows
+        assert rows.opens is not None
+        firsts, series = np.flatnonzero(rows.opens), rows.opens.cumsum() - 1
+        ages = (np.arange(rows.count) - firsts[series]) / np.diff(firsts, append=rows.count)[series]
+        return slices(rows.lay(ages), self.weights, self._edges(count, rng))
+
     @cached_property
     def _cycle(self) -> Sequence[Kind]:
         """Of odd length, so that each kind has its turn both with pooling and without."""
@@ -174,6 +182,8 @@ class Starts:
             kinds += [s.neighbourhoods, s.shells, s.few_rows, s.tilted]
         if self.model.regime.sequential:
             kinds[1:1], kinds[5:5] = [s.smoothed_kmeans], [s.stretches]
+        if "transition" in self.model.regime.held:
+            kinds[1:1], kinds[7:7] = [s.in_turn], [s.in_turn]
         return kinds
 
     @cached_property

@@ -35,7 +35,7 @@ class Trials:
     @cached_property
     def split_gains(self) -> Array:
         """What each component's rows gain when all are split at once, by the better of two cuts."""
-        model, moves = self.model, self.moves
+        model, moves = self.model.unfixed, self.moves
         doubled, gains = replace(model, components=2 * model.components), []
         for cut in range(min(2, len(model.emission.features()))):
             row_terms = doubled.row_terms(_stepped(doubled, moves.halved(cut)))
@@ -55,7 +55,7 @@ class Trials:
     def is_conclusive(self) -> bool:
         """Whether each component holds one group of rows and all of it, so that no move can gain."""
         model, standing = self.model, self.fit.standing
-        if model.anchored:  # its components may be in the wrong places
+        if model.rows.levels or model.has_fixed:  # its components may be in the wrong places
             return False
         rows_for_each_parameter = model.rows.effective / max(model.blocks.free, 1)
         if not (self.fit.run.converged and standing.sound) or standing.sizes.min() < 2 * min(

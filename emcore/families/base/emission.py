@@ -1,7 +1,7 @@
 """A family bound to rows: its half of the E-step and of the M-step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -11,7 +11,8 @@ from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import Chunk, Rows
 from emcore.notes import Note
 from emcore.parameters.blocks import Block
-from emcore.parameters.groups import Groups
+from emcore.parameters.groups import Groups, sharing_caches
+from emcore.parameters.held import Held
 
 Revisit = Callable[[Callable[[Chunk, Array], Statistics]], Statistics]
 """Another pass with the E-step's responsibilities: the sum of `step(chunk, responsibilities)`."""
@@ -31,13 +32,21 @@ class Steps(ABC):
 
     rows: Rows
     notes: Sequence[Note] = field(default=(), kw_only=True)
+    held: Mapping[str, Held] = field(default_factory=dict, kw_only=True)
+    """By their stored names, the blocks that have `fixed` entries."""
 
+    holds: ClassVar[frozenset[str]] = frozenset()
+    """The blocks for which its steps are exact once the fixed entries are written back: they either allow for
+    what is `held`, or do not depend on it. For any other, a general and slower M-step takes over."""
     may_overshoot: ClassVar[bool] = False
     """Whether `maximize` takes a Newton step, which can lose. The driver then asks for a `retry`."""
 
     @abstractmethod
     def on(self, rows: Rows) -> Self:
         """In the same units, on other rows."""
+
+    def holding(self, held: Mapping[str, Held]) -> Self:
+        return sharing_caches(self, held=held)
 
     @abstractmethod
     def blocks(self, components: int) -> list[Block]: ...
