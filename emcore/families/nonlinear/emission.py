@@ -50,6 +50,7 @@ class NonlinearEmission(NormalNoise):
     partial: bool = False  # whether these are only some of the rows
 
     may_overshoot = True
+    holds = frozenset({"covariances"})
 
     def on(self, rows: Rows) -> Self:
         matrix = self.matrix.on(rows)
