@@ -42,7 +42,9 @@ def written_in(entries: Entries, value: Array) -> Array:
     if isinstance(whole, Simplex) and _are_probabilities(entries):
         free, rest = (array + 1e-30) * ~entries.mask, 1 - whole.sums(np.nan_to_num(entries.values))
         return entries.parsed(entries.written_into(free / whole.sums(free) * np.maximum(rest, 0)))
-    return entries.parsed(_with_implied(entries).written_into(array))
+    if _has_part_of_a_matrix(entries := _with_implied(entries)):  # the old correlations may not suit it
+        array = np.where(entries.mask.any(axis=(1, 2), keepdims=True), array * np.eye(array.shape[1]), array)
+    return entries.parsed(entries.written_into(array))
 
 
 def check_values(entries: Entries) -> None:

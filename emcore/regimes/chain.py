@@ -82,10 +82,17 @@ class Chain(Regime):
     def _infer(
         self, initial: Array, parameters: Parameters, log_density: LogDensity, visit: Visit, collect: bool
     ) -> Inference:
-        lattices, weights = self._lattices(len(initial)), self.rows.regime_weights
-        transitions = forward_backward(
-            lattices, log_density, lambda own: self.transition(parameters, own), initial
-        )
+        return self._smoothed(self._filtered(initial, parameters, log_density), parameters, visit, collect)
+
+    def _filtered(self, initial: Array, parameters: Parameters, log_density: LogDensity) -> list[Array]:
+        """Fills the lattices, and returns each chunk's transitions."""
+        lattices = self._lattices(len(initial))
+        return forward_backward(lattices, log_density, lambda own: self.transition(parameters, own), initial)
+
+    def _smoothed(
+        self, transitions: list[Array], parameters: Parameters, visit: Visit, collect: bool
+    ) -> Inference:
+        lattices, weights = self.lattices, self.rows.regime_weights
 
         def step(chunk: Chunk) -> Statistics:
             lattice = lattices[chunk.number]

@@ -54,6 +54,10 @@ class Lattice:
             transition, self.links, self.filtered, self.evidence, entry, again, self.posterior, self.exits
         )
 
+    def keeps_all_states(self, transition: Array) -> bool:
+        """After `forward`: whether each state is so likely before each row that no underflow matters."""
+        return bool((transition.T @ self.filtered[:, :-LANES] + (1 - self.links)).min() > 1e-150)
+
     def smooth(self, weights: Array) -> tuple[float, Array]:
         inputs = (self.links, self.openings, weights[self.chunk.span], self.filtered, self.row_terms)
         return chain.smooth(*inputs, self.evidence, self.posterior)

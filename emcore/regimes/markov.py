@@ -51,10 +51,10 @@ class Markov(Chain):
     def _infer(
         self, initial: Array, parameters: Parameters, log_density: LogDensity, visit: Visit, collect: bool
     ) -> Inference:
-        """Only `fixed` or an `init` can make a step impossible."""
-        if parameters["transition"].all():
-            return super()._infer(initial, parameters, log_density, visit, collect)
-        lattices = self._lattices(len(initial))
+        """Where `fixed` or an `init` makes steps impossible, the quick filter may lose a state for good."""
+        transitions, lattices = self._filtered(initial, parameters, log_density), self.lattices
+        if parameters["transition"].all() or all(own.keeps_all_states(transitions[0]) for own in lattices):
+            return self._smoothed(transitions, parameters, visit, collect)
         counts = forward_backward_exactly(self.rows, lattices, log_density, parameters["transition"], initial)
 
         def step(chunk: Chunk) -> Statistics:
@@ -82,8 +82,7 @@ class Markov(Chain):
         }
 
     def stacked(self, runs: Sequence[Parameters], groups: Groups) -> RegimeStack:
-        if not runs[0]["transition"].all():  # impossible steps need the exact filter
-            return super().stacked(runs, groups)
+        """A stack has only the quick filter. At worst it underrates a run that has lost a state."""
         return MarkovStack(self.rows, groups, runs, self.held)
 
     def revived(self, statistics: Statistics, parameters: Parameters) -> Parameters | None:

@@ -22,7 +22,7 @@ def _improve_free_steps(steps: Array, first: Array, transition: Array, held: Hel
         return float(first @ np.log(stationary(own) + 1e-100) + np.vdot(steps, np.log(own + 1e-100)))
 
     value, masses = objective(transition), np.maximum(held.whole.sums(steps * ~held.mask), 1e-9)
-    for _ in range(20):
+    for _ in range(3):
         counts, shares = effective_counts(steps, first, transition) * ~held.mask, held.shares(transition)
         towards, gain = (counts - held.whole.sums(counts) * shares) / masses, 0.0
         for length in 0.4 ** np.arange(20):
@@ -48,7 +48,8 @@ class StationaryMarkov(Markov):
 
     def maximize(self, statistics: Statistics, parameters: Parameters, share: float = 1.0) -> Parameters:
         first, steps = statistics
-        if isinstance(held := self.held.get("transition"), HeldProbabilities):
+        held = self.held.get("transition")
+        if isinstance(held, HeldProbabilities) and held.values[held.mask].any():  # zeros stay by themselves
             return {"transition": _improve_free_steps(steps, first, parameters["transition"], held)}
         return {"transition": improve_transition(steps, first, parameters["transition"])}
 

@@ -231,6 +231,7 @@ def test_a_pattern_that_cannot_be_fixed(family, regime, fixed, pointer, words):
     [
         ({"means": [[19], [1], [8]]}, [20, 0, 10]),
         ({"means": [None, [1], [8]]}, [20, 0, 10]),
+        ({"means": [[-31], [-32], [-30]]}, [10, 0, 20]),
         ({"weights": [0.33, 0.17, 0.51]}, [10, 20, 0]),
         ({"covariances": [[[5]], None, [[0.2]]]}, [10, 0, 20]),
     ],
