@@ -106,6 +106,8 @@ class CategoricalEmission(Emission):
 
     levels: Mapping[str, list[str]]
 
+    holds = frozenset({"probabilities"})
+
     def blocks(self, components: int) -> list[Block]:
         return [probability_block("probabilities", components, self.levels, least=LEAST_PROBABILITY)]
 

@@ -31,6 +31,7 @@ from emcore.errors import InputError
 from emcore.families.base.columns import ColumnFamily
 from emcore.families.base.emission import Emission, Review
 from emcore.families.base.family import Footprint, Place, Settings, Taken
+from emcore.families.base.fixed_means import with_fixed_means
 from emcore.families.base.law import Law
 from emcore.families.base.normal import LinearNormal, normal_footprint
 from emcore.families.base.normal_columns import discrete_notes, normal_sort_key
@@ -52,6 +53,7 @@ class GaussianEmission(LinearNormal):
     """A regression with no term but the intercept: the means are its `coefficients`, K×D×1."""
 
     matrices_key: ClassVar[str] = "covariances"
+    holds = frozenset({"coefficients", "covariances"})
 
     def blocks(self, components: int) -> list[Block]:
         centres, scales = self.matrix.centres, self.matrix.scales
@@ -80,6 +82,7 @@ class GaussianEmission(LinearNormal):
 
     def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:
         means, scatter, masses = self._moved_means(statistics, parameters["coefficients"])
+        means, scatter = with_fixed_means(self, parameters, means, scatter, masses)
         covariances = self.covariance.estimate(scatter, masses, parameters["covariances"])
         return {"coefficients": means, "covariances": covariances}
 

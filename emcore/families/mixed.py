@@ -1,6 +1,6 @@
 """Several families side by side, independent within a component. It is only the sum of its parts."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
@@ -26,6 +26,7 @@ from emcore.notes import Note
 from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups, sharing_caches
+from emcore.parameters.held import Held
 from emcore.parameters.quantities import Quantity
 from emcore.spec import one_of
 
@@ -155,6 +156,19 @@ class MixedEmission(Emission):
 
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows, parts=[part.on(rows) for part in self.parts])
+
+    def holding(self, held: Mapping[str, Held]) -> Self:
+        parts = [
+            part.holding({own: held[whole] for own, whole in names.items() if whole in held})
+            for part, names in zip(self.parts, self._names, strict=True)
+        ]
+        return sharing_caches(self, held=held, parts=parts)
+
+    @property
+    def holds(self) -> frozenset[str]:  # type: ignore[override]
+        return frozenset(
+            names[own] for part, names in zip(self.parts, self._names, strict=True) for own in part.holds
+        )
 
     def blocks(self, components: int) -> list[Block]:
         return [

@@ -54,6 +54,8 @@ def rate_block(key: str, shape: tuple[int, int], margin: float) -> Block:
 
 @dataclass(frozen=True, eq=False)
 class PoissonEmission(ExponentialEmission):
+    holds = frozenset({"rates"})
+
     def blocks(self, components: int) -> list[Block]:
         return [rate_block("rates", self.shape(components), self.margin)]
 
