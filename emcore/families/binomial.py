@@ -155,6 +155,8 @@ class BinomialEmission(ExponentialEmission):
 
     trials: int | str
 
+    holds = frozenset({"probabilities"})
+
     def _trials(self) -> Array:
         """By slot, and NaN where they are missing."""
         return self.rows.lay(self.rows.numbers(self.trials) if isinstance(self.trials, str) else self.trials)

@@ -55,6 +55,8 @@ class GammaEmission(PositiveEmission):
     """With x = y / `typical`, the statistics are x - 1 and ln x - (x - 1). Both are small for values that
     barely vary, whose large shape would magnify the rounding of y and ln y themselves."""
 
+    holds = frozenset({"means", "shapes"})
+
     def blocks(self, components: int) -> list[Block]:
         shape = self.shape(components)
         return [
@@ -76,8 +78,12 @@ class GammaEmission(PositiveEmission):
     def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:
         excess, gaps, masses = self.totals(statistics)
         ratios = np.maximum(1 + excess / masses, 1e-15)
-        shapes = np.minimum(best_shapes(_gap(ratios) - gaps / masses), 1 / self.resolution.least_widths)
-        return updated({"means": self.typical * ratios, "shapes": shapes}, masses, parameters)
+        means, gaps = self.typical * ratios, _gap(ratios) - gaps / masses
+        if "means" in self.held:
+            own, means = means, self.held["means"].imposed(means)
+            gaps = gaps - _gap(own / means)
+        shapes = np.minimum(best_shapes(gaps), 1 / self.resolution.least_widths)
+        return updated({"means": means, "shapes": shapes}, masses, parameters)
 
     def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
         excess, gaps, masses = self.totals(statistics)

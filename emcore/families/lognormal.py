@@ -16,6 +16,7 @@ from emcore.parameters.blocks import Block
 from emcore.parameters.bounded import positive_block
 from emcore.parameters.coordinates import Free
 from emcore.parameters.given import Given
+from emcore.parameters.held import imposed
 
 _LEAST_VARIANCE, _MOST_SD = 1e-12, 1e4
 
@@ -69,6 +70,8 @@ class LognormalDistribution(Numeric):
 class LognormalEmission(PositiveEmission):
     """The statistics are z and z², where z = ln(y / `typical`)."""
 
+    holds = frozenset({"log_means", "log_sds"})
+
     def blocks(self, components: int) -> list[Block]:
         shape = self.shape(components)
         return [
@@ -93,9 +96,10 @@ class LognormalEmission(PositiveEmission):
 
     def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:
         sums, squares, masses = self.totals(statistics)
-        means = sums / masses
-        variances = np.maximum(squares / masses - means**2, self.resolution.least_widths)
-        best = {"log_means": means + np.log(self.typical), "log_sds": np.sqrt(variances)}
+        free = sums / masses + np.log(self.typical)
+        best = imposed(self.held, {"log_means": free})
+        variances = squares / masses - (sums / masses) ** 2 + (best["log_means"] - free) ** 2
+        best["log_sds"] = np.sqrt(np.maximum(variances, self.resolution.least_widths))
         return updated(best, masses, parameters)
 
     def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:

@@ -76,6 +76,7 @@ class NegativeBinomialEmission(IndependentEmission):
 
     most_dispersion: float
 
+    holds = frozenset({"means", "dispersions"})
     may_overshoot = True
 
     def blocks(self, components: int) -> list[Block]:

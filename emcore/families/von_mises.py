@@ -27,6 +27,7 @@ from emcore.parameters.blocks import Block
 from emcore.parameters.bounded import positive_block
 from emcore.parameters.coordinates import Free
 from emcore.parameters.given import Given
+from emcore.parameters.held import imposed
 
 _LEAST_CONCENTRATION, _MOST_CONCENTRATION = 1e-8, 1e9
 _FULL_TURN = 6.3  # 2π, as it may have been rounded
@@ -122,6 +123,8 @@ def _best_concentrations(lengths: Array) -> Array:
 class VonMisesEmission(ContinuousEmission):
     """The statistics are cos y and sin y. A width is 1/κ."""
 
+    holds = frozenset({"means", "concentrations"})
+
     @staticmethod
     def transformed(values: Array) -> Array:
         return values
@@ -159,9 +162,10 @@ class VonMisesEmission(ContinuousEmission):
 
     def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:
         cosines, sines, masses = self.totals(statistics)
-        kappas = _best_concentrations(np.hypot(cosines, sines) / masses)
+        means = imposed(self.held, {"means": np.arctan2(sines, cosines)})["means"]
+        kappas = _best_concentrations((cosines * np.cos(means) + sines * np.sin(means)) / masses)
         kappas = np.clip(kappas, _LEAST_CONCENTRATION, 1 / self.resolution.least_widths)
-        return updated({"means": np.arctan2(sines, cosines), "concentrations": kappas}, masses, parameters)
+        return updated({"means": means, "concentrations": kappas}, masses, parameters)
 
     def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
         cosines, sines, masses = self.totals(statistics)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from emcore.covariance.registry import COMMON
-from emcore.families.registry import families
+from emcore.covariance.registry import STRUCTURES
+from emcore.families.registry import column_families, families
+from emcore.families.regression.family import LINEAR, RESPONSES
 from emcore.regimes.spec import PURPOSES
 
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
@@ -25,6 +26,8 @@ class FamilyEntry:
     purpose: str
     fields: list[str]
     column_kinds: list[str]  # what its default columns hold
+    covariances: list[str]
+    is_part: bool  # whether a `mixed` model may have it as a part
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Catalogue:
     fields: dict[str, FieldEntry]
     switchings: dict[str, str]
     covariances: dict[str, str]
+    variants: dict[str, list[str]]
+    """For each `family` of regression, which of the fields that only some of them have."""
 
 
 def _alternatives(annotation: Any) -> Iterator[Any]:
@@ -61,9 +66,18 @@ def catalogue() -> Catalogue:
     entries, fields = {}, {}
     for name, family in families().items():
         own = [field for field in family.model_fields if field != "type"]
-        entries[name] = FamilyEntry(family.title, family.purpose, own, list(family.column_kinds))
+        structures = (
+            _entry("", family.model_fields["covariance"].annotation).choices if "covariance" in own else []
+        )
+        kinds, is_part = list(map(str, family.column_kinds)), name in column_families()
+        entries[name] = FamilyEntry(family.title, family.purpose, own, kinds, structures, is_part)
         for field, info in family.model_fields.items():
             if info.description and field not in fields:
                 fields[field] = _entry(info.description, info.annotation)
-    covariances = {name: structure.description for name, structure in COMMON.items()}
-    return Catalogue(entries, fields, {str(name): purpose for name, purpose in PURPOSES.items()}, covariances)
+    covariances = {name: structure.description for name, structure in STRUCTURES.items()}
+    covariances |= {"factor": "a few factors, for many columns", "auto": "choose the best of mclust's"}
+    variants = {name: ["covariance"] for name in LINEAR} | {
+        name: [*own.fields] for name, own in RESPONSES.items()
+    }
+    switchings = {str(name): purpose for name, purpose in PURPOSES.items()}
+    return Catalogue(entries, fields, switchings, covariances, variants)

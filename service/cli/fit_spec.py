@@ -99,9 +99,10 @@ class Form(NamedTuple):
 
 FORMS = {
     "lags": Form("y=2,u=0-3", lambda pairs: dict(map(_lag, pairs))),
+    "factors": Form("2 or 1-3", lambda given: _single(_whole_numbers(",".join(given), ",", "--factors 1-3"))),
     "parameters": Form("a=1,b=2", _parameters),
 }
-"""The fields that hold objects, which have a spelling of their own on the command line."""
+"""The fields that have a spelling of their own on the command line."""
 
 
 def _switching(stated: Any, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ its column, and a component is judged by the rounding where it lies, by the rule
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import Self
 
@@ -23,7 +24,7 @@ from emcore.notes import listing, note
 from emcore.parameters.groups import Groups
 
 _COMMON_SHARE = 0.05
-_FIXING_ROWS = 2
+_FIXING_ROWS, _SMALL = 2, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,12 @@ class ContinuousEmission(ExponentialEmission):
                 values[j, observed] = (own - own.mean()) / (own.std() + 1e-300)
         return values
 
+    @cached_property
+    def _is_mostly_tied(self) -> bool:
+        """Whether some column has at most half as many values as rows."""
+        columns = (column[self.matrix.observed(j)] for j, column in enumerate(self.matrix.values))
+        return any(2 * len(np.unique(own)) <= max(len(own), self.rows.observations) for own in columns)
+
     def review(self, parameters: Parameters, sizes: Array, groups: Groups) -> Review:
         resolution, (centres, widths) = self.resolution, self.centres_and_widths(parameters)
         structure, scales = resolution.structure, resolution.structure.scales
@@ -99,9 +106,11 @@ class ContinuousEmission(ExponentialEmission):
         health = health_by(Resolution.unbounded(len(scales)).structure, widths[:, :, None], _FIXING_ROWS)
         if (tied := structure.at_floor(floored)).any():
             own = health_by(structure, floored, -(10**9))
-            small = sizes < 5 * _FIXING_ROWS
-            own = np.where(small, Health.COLLAPSED, np.where(own == Health.SOUND, Health.HEAPED, own))
-            health = np.maximum(health, own * tied).astype(np.int8)
+            own = np.where(own == Health.SOUND, Health.HEAPED, own)
+            # Among many ties, even a few equal values are no accident, and a coarser floor is the remedy.
+            few = sizes < (_FIXING_ROWS + 0.5 if self._is_mostly_tied else _SMALL)
+            own = np.where(few, Health.COLLAPSED, np.where(sizes < _SMALL, Health.HEAPED, own))
+            health = np.where(tied, own, health).astype(np.int8)
         overstated = sizes * excess(structure.spread, (centres - resolution.centres) / scales, variances)
         return Review(health, overstated, np.zeros(len(sizes)))
 

@@ -4,7 +4,7 @@ The base family f sees a cell of 0 as missing. Where f has zeros of its own, as 
 share of those cells back in its statistics.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -23,7 +23,8 @@ from emcore.notes import Note, listing, note
 from emcore.parameters.blocks import Block
 from emcore.parameters.bounded import LEAST_SHARE, MOST_SHARE, share_block, shares
 from emcore.parameters.given import Given
-from emcore.parameters.groups import Groups
+from emcore.parameters.groups import Groups, sharing_caches
+from emcore.parameters.held import Held, imposed
 
 _KEY = "zero_probabilities"
 
@@ -84,6 +85,13 @@ class InflatedEmission(IndependentEmission):
     def may_overshoot(self) -> bool:  # type: ignore[override]
         return self.base.may_overshoot
 
+    @property
+    def holds(self) -> frozenset[str]:  # type: ignore[override]
+        return self.base.holds | {_KEY}
+
+    def holding(self, held: Mapping[str, Held]) -> Self:
+        return sharing_caches(self, held=held, base=self.base.holding(held))
+
     def on(self, rows: Rows) -> Self:
         return replace(super().on(rows), base=self.base.on(_NonzeroRows.of(rows)))
 
@@ -128,7 +136,7 @@ class InflatedEmission(IndependentEmission):
 
     def _completed(self, stepped: Parameters, zeros: Array, masses: Array, old: Parameters) -> Parameters:
         """With the best π for the base's new parameters. Unlike EM's own step it reaches 0, and leaves it."""
-        own = self._own_zeros(stepped)
+        own = self._own_zeros(imposed(self.held, stepped))
         best = (zeros / masses - own) / np.maximum(1 - own, 1e-15)
         return stepped | updated({_KEY: np.clip(best, LEAST_SHARE, MOST_SHARE)}, masses, old)
 

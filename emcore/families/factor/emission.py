@@ -164,7 +164,7 @@ class FactorEmission(Emission):
             "means": np.zeros(shape),
             "loadings": rng.normal(size=(*shape, self.factors)) / np.sqrt(shape[1]),
             "noise_variances": np.tile(
-                np.maximum(rng.uniform(0.3, 1, shape[1]), self._floors), (components, 1)
+                np.maximum(0.01 ** rng.random(shape[1]), self._floors), (components, 1)
             ),
         }
 

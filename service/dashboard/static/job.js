@@ -114,7 +114,7 @@ async function showEstimates(api, page, path, job) {
 
 function showCandidates(page, candidates) {
   const titles = {
-    components: "Components", covariance: "Covariance", free_parameters: "Parameters",
+    components: "Components", covariance: "Covariance", factors: "Factors", free_parameters: "Parameters",
     log_likelihood: "Log-likelihood", bic: "BIC", aic: "AIC", icl: "ICL",
   };
   const fields = Object.keys(titles).filter((field) => candidates.some((row) => row[field]));

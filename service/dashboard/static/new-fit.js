@@ -13,15 +13,22 @@ function sizeAndChoices({ rows, columns, reading }) {
   return [`${size}. Read as ${reading.format}`, ...chosen.map((name) => `${name} ${JSON.stringify(reading[name])}`)].join(", ");
 }
 
+const offer = (select, choices, text) =>
+  select.replaceChildren(...choices.map(([value, about]) => element("option", { value }, text(value, about))));
+
 /** Every choice of a model comes from the service. */
-function offerChoices(fields, { families, switchings, covariances, fields: described }) {
-  const offer = (select, choices, text) =>
-    select.append(...Object.entries(choices).map(([value, about]) => element("option", { value }, text(value, about))));
-  offer(fields.type, families, (_, { title, purpose }) => `${title}: ${purpose}`);
-  offer(fields.switching, switchings, (_, purpose) => purpose);
-  offer(fields.covariance, covariances, (name, description) => `${name}: ${description}`);
-  fields.covariance.append(element("option", { value: Object.keys(covariances).join() }, "choose the best"));
-  fields.family.append(...described.family.choices.map((value) => element("option", { value }, value)));
+function offerChoices(fields, { families, switchings, variants }) {
+  offer(fields.type, Object.entries(families), (_, { title, purpose }) => `${title}: ${purpose}`);
+  offer(fields.switching, Object.entries(switchings), (_, purpose) => purpose);
+  offer(fields.family, Object.entries(variants), (name) => name);
+}
+
+/** Those of the chosen family. The user's choice stays, if that family has it. */
+function offerCovariances(fields, { families, covariances }) {
+  const [names, before] = [families[fields.type.value].covariances, fields.covariance.value];
+  offer(fields.covariance, names.map((name) => [name, covariances[name]]), (name, about) => `${name}: ${about}`);
+  if (!names.includes("auto")) fields.covariance.append(element("option", { value: names.join() }, "choose the best"));
+  if ([...fields.covariance.options].some(({ value }) => value === before)) fields.covariance.value = before;
 }
 
 export async function newFitPage(api) {
@@ -35,7 +42,13 @@ export async function newFitPage(api) {
   let choices = 0; // of a file or an earlier upload, so that a slow upload cannot replace a later choice
   let controls = [];
 
+  function showFields() {
+    const family = chosenFamily(catalogue, fields);
+    for (const node of form.querySelectorAll("[data-for]")) node.hidden = !family.has(node.dataset.for);
+  }
+
   function showColumns() {
+    offerCovariances(fields, catalogue);
     const family = chosenFamily(catalogue, fields);
     const uses = usesFor(family);
     const suggested = suggestedUses(family, dataset.columns, dataset.rows);
@@ -54,7 +67,7 @@ export async function newFitPage(api) {
         element("tr", {}, cell(column.name), cell(column.kind), numberCell(fixed(column.missing, 0)), cell(use), family.has("lags") ? cell(lags) : ""),
       ),
     );
-    for (const node of form.querySelectorAll("[data-for]")) node.hidden = !family.has(node.dataset.for);
+    showFields();
   }
 
   function useDataset(chosen) {
@@ -105,6 +118,7 @@ export async function newFitPage(api) {
     upload(event);
   };
   fields.type.onchange = fields.family.onchange = showColumns;
+  fields.covariance.onchange = showFields;
 
   form.onsubmit = async (event) => {
     event.preventDefault();

@@ -5,24 +5,37 @@ const OTHER_USES = {
   time: "time: orders the rows",
   sequence: "sequence: names the series",
   weights: "weights: counts or weighs the rows",
+  labels: "labels: the component, where it is known",
   "": "leave out",
 };
 
 /** The form's family, from the service's catalogue. `has` says whether a field applies. */
-export function chosenFamily(catalogue, fields) {
-  const family = catalogue.families[fields.type.value];
-  const variants = catalogue.fields.family.choices;
-  const generalised = family.fields.includes("family") && fields.family.value !== variants[0];
-  const barred = generalised ? ["covariance"] : ["trials", "offset"];
-  return { kinds: family.column_kinds, has: (field) => family.fields.includes(field) && !barred.includes(field) };
+export function chosenFamily({ families, variants }, fields) {
+  const family = families[fields.type.value];
+  const parts = family.fields.includes("parts") ? Object.entries(families).filter(([, own]) => own.is_part) : [];
+  const has = (field) => {
+    if (field === "factors" && fields.covariance.value !== "factor") return false;
+    if (field === "trials" && parts.length) return true;
+    const varies = family.fields.includes("family") && Object.values(variants).flat().includes(field);
+    return (varies ? variants[fields.family.value] : family.fields).includes(field);
+  };
+  return { kinds: family.column_kinds, parts: Object.fromEntries(parts), has };
 }
 
-export function usesFor({ has }) {
-  if (!has("target")) return { fit: "fit", ...OTHER_USES };
+const INFLATED = "+zeros";
+
+/** In a mixed model a column's use may be the type of its part, such as `gamma` or `gamma+zeros`. */
+const partUses = (parts) => Object.fromEntries(Object.entries(parts).flatMap(([type, { fields }]) => [
+  [type, `fit as ${type}`],
+  ...(fields.includes("zero_inflated") ? [[type + INFLATED, `fit as ${type}, zero-inflated`]] : []),
+]));
+
+export function usesFor({ has, parts }) {
+  const inputs = has("predictors") ? { predictor: "predictor", lagged: "predictor, by its lags only" } : { input: "input to the formula" };
   return {
-    target: "target",
-    ...(has("predictors") ? { predictor: "predictor", lagged: "predictor, by its lags only" } : { input: "input to the formula" }),
-    ...(has("trials") && { trials: "trials: out of how many", offset: "offset: added to the predictor" }),
+    ...(has("target") ? { target: "target", ...inputs } : { fit: "fit", ...partUses(parts) }),
+    ...(has("trials") && { trials: "trials: out of how many" }),
+    ...(has("offset") && { offset: "offset: added to the predictor" }),
     ...OTHER_USES,
   };
 }
@@ -43,10 +56,10 @@ export function suggestedUses(family, columns, rows) {
   return uses.map((use, n) => (use !== "fit" ? use : n === uses.lastIndexOf("fit") ? "target" : input));
 }
 
-function components(text) {
+function wholeNumbers(text, field) {
   return text.split(",").flatMap((piece) => {
     const [, low, high = low] = piece.match(/^\s*(\d{1,4})\s*(?:[-–]\s*(\d{1,4})\s*)?$/) ?? [];
-    if (!low || Number(high) < Number(low)) throw new Error("Components: write a number such as 3, or a range such as 1-6.");
+    if (!low || Number(high) < Number(low)) throw new Error(`${field}: write a number such as 3, or a range such as 1-6.`);
     return Array.from({ length: high - low + 1 }, (_, n) => Number(low) + n);
   });
 }
@@ -71,39 +84,48 @@ export function jobSpec(family, fields, dataset, columns) {
     return used(use)[0]?.name;
   };
   const type = fields.type.value;
-  const model = { type, components: single(components(fields.components.value)), switching: fields.switching.value };
+  const model = { type, components: single(wholeNumbers(fields.components.value, "Components")), switching: fields.switching.value };
   const regression = family.has("target");
-  if (!used(regression ? "target" : "fit").length) {
+  const typed = columns.filter(({ use }) => use in partUses(family.parts));
+  const trials = only("trials") ?? (fields.trials.value ? Number(fields.trials.value) : undefined);
+  if (!used(regression ? "target" : "fit").length && !typed.length) {
     throw new Error(regression ? "Choose a column as the target." : "Choose at least one column to fit.");
   }
   if (regression) model.target = single(names(used("target")));
   if (family.has("covariance")) model.covariance = single(fields.covariance.value.split(","));
+  if (family.has("factors")) model.factors = single(wholeNumbers(fields.factors.value, "Factors"));
+  if (family.has("trials") && !family.has("parts")) model.trials = trials;
+  if (family.has("zero_inflated") && fields.zero_inflated.checked) model.zero_inflated = true;
   if (family.has("predictors")) {
     const lagged = columns.filter(({ use, lags }) => lags > 0 && ["target", "predictor", "lagged"].includes(use));
     model.predictors = names(used("predictor"));
     model.lags = Object.fromEntries(lagged.map(({ name, lags }) => [name, lags]));
     model.degree = Number(fields.degree.value || 1);
     model.family = fields.family.value;
-    for (const use of ["trials", "offset"]) model[use] = only(use);
+    model.offset = only("offset");
   } else if (family.has("formula")) {
     model.formula = fields.formula.value;
     model.parameters = parameters(fields.parameters.value);
   } else if (family.has("parts")) {
-    model.parts = [
-      { type: "gaussian", columns: names(used("fit").filter(isNumeric)) },
-      { type: "categorical", columns: names(used("fit").filter((column) => !isNumeric(column))) },
-    ].filter((part) => part.columns.length);
+    const partOf = (column) => (column.use !== "fit" ? column.use : isNumeric(column) ? "gaussian" : "categorical");
+    const fitted = columns.filter((column) => column.use === "fit" || typed.includes(column));
+    model.parts = Object.keys(partUses(family.parts)).map((use) => ({
+      type: use.replace(INFLATED, ""),
+      columns: names(fitted.filter((column) => partOf(column) === use)),
+      ...(use.endsWith(INFLATED) && { zero_inflated: true }),
+      ...(family.parts[use]?.fields.includes("trials") && { trials }),
+    })).filter((part) => part.columns.length);
   } else {
     model.columns = names(used("fit"));
   }
   // Where the choice is the engine's default, leave it to the engine, which then catches ids and faulty cells.
   const byDefault = (column) => !["fit", "predictor", "lagged", ""].includes(column.use) ||
     ["fit", "predictor"].includes(column.use) === suits(family, column);
-  if (!fields.insist.checked && !Object.keys(model.lags ?? {}).length && columns.every(byDefault)) {
+  if (!fields.insist.checked && !typed.length && !Object.keys(model.lags ?? {}).length && columns.every(byDefault)) {
     for (const field of ["columns", "parts", "predictors"]) delete model[field];
   }
   const spec = { data: { dataset: dataset.id }, model, keep: names(used("keep")), standard_errors: fields.standard_errors.checked };
   if (fields.job.value.trim()) spec.name = fields.job.value.trim();
-  for (const use of ["time", "sequence", "weights"]) spec[use] = only(use);
+  for (const use of ["time", "sequence", "weights", "labels"]) spec[use] = only(use);
   return spec;
 }

@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from emcore.options import Options
+from emcore.spec import validated
 from tests.support.samples import SLOW_OPTIONS, slow_table, tables
 
 CHROMIUM = next(filter(None, map(which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -113,6 +115,55 @@ def test_the_form_offers_the_services_families(page, server):
     page.get_by_label("Components").fill("2")
     submit(page)
     assert np.shape(job_on(page, server.http)["result"]["parameters"]["shapes"]) == (2, 2)
+    expect_plot(page)
+
+
+def sent_model(page):
+    """What the form would submit."""
+    page.route("**/v1/jobs", lambda route: route.fulfill(status=422, json={"detail": "not fitted"}), times=1)
+    with page.expect_request("**/v1/jobs") as sent:
+        submit(page)
+    return validated(Options, {"model": sent.value.post_data_json["model"]}).model.model_dump(
+        exclude_none=True
+    )
+
+
+def test_the_form_has_each_familys_own_fields(page, server):
+    rng = np.random.default_rng(0)
+    tried, step = rng.integers(3, 9, 80), rng.gamma(2, size=80) * (rng.random(80) > 0.2)
+    table = {"step": step, "angle": rng.vonmises(0, 2, 80), "tried": tried, "hit": rng.binomial(tried, 0.4)}
+    page.goto(server.url)
+    upload(page, pd.DataFrame(table).to_csv(index=False))
+    family, covariance = page.get_by_label("Family"), page.get_by_label("Covariance")
+    for name in ("auto", "VEV", "factor"):
+        expect(page.get_by_role("textbox", name="Factors")).to_be_hidden()
+        covariance.select_option(name)
+        assert sent_model(page)["covariance"] == name
+    assert sent_model(page)["factors"] == [1, 2, 3]
+    family.select_option("student_t")
+    expect(covariance.locator("option")).to_have_count(5)
+    family.select_option("binomial")
+    page.get_by_role("spinbutton", name="Trials").fill("8")
+    assert sent_model(page)["trials"] == 8
+
+    family.select_option("regression")
+    expect(page.get_by_label("Zero-inflated", exact=True)).to_be_hidden()
+    page.get_by_label("Distribution of the target").select_option("negative_binomial")
+    page.get_by_label("Zero-inflated", exact=True).check()
+    page.get_by_label("Use of step").select_option("offset")
+    model = sent_model(page)
+    assert (model["zero_inflated"], model["offset"], "trials" in model) == (True, "step", False)
+
+    family.select_option("mixed")
+    page.get_by_label("Components").fill("1")
+    for name, use in zip(table, ("gamma+zeros", "von_mises", "trials", "binomial"), strict=True):
+        page.get_by_label(f"Use of {name}").select_option(use)
+    submit(page)
+    assert job_on(page, server.http)["result"]["model"]["parts"] == [
+        {"type": "binomial", "columns": ["hit"], "trials": "tried"},
+        {"type": "gamma", "columns": ["step"], "zero_inflated": True},
+        {"type": "von_mises", "columns": ["angle"]},
+    ]
     expect_plot(page)
 
 
