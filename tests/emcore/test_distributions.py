@@ -11,7 +11,7 @@ from scipy.special import digamma, expit, polygamma
 import emcore
 from tests.emcore import marginals
 from tests.emcore.checks import at, codes, message
-from tests.emcore.derivatives import Surface, flat
+from tests.emcore.derivatives import Surface
 from tests.emcore.oracles import Oracle
 from tests.emcore.simulate import case
 
@@ -19,7 +19,9 @@ ONE = {"components": 1}
 
 
 def one(y, kind, **fields):
-    return emcore.fit({"y": y}, {"type": kind, "columns": ["y"], **ONE, **fields}, standard_errors=True, tolerance=1e-10)
+    return emcore.fit(
+        {"y": y}, {"type": kind, "columns": ["y"], **ONE, **fields}, standard_errors=True, tolerance=1e-10
+    )
 
 
 def numbers(estimates, *keys):
@@ -55,7 +57,9 @@ def test_one_von_mises_is_scipys_in_either_range(centre, kappa):
     for angles in (y, y % (2 * np.pi)):
         fit = one(angles, "von_mises")
         assert_allclose(numbers(fit.parameters, "means", "concentrations"), [direction, best], rtol=1e-6)
-        assert fit.standard_errors.means[0, 0] == pytest.approx((best * np.cos(y - direction).sum()) ** -0.5, 1e-4)
+        assert fit.standard_errors.means[0, 0] == pytest.approx(
+            (best * np.cos(y - direction).sum()) ** -0.5, 1e-4
+        )
 
 
 @pytest.mark.parametrize(("mean", "theta"), [(0.3, 0.5), (4, 2), (50, 0.05), (1e6, 30)])
@@ -158,13 +162,16 @@ def test_trials_are_checked_and_are_no_outcome():
         ("gamma", lambda rng: np.ceil(rng.gamma(2, 1.2, 40))),
         ("lognormal", lambda rng: np.round(rng.lognormal(0, 0.5, 200), 1)),
         ("beta", lambda rng: np.ceil(5 * rng.beta(2, 3, 200)) / 6),
-        ("von_mises", lambda rng: np.round(rng.vonmises(3, 1, 200) / (np.pi / 4)) * np.pi / 4),
+        ("von_mises", lambda rng: np.round(rng.vonmises(3, 1, 200) / (np.pi / 4)) % 8 * np.pi / 4),
     ],
 )
 def test_no_winner_sits_on_a_rounded_value(kind, draw):
     """A component on one value would make its cell worth more than any law can: its share of the rows."""
     y = draw(np.random.default_rng(1))
-    fit, (values, counts) = emcore.fit({"y": y}, {"type": kind, "components": 2}), np.unique(y, return_counts=True)
+    fit, (values, counts) = (
+        emcore.fit({"y": y}, {"type": kind, "components": 2}),
+        np.unique(y, return_counts=True),
+    )
     assert "collapsed_component" not in codes(fit)
     assert fit.log_likelihood < counts @ np.log(counts / len(y) / np.diff(values).min()) + 0.1 * len(y)
 
@@ -183,7 +190,10 @@ def test_forecasts_and_samples_follow_the_mixture(name):
         if name == "von_mises":
             assert np.abs([*x, *ends]).max() <= np.pi
             assert np.cos(mean - stats.circmean(x)) > 0.95
-            x, ends, cut = *((own - mean + np.pi) % (2 * np.pi) + mean - np.pi for own in (x, ends)), mean - np.pi
+            x, ends, cut = (
+                *((own - mean + np.pi) % (2 * np.pi) + mean - np.pi for own in (x, ends)),
+                mean - np.pi,
+            )
         else:
             assert mean == pytest.approx((weights @ ((1 - zeros) * law.mean(*arguments)))[d])
 
@@ -224,7 +234,9 @@ def test_angles_on_both_sides_of_pi_average_to_pi():
 def test_a_declared_order_of_levels_is_kept():
     levels = ["low", "medium", "high"]
     frame = pd.DataFrame({"y": pd.Categorical(["high", "low", "medium", "low"], levels, ordered=True)})
-    assert list(emcore.fit(frame, {"type": "categorical", **ONE}).parameters["probabilities"][0]["y"]) == levels
+    assert (
+        list(emcore.fit(frame, {"type": "categorical", **ONE}).parameters["probabilities"][0]["y"]) == levels
+    )
 
 
 @pytest.mark.parametrize("name", ["gamma-inflated", "von_mises", "mixed-trials"])

@@ -32,7 +32,9 @@ def test_one_component_is_scikit_learns_in_a_canonical_rotation():
     fit, other = (emcore.fit(values, factor(1, 3), seed=seed, tolerance=1e-9) for seed in range(2))
     standard = stats.zscore(values)
     peer = FactorAnalysis(3, tol=1e-9, svd_method="lapack", max_iter=10_000).fit(standard)
-    assert_allclose(matrices_of(fit.parameters)[0] / np.outer(*[values.std(axis=0)] * 2), peer.get_covariance(), atol=1e-3)
+    assert_allclose(
+        matrices_of(fit.parameters)[0] / np.outer(*[values.std(axis=0)] * 2), peer.get_covariance(), atol=1e-3
+    )
     assert fit.free_parameters == 9 + (27 - 3) + 9
     loadings = fit.parameters.loadings[0] / values.std(axis=0)[:, None]
     products = loadings.T @ loadings
@@ -78,7 +80,9 @@ def test_a_heywood_case_ends_at_the_boundary_and_says_so():
     spread = np.cov(values.T, bias=True)
     variances = [spread[0, 0], *(np.diag(spread) - spread[0] ** 2 / spread[0, 0])[1:]]
     assert fit.converged
-    assert fit.log_likelihood == pytest.approx(-200 * np.log(2 * np.pi * np.e * np.array(variances)).sum(), abs=1e-3)
+    assert fit.log_likelihood == pytest.approx(
+        -200 * np.log(2 * np.pi * np.e * np.array(variances)).sum(), abs=1e-3
+    )
     assert "'x0'" in message(fit, "heywood_case")
     assert [own is None for own in fit.standard_errors["noise_variances"][0]] == [True, False, False]
 

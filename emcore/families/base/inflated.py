@@ -55,6 +55,11 @@ class InflatableFamily(IndependentFamily):
     def _refused(self, cells: Array) -> Array:
         return self.outside(cells) & (cells != 0) if self.zero_inflated else self.outside(cells)
 
+    def advice(self, cells: Array) -> str:
+        if (cells[self.outside(cells)] == 0).all():
+            return "With `zero_inflated` this type takes zeros too. The type 'gaussian' takes any number."
+        return super().advice(cells)
+
     def _labels(self) -> Sequence[tuple[str, str]]:
         return [*super()._labels(), *[(_KEY, "zero mass")] * bool(self.zero_inflated)]
 
