@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from emcore.arrays import Array, Parameters
+from emcore.data.cells import label
 from emcore.data.matrix import Matrix
 from emcore.data.order import in_time_order
 from emcore.data.rows import Chunk, Rows
@@ -23,11 +24,13 @@ from emcore.fitted.state import Ends, State, fit_name, read_state, series_ends
 from emcore.kernels.mixture import subtract_peaks
 from emcore.model.design import Design
 from emcore.model.model import Model
-from emcore.notes import Note
+from emcore.notes import Note, printable
 from emcore.options import Options
 from emcore.parameters.given import Given
 from emcore.regimes.base import Decoding
 from emcore.spec import validated
+
+_LONGEST_LABEL = 24
 
 
 @dataclass(frozen=True)
@@ -173,6 +176,12 @@ class FittedModel:
             state=ends,
             warnings=[*field_notes, *notes, *design.unseen_levels(table), *model.emission.notes],
         )
+
+    @property
+    def component_names(self) -> list[str]:
+        """For tables and plots."""
+        labels = [printable(label(own))[:_LONGEST_LABEL] for own in self.result.get("labels") or []]
+        return [f"{k}: {labels[k]}" if k < len(labels) else f"component {k}" for k in range(self.components)]
 
     def _label_of(self, components: Array) -> Array | None:
         if not (labels := self.result.get("labels")):

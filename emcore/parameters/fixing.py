@@ -171,8 +171,10 @@ def _verify(entries: Entries, held: Held) -> None:
     if (wrong := ~(np.abs(got - wanted) <= 1e-6 * np.abs(wanted) + 1e-12 * noise) & entries.mask).any():
         raise entries.error(
             f"the model cannot hold {wanted[wrong][0]:.10g} here, and would make it {got[wrong][0]:.10g}. "
-            "Entries that it ties together must agree, the gating of the first component is 0, and no "
-            "variance can be less than its column's rounding gives."
+            "Entries that it ties together must agree, the first component's gating is 0, loadings have one "
+            "rotation, and no spread can be less than its column's rounding gives."
         )
-    if not np.allclose(held.unpack(held.pack(imposed)), imposed, rtol=1e-6, atol=1e-9):
+    far = block.to_data(held.unpack(-9 * trial_vectors(held.size)[0]))
+    stays = (np.abs(far - got) <= 1e-6 * np.abs(got) + 1e-10 * noise)[entries.mask].all()
+    if not (stays and np.allclose(held.unpack(held.pack(imposed)), imposed, rtol=1e-6, atol=1e-9)):
         raise entries.error(_ONLY_TOGETHER)

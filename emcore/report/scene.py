@@ -54,6 +54,7 @@ class Scene:
     def __init__(self, fitted: FittedModel, table: Table) -> None:
         self.fitted, self.table, self.result = fitted, fitted.named(table), fitted.result
         self.shares, self.components = np.array(self.result["shares"]), fitted.components
+        self.names = fitted.component_names
         roles = fitted.options.sequence, fitted.options.time, fitted.options.weights
         self.sequence, self.time, self._weights = (name if name in self.table else None for name in roles)
 
@@ -90,4 +91,4 @@ class Scene:
 
     def legend(self) -> list[Patch]:
         shown = enumerate(self.shares[: len(PALETTE)])
-        return [Patch(color=colour(k), label=f"component {k} ({share:.0%})") for k, share in shown]
+        return [Patch(color=colour(k), label=f"{self.names[k]} ({share:.0%})") for k, share in shown]

@@ -205,7 +205,7 @@ def test_a_label_that_the_chain_cannot_reach():
         ("gaussian-spherical", "iid", {"variances": [[1, 2], None]}, "/variances", "must agree"),
         ("student_t", "iid", {"degrees_of_freedom": [0.1, None]}, "/degrees_of_freedom", "make it 0.5"),
         ("mixed", "iid", {"parts": [None, {"rates": [[-1], None]}, None]}, "/parts/1/rates", "negative"),
-        ("poisson", "gated", {"gating": [{"g": 1}, None]}, "/gating", "first component is 0"),
+        ("poisson", "gated", {"gating": [{"g": 1}, None]}, "/gating", "gating is 0"),
         ("poisson", "stationary", {"initial": [0.5, 0.5]}, "/initial", "follow from"),
         (
             "shared-slope",
