@@ -60,4 +60,45 @@ flexmix_fit <- function() {
   best_of(function() stepFlexmix(V1 ~ ., data = frame, k = counts[1], nrep = counts[2], verbose = FALSE)@logLik)
 }
 
+glm_iteration <- function() {
+  frame <- as.data.frame(x)
+  y <- if (settings[2] == "binomial") cbind(x[, 1], as.numeric(settings[3]) - x[, 1]) else x[, 1]
+  per_iteration(function(n) {
+    control <- list(iter.max = n, tolerance = 0, minprior = 0)
+    model <- FLXMRglm(family = settings[2])
+    fit <- flexmix(y ~ . - V1, frame, cluster = matrices[[2]], model = model, control = control)
+    c(fit@logLik, fit@iter)
+  })
+}
+
+# The settings of a whole fit of a generalised linear model. Terms are the right sides of formulas.
+glm_settings <- function() {
+  names <- c("family", "components", "restarts", "target", "terms", "shared", "gating", "offset", "trials")
+  own <- as.list(setNames(settings, names))
+  target <- if (own$trials == "none") own$target else sprintf("cbind(%s, %s - %1$s)", own$target, own$trials)
+  c(own, formula = as.formula(paste(target, "~", own$terms)), frame = list(as.data.frame(x)))
+}
+
+flexmix_glm_fit <- function() with(glm_settings(), {
+  offsets <- frame[[offset]]
+  model <- if (shared == "1") FLXMRglm(family = family, offset = offsets) else
+    FLXMRglmfix(family = family, fixed = as.formula(paste("~", shared)))
+  concomitant <- if (gating == "1") NULL else FLXPmultinom(as.formula(paste("~", gating)))
+  best_of(function() stepFlexmix(
+    formula, data = frame, k = as.integer(components), nrep = as.integer(restarts), model = model,
+    concomitant = concomitant, verbose = FALSE
+  )@logLik)
+})
+
+pscl_glm_fit <- function() with(glm_settings(), best_of(function() {
+  zeroinfl(formula, frame, dist = if (family == "poisson") "poisson" else "negbin")$loglik
+}))
+
+MASS_glm_fit <- function() with(glm_settings(), best_of(function() {
+  if (family != "gamma") return(glm.nb(formula, frame)$twologlik / 2)
+  fit <- glm(formula, Gamma("log"), frame)
+  shape <- gamma.shape(fit)$alpha
+  sum(dgamma(fit$y, shape, shape / fitted(fit), log = TRUE))
+}))
+
 cat(sprintf("%.17g", get(arguments[2])()))

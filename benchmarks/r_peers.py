@@ -15,7 +15,7 @@ MCLUST_NAMES = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII"}
 _NO_PACKAGE = 3
 
 
-def _run(task, package, settings, *matrices):
+def run(task, package, settings, *matrices):
     """The numbers that the task of that name in peers.R prints."""
     if not shutil.which("Rscript"):
         raise Unavailable("is not installed")
@@ -38,14 +38,14 @@ def _run(task, package, settings, *matrices):
     return [float(word) for word in done.stdout.split()]
 
 
-def _first_posterior(problem):
+def first_posterior(problem):
     """Both packages begin with an M-step, so they get the posterior of our start."""
     fit = emcore.fit(problem.data, **problem.spec, init=problem.start, max_iterations=0)
     return fit.predict(problem.data).probabilities
 
 
 def _iteration(task, package, settings, values, problem, tolerance=1e-9):
-    seconds, height, done = _run(task, package, settings, values, _first_posterior(problem))
+    seconds, height, done = run(task, package, settings, values, first_posterior(problem))
     return Iteration(seconds, height, int(done), tolerance)
 
 
@@ -64,11 +64,11 @@ def flexmix(problem, iterations):
 
 def mclust_fit(values, components, kinds):
     """The seconds, log-likelihood and BIC (lower is better) of its default search among these models."""
-    return _run(
+    return run(
         "mclust_fit", "mclust", (min(components), max(components), *map(MCLUST_NAMES.get, kinds)), values
     )
 
 
 def flexmix_fit(problem, restarts):
     values = np.column_stack([problem.data["y"], problem.values])
-    return _run("flexmix_fit", "flexmix", (problem.model["components"], restarts), values)
+    return run("flexmix_fit", "flexmix", (problem.model["components"], restarts), values)

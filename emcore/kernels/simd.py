@@ -26,6 +26,8 @@ STRIP = 4 * LANES
 _FEATURES = get_host_cpu_features() if _CONFIG.CPU_FEATURES is None else _CONFIG.CPU_FEATURES
 TILE = STRIP if "+avx512f" in _FEATURES else LANES
 """Floats of which a kernel can keep four sums in registers. Numba's cache is keyed by the same features."""
+REGISTER = LANES if TILE == STRIP else LANES // 2
+"""Floats in one register."""
 BLOCK = 8 * STRIP
 """Rows that a kernel takes through all its stages while they are in the first-level cache."""
 
@@ -102,6 +104,7 @@ def _makers(width: int) -> tuple[Any, Any]:
 load, spread = _makers(LANES)  # load(array, (i, j)) is array[i, j : j + LANES], unchecked
 load_strip, spread_strip = _makers(STRIP)
 load_tile, spread_tile = _makers(TILE)
+load_register, spread_register = _makers(REGISTER)
 
 
 @intrinsic

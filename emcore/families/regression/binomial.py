@@ -57,11 +57,8 @@ class Binomial(Response):
     def linked(self, data: Array) -> Array:
         return np.log((data[0] + 0.5) / (data[1] - data[0] + 0.5))
 
-    def log_density(self, data: Array, start: int, predictors: Array, dispersions: Array) -> None:
-        responses.binomial_density(data, start, predictors)
-
-    def derivatives(self, data: Array, start: int, predictors: Array, dispersions: Array, out: Array) -> None:
-        responses.binomial_derivatives(data, start, predictors, out)
+    def log_density(self, data: Array, start: int, predictors: Array, dispersions: Array, out: Array) -> None:
+        responses.binomial(data, start, predictors, out)
 
     def means(self, data: Array, predictors: Array) -> Array:
         return data[1] * scipy.special.expit(predictors)

@@ -283,7 +283,9 @@ class Regression(LinearTerms):
         def emission(rows: Rows) -> Emission:
             response.check(rows.table, zeros is not None)
             matrix = Matrix.raw(rows, whole)
-            return GeneralisedRegression(rows, matrix, coefficients, response, self.offset, zeros, Solver())
+            return GeneralisedRegression(
+                rows, matrix, coefficients, response, self.offset, zeros, Solver(), fitting=False
+            )
 
         def quantities() -> Iterator[Quantity]:
             estimates = list(by_term(self.targets, coefficients.names))

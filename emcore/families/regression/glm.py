@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from threading import get_ident
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ from emcore.families.regression.limits import limit_notes
 from emcore.families.regression.newton import Newton
 from emcore.families.regression.response import Response
 from emcore.families.regression.zeros import Zeros
-from emcore.kernels.glm import inflate_density, inflate_derivatives, newton_sums
+from emcore.kernels.glm import inflate, newton_sums
 from emcore.kernels.products import affine
 from emcore.kernels.simd import aligned
 from emcore.notes import Note
@@ -32,12 +33,14 @@ from emcore.solvers.problem import OWN
 from emcore.solvers.solver import Solver
 
 _STARTING_STEPS = 2
+_NO_DERIVATIVES = np.empty((0, 0, 0, 0))
 
 
 class _Prepared(NamedTuple):
     coefficients: Array  # K×(1+P)
     dispersions: Array  # K, and unused by a response that has none
     logits: Array | None  # the coefficients of a structural zero's logit
+    latest: dict[int, tuple[Chunk, Array]]  # for each thread, the derivatives that `log_density` left
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,7 @@ class GeneralisedRegression(Emission):
     zeros: Zeros | None
     method: Solver
     floors: Diagonal | None = None  # of a continuous target, by which a collapse is told
+    fitting: bool = True
 
     may_overshoot = True
 
@@ -134,32 +138,41 @@ class GeneralisedRegression(Emission):
             coefficients.reshape(len(coefficients), -1),
             parameters[dispersion.key] if dispersion else np.empty(0),
             zeros.logits(parameters[zeros.key]) if zeros else None,
+            {},
         )
 
-    def log_density(self, prepared: _Prepared, chunk: Chunk, out: Array) -> None:
-        data, response = self._data, self.response
-        self._predictors(prepared.coefficients, chunk, out)
-        response.log_density(data, chunk.start, out, prepared.dispersions)
+    def _evaluate(
+        self, prepared: _Prepared, chunk: Chunk, predictors: Array, differentiate: bool = True
+    ) -> Array:
+        """In place, from η to the log-density. Returns each row's derivatives."""
+        data, response, out = self._data, self.response, _NO_DERIVATIVES
+        if differentiate:
+            count = len(self._edges) - 1
+            out = aligned(count * (count + 1) * len(predictors), chunk.size).reshape(
+                count, count + 1, -1, chunk.size
+            )
+        response.log_density(data, chunk.start, predictors, prepared.dispersions, out)
         if prepared.logits is not None:
-            inflate_density(data, chunk.start, response.discrete, self._linear(prepared.logits, chunk), out)
-
-    def _derivatives(self, prepared: _Prepared, chunk: Chunk, predictors: Array) -> Array:
-        """Each row's. It may overwrite the `predictors`."""
-        data, response = self._data, self.response
-        count = 1 + bool(response.dispersion) + (prepared.logits is not None)
-        out = aligned(count * (count + 1) * len(predictors), chunk.size).reshape(
-            count, count + 1, -1, chunk.size
-        )
-        response.derivatives(data, chunk.start, predictors, prepared.dispersions, out)
-        if prepared.logits is not None:
-            if response.discrete:
-                response.log_density(data, chunk.start, predictors, prepared.dispersions)
-            logits = self._linear(prepared.logits, chunk)
-            inflate_derivatives(data, chunk.start, response.discrete, logits, predictors, out)
+            inflate(
+                data, chunk.start, response.discrete, self._linear(prepared.logits, chunk), predictors, out
+            )
         return out
 
+    @cached_property
+    def _collects_at_once(self) -> bool:
+        """Whether a chunk's `collect` tends to follow its `log_density`, and can share its exponentials."""
+        return self.fitting and (self.rows.opens is None or len(self.rows.chunks) == 1)
+
+    def log_density(self, prepared: _Prepared, chunk: Chunk, out: Array) -> None:
+        self._predictors(prepared.coefficients, chunk, out)
+        derivatives = self._evaluate(prepared, chunk, out, self._collects_at_once)
+        if self._collects_at_once:
+            prepared.latest[get_ident()] = chunk, derivatives
+
     def collect(self, prepared: _Prepared, chunk: Chunk, responsibilities: Array) -> Statistics:
-        derivatives = self._derivatives(prepared, chunk, self._predictors(prepared.coefficients, chunk))
+        known, derivatives = prepared.latest.pop(get_ident(), (None, _NO_DERIVATIVES))
+        if known != chunk:
+            derivatives = self._evaluate(prepared, chunk, self._predictors(prepared.coefficients, chunk))
         information, gradient = newton_sums(
             self.matrix.values, chunk.start, self._edges, derivatives, responsibilities
         )
@@ -259,7 +272,7 @@ class GeneralisedRegression(Emission):
         def about_each_row(chunk: Chunk, own: Array) -> Statistics:
             predictors = aligned(len(own), chunk.size)
             predictors[:] = linked[chunk.span]
-            derivatives = self._derivatives(prepared, chunk, predictors)
+            derivatives = self._evaluate(prepared, chunk, predictors)
             derivatives[0, 0] += derivatives[0, 1] * self._linked[chunk.span]
             return newton_sums(self.matrix.values, chunk.start, self._edges, derivatives, own)
 
@@ -288,7 +301,7 @@ class GeneralisedRegression(Emission):
         own = self.prepare(
             {name: value[[component]] for name, value in parameters.items() if name in self._newton.sizes}
         )
-        scores = self._derivatives(own, self._whole, self._predictors(own.coefficients, self._whole))[0, 0]
+        scores = self._evaluate(own, self._whole, self._predictors(own.coefficients, self._whole))[0, 0]
         scores = np.where(weights > 0, np.clip(scores, -1e20, 1e20), 0.0)
         return row_scores(scores, self.matrix.values[:MOST_FEATURES], weights)
 

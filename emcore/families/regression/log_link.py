@@ -69,11 +69,8 @@ class Poisson(_LogLink):
     def linked(self, data: Array) -> Array:
         return np.log(data[0] + 0.3)
 
-    def log_density(self, data: Array, start: int, predictors: Array, dispersions: Array) -> None:
-        responses.poisson_density(data, start, predictors)
-
-    def derivatives(self, data: Array, start: int, predictors: Array, dispersions: Array, out: Array) -> None:
-        responses.poisson_derivatives(data, start, predictors, out)
+    def log_density(self, data: Array, start: int, predictors: Array, dispersions: Array, out: Array) -> None:
+        responses.poisson(data, start, predictors, out)
 
     def distribution(self, dispersions: Array) -> Numeric:
         return PoissonDistribution(*self._unit(len(dispersions)), linked=True)
@@ -87,11 +84,8 @@ class NegativeBinomial(Poisson):
     nanoseconds = 12.0
     dispersion = Dispersion("dispersions", "dispersion", LEAST_DISPERSION, 1e12, may_vanish=True)
 
-    def log_density(self, data: Array, start: int, predictors: Array, dispersions: Array) -> None:
-        responses.negative_binomial_density(data, start, predictors, dispersions)
-
-    def derivatives(self, data: Array, start: int, predictors: Array, dispersions: Array, out: Array) -> None:
-        responses.negative_binomial_derivatives(data, start, predictors, dispersions, out)
+    def log_density(self, data: Array, start: int, predictors: Array, dispersions: Array, out: Array) -> None:
+        responses.negative_binomial(data, start, predictors, dispersions, out)
 
     def rough_dispersions(self, data: Array, predictors: Array, weights: Array) -> Array:
         means = np.exp(np.minimum(predictors, np.log(data[0].max() + 1)))
@@ -133,11 +127,8 @@ class Gamma(_LogLink):
     def linked(self, data: Array) -> Array:
         return data[1]
 
-    def log_density(self, data: Array, start: int, predictors: Array, dispersions: Array) -> None:
-        responses.gamma_density(data, start, predictors, dispersions)
-
-    def derivatives(self, data: Array, start: int, predictors: Array, dispersions: Array, out: Array) -> None:
-        responses.gamma_derivatives(data, start, predictors, dispersions, out)
+    def log_density(self, data: Array, start: int, predictors: Array, dispersions: Array, out: Array) -> None:
+        responses.gamma(data, start, predictors, dispersions, out)
 
     def rough_dispersions(self, data: Array, predictors: Array, weights: Array) -> Array:
         """ln y has the variance ψ'(shape), which is about 1/shape + 1/shape²."""

@@ -24,7 +24,7 @@ class Response(ABC):
     ratio: ClassVar[str]
     """What the exponential of a coefficient is called."""
     nanoseconds: ClassVar[float]
-    """Of its two kernels, for each row and component."""
+    """Of its kernel, for each row and component."""
     fields: ClassVar[tuple[str, ...]] = ()
     """Which of `trials` and `zero_inflated` it takes."""
     dispersion: ClassVar[Dispersion | None] = None
@@ -45,12 +45,11 @@ class Response(ABC):
         """By slot, a finite η that about fits the row alone."""
 
     @abstractmethod
-    def log_density(self, data: Array, start: int, predictors: Array, dispersions: Array) -> None:
-        """In place, from η (components × the slots from `start` on) to the log-density."""
+    def log_density(self, data: Array, start: int, predictors: Array, dispersions: Array, out: Array) -> None:
+        """In place, from η (components × the slots from `start` on) to the log-density.
 
-    @abstractmethod
-    def derivatives(self, data: Array, start: int, predictors: Array, dispersions: Array, out: Array) -> None:
-        """Each row's, as `kernels/glm.py` lays them out."""
+        Unless `out` is empty, it gets each row's derivatives, as `kernels/glm.py` lays them out.
+        """
 
     @abstractmethod
     def means(self, data: Array, predictors: Array) -> Array: ...
