@@ -156,7 +156,7 @@ def whole_fit_lines(case, folder):
 
     def beside(measure):
         own_seconds, height = measure()
-        short = fit.log_likelihood - height
+        short = float(fit.log_likelihood - height)
         return own_seconds, short > -0.01, f"the peer ends {short:.2f} lower" * (short > 0.01)
 
     peers = {}

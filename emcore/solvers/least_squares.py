@@ -4,6 +4,7 @@ import numpy as np
 
 from emcore import threads
 from emcore.arrays import Array
+from emcore.kernels.elimination import solve_runs
 from emcore.solvers.problem import OWN, SHARED, LeastSquares
 
 _DAMPING = 1e-13
@@ -28,7 +29,15 @@ def solve_damped(matrices: Array, right: Array) -> Array:
     return np.array(threads.each(by_cholesky, range(len(damped))))
 
 
+def is_small(outcomes: int, terms: int) -> bool:
+    """Whether NumPy's cost for each call would exceed the arithmetic, so that a kernel takes the step."""
+    return outcomes == 1 and terms < _LARGE
+
+
 def exact_step(problem: LeastSquares) -> Array:
+    if is_small(*problem.gradient.shape[1:]):
+        bounds = problem.groups.bounds if problem.groups else np.array([0, len(problem.gram)])
+        return solve_runs(problem.gram, problem.gradient, problem.precisions, problem.roles, bounds, _DAMPING)
     gram, gradient = problem.gram, problem.gradient.transpose(0, 2, 1)
     if (problem.roles == OWN).all():
         return np.ascontiguousarray(solve_damped(gram, gradient).transpose(0, 2, 1))

@@ -6,6 +6,7 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.kernels.sweeps import FIXED, OWN, SHARED
+from emcore.parameters.groups import Groups
 
 __all__ = ["FIXED", "OWN", "SHARED", "LeastSquares", "pooled"]
 
@@ -18,12 +19,17 @@ class LeastSquares:
     gradient: Array  # K×T×P
     precisions: Array  # K×T×T
     roles: Array  # P: FIXED at 0, OWN to each component, or SHARED by all
+    groups: Groups | None = None  # in a stack, a term is shared only within each run
 
     @classmethod
-    def from_moments(cls, moments: Array, precisions: Array, roles: Array) -> "LeastSquares":
+    def from_moments(
+        cls, moments: Array, precisions: Array, roles: Array, groups: Groups | None = None
+    ) -> "LeastSquares":
         """`moments` are those of (terms, residuals)."""
         terms = len(roles)
-        return cls(moments[:, :terms, :terms].copy(), moments[:, terms:, :terms].copy(), precisions, roles)
+        return cls(
+            moments[:, :terms, :terms].copy(), moments[:, terms:, :terms].copy(), precisions, roles, groups
+        )
 
 
 def pooled(values: Array, roles: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from emcore.arrays import Array
 from emcore.kernels.sweeps import FIXED, SHARED, descend, sweep_gram
 from emcore.solvers.conjugate import attainable_gain
-from emcore.solvers.least_squares import exact_step
+from emcore.solvers.least_squares import exact_step, is_small
 from emcore.solvers.problem import LeastSquares
 
 
@@ -24,9 +24,9 @@ class Solver:
     def decomposes(self) -> bool:
         return self.name in ("do-em", "aa-do-em")
 
-    def keeps_apart(self, roles: Array) -> bool:
-        """Whether no component's step depends on another's. Inner steps end for all of them together."""
-        return self.name == "em" and SHARED not in roles
+    def keeps_apart(self, roles: Array, outcomes: int = 1) -> bool:
+        """Whether no run's step in a stack depends on another's. Inner steps end for all of them together."""
+        return self.name == "em" and (SHARED not in roles or is_small(outcomes, len(roles)))
 
     def rounds(self, most: int, enough: float) -> tuple[int, float]:
         """The limit on inner steps, and the share of their total gain below which one is the last."""

@@ -28,7 +28,7 @@ from emcore.kernels.products import affine
 from emcore.kernels.simd import aligned
 from emcore.notes import Note
 from emcore.parameters.blocks import Block
-from emcore.parameters.groups import Groups
+from emcore.parameters.groups import Groups, sharing_caches
 from emcore.solvers.problem import OWN
 from emcore.solvers.solver import Solver
 
@@ -227,7 +227,9 @@ class GeneralisedRegression(Emission):
         return self._newton.concave
 
     def stacked(self, groups: Groups, prior_rows: float = 0.0) -> Self | None:
-        return self if self.method.keeps_apart(self.coefficients.roles) else None
+        if not self.method.keeps_apart(self._newton.roles):
+            return None
+        return sharing_caches(self, _newton=sharing_caches(self._newton, groups=groups))
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
         blank = self._blank_response(components)
@@ -258,15 +260,19 @@ class GeneralisedRegression(Emission):
         shares = responsibilities.mean(axis=1, keepdims=True) * (softening / weights.mean())
         softened = (1 - softening) * responsibilities + shares * weights
         if self.zeros is None:
-            return self._fitted_to(softened)
+            return self._fitted_to(softened, self._newton.groups)
         structural = (self._data[0] == 0) * (0.5 if self.response.discrete else 1.0)
         probabilities = np.clip(softened @ structural / (softened.sum(axis=1) + 1e-100), 0.01, 0.9)
-        fresh = self._plain._fitted_to(softened * (1 - structural))
+        fresh = self._plain._fitted_to(softened * (1 - structural), self._newton.groups)
         return fresh | {self.zeros.key: self.zeros.constant(probabilities)}
 
-    def _fitted_to(self, weights: Array) -> Parameters:
+    def _fitted_to(self, weights: Array, groups: Groups | None) -> Parameters:
         """The first step regresses the linked target on the terms, so it needs no coefficients."""
-        fresh, exact = self._blank_response(len(weights)), Solver()
+        fresh, exact, newton = (
+            self._blank_response(len(weights)),
+            Solver(),
+            sharing_caches(self._newton, groups=groups),
+        )
         prepared, linked = self.prepare(fresh), self.response.linked(self._data)
 
         def about_each_row(chunk: Chunk, own: Array) -> Statistics:
@@ -276,14 +282,14 @@ class GeneralisedRegression(Emission):
             derivatives[0, 0] += derivatives[0, 1] * self._linked[chunk.span]
             return newton_sums(self.matrix.values, chunk.start, self._edges, derivatives, own)
 
-        steps = self._newton.steps(exact, self.revisiting(weights)(about_each_row), fresh)
-        coefficients = np.ascontiguousarray(steps[:, self._newton.spans["coefficients"]])
+        steps = newton.steps(exact, self.revisiting(weights)(about_each_row), fresh)
+        coefficients = np.ascontiguousarray(steps[:, newton.spans["coefficients"]])
         fresh["coefficients"] = coefficients[:, None]
         if dispersion := self.response.dispersion:
             predictors = self._predictors(coefficients, self._whole)
             fresh[dispersion.key] = self.response.rough_dispersions(self._data, predictors, weights)
         for _ in range(_STARTING_STEPS):
-            fresh = self._newton.stepped(exact, self.gather(weights, fresh), fresh, 0.9)
+            fresh = newton.stepped(exact, self.gather(weights, fresh), fresh, 0.9)
         return fresh
 
     @cached_property

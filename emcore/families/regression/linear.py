@@ -46,11 +46,15 @@ class LinearRegression(LinearNormal):
         return int((self.roles == OWN).sum())
 
     def stacked(self, groups: Groups, prior_rows: float = 0.0) -> Self | None:
-        return super().stacked(groups, prior_rows) if self.method.keeps_apart(self.roles) else None
+        return (
+            super().stacked(groups, prior_rows)
+            if self.method.keeps_apart(self.roles, self.outcomes)
+            else None
+        )
 
     def _problem(self, moments: Array, parameters: Parameters) -> LeastSquares:
         return LeastSquares.from_moments(
-            moments, self.covariance.precisions(parameters["covariances"]), self.roles
+            moments, self.covariance.precisions(parameters["covariances"]), self.roles, self.covariance.groups
         )
 
     def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:

@@ -13,6 +13,7 @@ import numpy as np
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.families.regression.scalars import Scalar
 from emcore.kernels.matrices import whiten
+from emcore.parameters.groups import Groups
 from emcore.solvers.problem import FIXED, OWN, SHARED, LeastSquares
 from emcore.solvers.solver import Solver
 
@@ -31,6 +32,7 @@ class Newton:
     sizes: Mapping[str, int]  # of each parameter, in the statistics' order
     scalars: Sequence[Scalar]
     concave: bool
+    groups: Groups | None = None  # in a stack of runs
 
     @cached_property
     def spans(self) -> dict[str, slice]:
@@ -51,7 +53,7 @@ class Newton:
 
     def problem(self, statistics: Statistics, parameters: Parameters) -> LeastSquares:
         information, gradient = statistics[0].copy(), statistics[1].copy()
-        diagonals = np.einsum("kii->ki", information)
+        diagonals = information.reshape(len(gradient), -1)[:, :: gradient.shape[1] + 1]
         diagonals += RIDGE
         for own in self.scalars:
             j = self.spans[own.key].start
@@ -63,7 +65,9 @@ class Newton:
             if self.roles[0] == FIXED:
                 information[:, 0, 1:] = information[:, 1:, 0] = 0.0
             _make_definite(information)
-        return LeastSquares(information, gradient[:, None], np.ones((len(gradient), 1, 1)), self.roles)
+        return LeastSquares(
+            information, gradient[:, None], np.ones((len(gradient), 1, 1)), self.roles, self.groups
+        )
 
     def _balanced(self, problem: LeastSquares) -> tuple[LeastSquares, Array]:
         """For gradient descent: in units in which no other parameter is far flatter than the coefficients."""
@@ -94,12 +98,16 @@ class Newton:
         return moved
 
     def _shortening(self, steps: Array, parameters: Parameters) -> Array:
-        together, shares = None if SHARED in self.roles else 1, np.ones((len(steps), 1))
+        """Components that share a term must take the same share of their steps."""
+        shares = np.ones((len(steps), 1))
         for key in self._linear:
             old = np.abs(parameters[key]).reshape(len(steps), -1)
-            reach = np.maximum(old.max(axis=together, keepdims=True), _REACH)
-            longest = np.abs(steps[:, self.spans[key]]).max(axis=together, keepdims=True)
+            reach = np.maximum(old.max(axis=1, keepdims=True), _REACH)
+            longest = np.abs(steps[:, self.spans[key]]).max(axis=1, keepdims=True)
             shares = np.minimum(shares, reach / np.maximum(longest, reach))
+        if SHARED in self.roles:
+            for span in self.groups.spans if self.groups else [slice(None)]:
+                shares[span] = shares[span].min()
         return shares
 
     def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
