@@ -19,16 +19,27 @@ class LeastSquares:
     gradient: Array  # K×T×P
     precisions: Array  # K×T×T
     roles: Array  # P: FIXED at 0, OWN to each component, or SHARED by all
+    directions: Array | None = None  # with `fixed` entries: K×T×P×free, the only ways in which Δ may go
     groups: Groups | None = None  # in a stack, a term is shared only within each run
 
     @classmethod
     def from_moments(
-        cls, moments: Array, precisions: Array, roles: Array, groups: Groups | None = None
+        cls,
+        moments: Array,
+        precisions: Array,
+        roles: Array,
+        directions: Array | None = None,
+        groups: Groups | None = None,
     ) -> "LeastSquares":
         """`moments` are those of (terms, residuals)."""
         terms = len(roles)
         return cls(
-            moments[:, :terms, :terms].copy(), moments[:, terms:, :terms].copy(), precisions, roles, groups
+            moments[:, :terms, :terms].copy(),
+            moments[:, terms:, :terms].copy(),
+            precisions,
+            roles,
+            directions,
+            groups,
         )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from emcore.arrays import Array
 from emcore.kernels.sweeps import FIXED, SHARED, descend, sweep_gram
 from emcore.solvers.conjugate import attainable_gain
+from emcore.solvers.directions import along
 from emcore.solvers.least_squares import exact_step, is_small
 from emcore.solvers.problem import LeastSquares
 
@@ -33,6 +34,9 @@ class Solver:
         return (most, enough) if self.inner_steps is None else (self.inner_steps, 0.0)
 
     def step(self, problem: LeastSquares) -> Array:
+        if problem.directions is not None:
+            smaller, widened = along(problem.directions, problem)
+            return widened(self.step(smaller) if smaller.roles.size else smaller.gradient)
         if problem.roles[-1] == FIXED:  # only an intercept can be, so this model has no term
             return np.zeros(problem.gradient.shape)
         if self.name == "em":
@@ -47,6 +51,8 @@ class Solver:
     def slack(self, problem: LeastSquares) -> float:
         if self.name == "em":
             return 0.0
+        if problem.directions is not None:
+            return self.slack(along(problem.directions, problem)[0]) if problem.directions.size else 0.0
         curvatures, patience = np.einsum("kii->ki", problem.gram), 3 * problem.gradient.size
         return attainable_gain(
             lambda step: step @ problem.gram,

@@ -99,9 +99,10 @@ def law(oracle, parameters):
 def draw(oracle, parameters, states, rng):
     """The target columns, given each row's component."""
     kind, arguments = law(oracle, parameters)
-    drawn = 1.0 * kind.rvs(*arguments, random_state=rng)
-    drawn *= rng.random(drawn.shape) >= zero_probabilities(oracle, parameters)
-    return {"y": drawn[states, np.arange(len(states))]}
+    every = np.broadcast_arrays(zero_probabilities(oracle, parameters), *arguments)
+    zeros, *own = (each[states, np.arange(len(states))] for each in every)
+    drawn = 1.0 * kind.rvs(*own, random_state=rng)
+    return {"y": drawn * (rng.random(len(drawn)) >= zeros) if zeros.any() else drawn}
 
 
 def means(oracle, parameters):

@@ -97,7 +97,7 @@ def test_a_wrong_model(model, pointer, words):
         ({"sequence": "n"}, "/sequence", "'n'"),
         ({"time": "n"}, "/time", "'n'"),
         ({"keep": ["n"]}, "/keep/0", "'n'"),
-        ({"init": {"weights": [0.5, 0.5]}}, "/init", "means"),
+        ({"init": {"weights": [0.5, 0.5], "mean": []}}, "/init/mean", "means"),
         ({"init": START | {"means": [[0], [1]]}}, "/init/means", "2"),
         ({"init": START | {"weights": [-0.5, 1.5]}}, "/init/weights", "weights"),
         ({"init": START | {"covariances": [[[1, 2], [2, 1]]] * 2}}, "/init/covariances", "positive"),

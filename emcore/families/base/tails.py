@@ -42,6 +42,7 @@ class HeavyTails(LinearNormal):
     """
 
     may_overshoot = True
+    holds = frozenset({"coefficients", "covariances", "freedom"})
 
     @abstractmethod
     def _normal_step(self, moments: Array, masses: Array, parameters: Parameters) -> Parameters:

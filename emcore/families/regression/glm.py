@@ -1,6 +1,6 @@
 """Generalised linear regression: a `Response` around a linear predictor, perhaps with structural zeros."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from threading import get_ident
@@ -29,6 +29,7 @@ from emcore.kernels.simd import aligned
 from emcore.notes import Note
 from emcore.parameters.blocks import Block
 from emcore.parameters.groups import Groups, sharing_caches
+from emcore.parameters.held import Held
 from emcore.solvers.problem import OWN
 from emcore.solvers.solver import Solver
 
@@ -71,6 +72,13 @@ class GeneralisedRegression(Emission):
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows, matrix=self.matrix.on(rows))
 
+    def holding(self, held: Mapping[str, Held]) -> Self:
+        return replace(self, held=held)
+
+    @property
+    def holds(self) -> frozenset[str]:  # type: ignore[override]
+        return frozenset(self._newton.sizes)
+
     def blocks(self, components: int) -> list[Block]:
         blocks = [self.coefficients.block(components, self.matrix, np.zeros(1), np.ones(1))]
         if self.response.dispersion:
@@ -92,7 +100,9 @@ class GeneralisedRegression(Emission):
         sizes |= {dispersion.key: 1} if dispersion else {}
         sizes |= {zeros.key: len(zeros.places)} if zeros else {}
         scalars = [own for own in (dispersion, zeros.scalar if zeros else None) if own]
-        return Newton(self.coefficients.roles, sizes, scalars, concave=not (zeros and self.response.discrete))
+        return Newton(
+            self.coefficients.roles, sizes, scalars, not (zeros and self.response.discrete), self.held
+        )
 
     @cached_property
     def _edges(self) -> Array:

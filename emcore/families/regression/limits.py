@@ -47,7 +47,8 @@ def limit_notes(
         """Still moving some row's predictor, or so far gone that no information is left."""
         own = np.arange(len(newton.roles))[span := newton.spans[key]][newton.roles[span] == OWN]
         curvatures = np.abs(np.linalg.eigvalsh(statistics[0][:, own[:, None], own]))
-        return (np.abs(extremes(changes)).max(axis=0) > _UNSETTLED) | (curvatures < 100 * RIDGE).any(axis=1)
+        flat = (curvatures < 100 * RIDGE).any(axis=1) & newton.is_free(key)
+        return (np.abs(extremes(changes)).max(axis=0) > _UNSETTLED) | flat
 
     found = []
     if response.discrete:
@@ -56,14 +57,13 @@ def limit_notes(
         )
     if (dispersion := response.dispersion) and dispersion.may_vanish:
         rising = steps[:, newton.spans[dispersion.key].start] < -_UNSETTLED
-        found.append(
-            ("poisson_limit", _POISSON, rising | (parameters[dispersion.key] > 0.01 * dispersion.most))
-        )
+        risen = rising | (parameters[dispersion.key] > 0.01 * dispersion.most)
+        found.append(("poisson_limit", _POISSON, risen & newton.is_free(dispersion.key)))
     if zeros:
         changes = steps[:, newton.spans[zeros.key]]
         unsettled = runs_off(zeros.key, zeros.logits(changes) if zeros.terms else changes)
         highest = extremes(zeros.logits(parameters[zeros.key]))[1]
-        gone = (highest < _RARE_LOGIT) & unsettled | (highest < 3 * _RARE_LOGIT)
+        gone = (highest < _RARE_LOGIT) & unsettled | (highest < 3 * _RARE_LOGIT) & newton.is_free(zeros.key)
         found += [("no_excess_zeros", _NO_ZEROS, gone), ("separation", _SEPARATED_ZEROS, unsettled & ~gone)]
     return [
         note(code, f"In component {listing(np.flatnonzero(where).tolist())} {text}")

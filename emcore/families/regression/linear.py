@@ -13,6 +13,7 @@ from emcore.families.regression.coefficients import Coefficients
 from emcore.kernels.matrices import residual_scatter
 from emcore.parameters.blocks import Block
 from emcore.parameters.groups import Groups
+from emcore.solvers.directions import directions_of
 from emcore.solvers.problem import OWN, LeastSquares
 from emcore.solvers.solver import Solver
 
@@ -25,6 +26,7 @@ class LinearRegression(LinearNormal):
     method: Solver
 
     matrices_key: ClassVar[str] = "covariances"
+    holds = frozenset({"coefficients", "covariances"})
 
     def blocks(self, components: int) -> list[Block]:
         centres = self.matrix.centres[-self.outcomes :]
@@ -53,9 +55,9 @@ class LinearRegression(LinearNormal):
         )
 
     def _problem(self, moments: Array, parameters: Parameters) -> LeastSquares:
-        return LeastSquares.from_moments(
-            moments, self.covariance.precisions(parameters["covariances"]), self.roles, self.covariance.groups
-        )
+        precisions = self.covariance.precisions(parameters["covariances"])
+        directions = directions_of(self.held.get("coefficients"))
+        return LeastSquares.from_moments(moments, precisions, self.roles, directions, self.covariance.groups)
 
     def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
         return self._weighted_step(statistics, statistics[:, 0, 0].copy(), parameters)

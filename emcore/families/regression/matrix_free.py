@@ -30,6 +30,8 @@ def _scatter(weights: Array, residuals: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class MatrixFreeRegression(LinearRegression):
+    holds = frozenset({"covariances"})
+
     @property
     def cost(self) -> float:
         return 1.5 * len(self.roles)

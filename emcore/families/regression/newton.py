@@ -14,6 +14,8 @@ from emcore.arrays import Array, Parameters, Statistics
 from emcore.families.regression.scalars import Scalar
 from emcore.kernels.matrices import whiten
 from emcore.parameters.groups import Groups
+from emcore.parameters.held import Held
+from emcore.solvers.directions import joint_directions
 from emcore.solvers.problem import FIXED, OWN, SHARED, LeastSquares
 from emcore.solvers.solver import Solver
 
@@ -32,6 +34,7 @@ class Newton:
     sizes: Mapping[str, int]  # of each parameter, in the statistics' order
     scalars: Sequence[Scalar]
     concave: bool
+    held: Mapping[str, Held]
     groups: Groups | None = None  # in a stack of runs
 
     @cached_property
@@ -45,6 +48,18 @@ class Newton:
     def roles(self) -> Array:
         more = sum(self.sizes.values()) - len(self.coefficient_roles)
         return np.append(self.coefficient_roles, np.full(more, OWN))
+
+    @cached_property
+    def _directions(self) -> Array | None:
+        return joint_directions(self.held, self.spans, self.roles)
+
+    def is_free(self, key: str) -> Array | bool:
+        """For each component, whether any of this parameter is not fixed."""
+        return (
+            True
+            if self._directions is None
+            else np.abs(self._directions[:, self.spans[key]]).sum(axis=(1, 2)) > 0
+        )
 
     @cached_property
     def _linear(self) -> list[str]:
@@ -65,8 +80,19 @@ class Newton:
             if self.roles[0] == FIXED:
                 information[:, 0, 1:] = information[:, 1:, 0] = 0.0
             _make_definite(information)
+        # A stack cannot retry a step that loses, and the zeros' logit is where steps overshoot. A ridge of
+        # the gradient's length keeps them within reach, and vanishes at the maximum.
+        for key in self._linear[1:] if self.groups else ():
+            span = self.spans[key]
+            reach = np.maximum(0.3 * np.abs(parameters[key]).max(axis=1, keepdims=True), 1.0)
+            diagonals[:, span] += np.linalg.norm(gradient[:, span], axis=1, keepdims=True) / reach
         return LeastSquares(
-            information, gradient[:, None], np.ones((len(gradient), 1, 1)), self.roles, self.groups
+            information,
+            gradient[:, None],
+            np.ones((len(gradient), 1, 1)),
+            self.roles,
+            self._directions,
+            self.groups,
         )
 
     def _balanced(self, problem: LeastSquares) -> tuple[LeastSquares, Array]:
@@ -79,7 +105,7 @@ class Newton:
 
     def steps(self, method: Solver, statistics: Statistics, parameters: Parameters) -> Array:
         problem = self.problem(statistics, parameters)
-        if method.name != "gd-em":
+        if method.name != "gd-em" or self.held:
             return method.step(problem)[:, 0]
         balanced, units = self._balanced(problem)
         return (method.step(balanced) * units)[:, 0]
