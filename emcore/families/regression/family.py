@@ -11,7 +11,7 @@ from emcore.covariance.diagonal import Diagonal
 from emcore.covariance.spread import Spread
 from emcore.data import redundancy
 from emcore.data.matrix import Matrix
-from emcore.data.rows import Rows
+from emcore.data.rows import MOST_CHUNK_ROWS, Rows
 from emcore.data.table import Table
 from emcore.data.terms import INTERCEPT, Term, plain_terms, term_name
 from emcore.errors import InputError
@@ -26,7 +26,7 @@ from emcore.families.base.tails import FREEDOM, StudentDistribution
 from emcore.families.base.targets import MOST_FEATURES
 from emcore.families.regression.binomial import Binomial
 from emcore.families.regression.coefficients import Coefficients
-from emcore.families.regression.glm import GeneralisedRegression
+from emcore.families.regression.glm_search import GeneralisedRegression
 from emcore.families.regression.linear import LinearRegression
 from emcore.families.regression.log_link import Gamma, NegativeBinomial, Poisson
 from emcore.families.regression.matrix_free import MATRIX_FREE_TERMS, MatrixFreeRegression
@@ -38,6 +38,7 @@ from emcore.parameters.given import Given
 from emcore.parameters.quantities import COMPONENT, Quantity, by_term
 from emcore.solvers.choice import quickest
 from emcore.solvers.solver import Solver
+from emcore.threads import available_cores
 
 LINEAR: dict[str, type[LinearRegression]] = {"gaussian": LinearRegression, "student_t": StudentRegression}
 """The families in which noise is added to the linear predictor."""
@@ -131,7 +132,7 @@ class Regression(LinearTerms):
             terms=terms,
         )
         if response:
-            return GeneralisedRegression.footprint(own, response, zeros)
+            return _generalised_footprint(own, response, zeros, table.rows)
         gappy = len(self.targets) > 1 and any(table.may_lack(name) for name in self.targets if name in table)
         if (
             Solver(settings.solver).decomposes
@@ -204,7 +205,10 @@ class Regression(LinearTerms):
 
     def _generalised(self, rows: Rows, settings: Settings, response: Response) -> tuple[Self, Emission]:
         response.check(rows.table, bool(self.zero_inflated))
-        target = Matrix.standardised(rows, plain_terms(self.targets))
+        response, target = (
+            response.bounded_by(rows.table),
+            Matrix.standardised(rows, plain_terms(self.targets)),
+        )
         if not self._side_columns():  # beside an offset or trials, a constant count still says something
             self._check_targets(target)
         zero_terms, zeros_dropped = _independent(rows, self._zero_terms())
@@ -223,7 +227,7 @@ class Regression(LinearTerms):
             *(rows, matrix, Coefficients(self.targets, kept, self.intercept, shared), response, self.offset),
             Zeros.among(zero_terms, whole) if self.zero_inflated else None,
             Solver.named(settings.solver, settings.inner_steps),
-            None if response.discrete else Diagonal(Spread.measured(target, 1)),
+            floors=None if response.discrete else Diagonal(Spread.measured(target, 1)),
             notes=redundancy.redundancy_notes(list(names)),
         )
         return self._narrowed(kept, zero_terms) if names else self, emission
@@ -307,6 +311,19 @@ class Regression(LinearTerms):
             return coefficients.predictor(given, components, self.offset, logit)
 
         return Law(emission, quantities, distributions, predictor)
+
+
+def _generalised_footprint(linear: Footprint, response: Response, zero_terms: int, rows: int) -> Footprint:
+    """From that of a linear model with the terms of both the mean and the zeros."""
+    predictors = 1 + bool(response.dispersion) + bool(zero_terms)
+    in_chunks = min(MOST_CHUNK_ROWS * available_cores() / rows, 1.0)  # each thread has a chunk's derivatives
+    return replace(
+        linear,
+        row_numbers=linear.row_numbers + 10 + 3 * bool(zero_terms),
+        row_numbers_each=(predictors * (predictors + 1) + 1) * in_chunks,
+        statistics=linear.statistics * (7 if zero_terms > 1 else 2),
+        nanoseconds=linear.nanoseconds + response.nanoseconds + 4 * bool(zero_terms),
+    )
 
 
 def _independent(rows: Rows, terms: list[Term]) -> tuple[list[Term], list[str]]:

@@ -1,13 +1,14 @@
 """Poisson, negative binomial and gamma regression: the target's mean μ is exp η."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from emcore.arrays import Array
 from emcore.data.rows import Rows
 from emcore.data.table import Table
-from emcore.families.base.dispersion import LEAST_DISPERSION, LEAST_SHAPE, MOST_SHAPE
+from emcore.families.base.dispersion import LEAST_DISPERSION, LEAST_SHAPE, MOST_SHAPE, POISSON_LIMIT
 from emcore.families.base.distributions import Numeric
 from emcore.families.base.skewed_laws import (
     MOST_COUNT,
@@ -81,8 +82,14 @@ class NegativeBinomial(Poisson):
     """The variance is μ + μ²/θ."""
 
     title = "negative binomial"
-    nanoseconds = 12.0
-    dispersion = Dispersion("dispersions", "dispersion", LEAST_DISPERSION, 1e12, may_vanish=True)
+    nanoseconds = 6.0
+    dispersion: Dispersion = Dispersion(
+        "dispersions", "dispersion", LEAST_DISPERSION, POISSON_LIMIT * MOST_COUNT, may_vanish=True
+    )
+
+    def bounded_by(self, table: Table) -> Self:
+        most = POISSON_LIMIT * float(np.nanmax(table.numbers(self.target), initial=1.0))
+        return replace(self, dispersion=replace(self.dispersion, most=most))
 
     def log_density(self, data: Array, start: int, predictors: Array, dispersions: Array, out: Array) -> None:
         responses.negative_binomial(data, start, predictors, dispersions, out)
@@ -103,8 +110,8 @@ class Gamma(_LogLink):
 
     title = "gamma"
     ratio = "mean ratio"
-    nanoseconds = 4.0
-    dispersion = Dispersion("shapes", "shape", LEAST_SHAPE, MOST_SHAPE, may_vanish=False)
+    nanoseconds = 3.0
+    dispersion: Dispersion = Dispersion("shapes", "shape", LEAST_SHAPE, MOST_SHAPE, may_vanish=False)
     discrete = False
 
     def check(self, table: Table, inflated: bool) -> None:

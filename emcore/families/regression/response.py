@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Response(ABC):
 
     target: str
     trials: int | str
+    dispersion: Dispersion | None = None
 
     title: ClassVar[str]
     ratio: ClassVar[str]
@@ -27,7 +28,6 @@ class Response(ABC):
     """Of its kernel, for each row and component."""
     fields: ClassVar[tuple[str, ...]] = ()
     """Which of `trials` and `zero_inflated` it takes."""
-    dispersion: ClassVar[Dispersion | None] = None
     discrete: ClassVar[bool] = True
     softening: ClassVar[float] = 1e-4
     """The share of a start's weight that is spread over all rows, since its own may not fix it."""
@@ -35,6 +35,10 @@ class Response(ABC):
     @abstractmethod
     def check(self, table: Table, inflated: bool) -> None:
         """Refuse a cell that is outside the range."""
+
+    def bounded_by(self, table: Table) -> Self:
+        """With any bounds that depend on the data to be fitted."""
+        return self
 
     @abstractmethod
     def laid_out(self, rows: Rows) -> Array:

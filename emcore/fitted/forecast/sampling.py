@@ -30,7 +30,12 @@ def sample(fitted: FittedModel, rows: int, seed: int, data: Any, state: Any) -> 
     values, components = np.empty((len(process.outcomes), asked.rows)), np.empty(asked.rows, np.int64)
     for stretch in simulate(origin, asked.rows, 1, asked.seed):
         values[:, stretch.span], components[stretch.span] = stretch.values[:, :, 0], stretch.components[:, 0]
-    cells = [column for law, span in process.spans() for column in law.cells(values[span])]
+    # Counts that have run away are NaN, which no integer can hold.
+    parts = (
+        values[span] if np.isnan(values[span]).any() else law.cells(values[span])
+        for law, span in process.spans()
+    )
+    cells = [column for part in parts for column in part]
     columns, key = dict(zip(process.outcomes, cells, strict=True)), "component"
     while key in columns:
         key += "_"
