@@ -15,9 +15,12 @@ def _case(family, first, second, more=None, **fields):
     return model, {"coefficients": lines} | (more or {})
 
 
-_ZERO_LOGITS = [{"intercept": -1.0, "z": 1.2}, {"intercept": -1.2, "z": -1.0}]
+_ZERO_LOGITS = [{"intercept": -0.6, "z": 1.2}, {"intercept": -0.4, "z": -1.0}]
 FAMILIES = {
     "logistic": _case("binomial", (-1.5, 0.5), (1.5, -0.4), trials=12),
+}
+"""(model, true parameters). The contract suite runs each under every regime, with every solver."""
+_LINES = {
     "poisson-line": _case("poisson", (0.5, 0.5), (2.8, -0.3), offset="o"),
     "negative_binomial-line": _case(
         "negative_binomial", (1.2, 0.3), (4.0, -0.2), {"dispersions": [4.0, 7.0]}
@@ -30,8 +33,7 @@ FAMILIES = {
         {"scales": [[[0.2]], [[0.4]]], "degrees_of_freedom": [3.0, 4.0]},
     ),
 }
-"""(model, true parameters). The contract suite runs each under every regime."""
-VARIANTS = {
+VARIANTS = _LINES | {
     "gaussian-offset": _case(
         "gaussian", (-1.0, 2.0), (2.0, -1.0), {"covariances": [[[0.2]], [[0.4]]]}, offset="o"
     ),
@@ -43,6 +45,12 @@ VARIANTS = {
     ),
 }
 """The same, for those that it runs under two."""
+OTHER_REGIMES = [
+    (name, regime, gaps)
+    for name in _LINES
+    for regime, gaps in (("gated", False), ("stationary", True), ("gated_markov", True))
+]
+"""It runs the families under the rest too, with the default solver alone."""
 
 
 def applies(model):

@@ -1,6 +1,7 @@
 """Warnings about estimates of a generalised linear model that ran to a limit. All are routine."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def limit_notes(
     extremes: Callable[[Array], Array],
 ) -> list[Note]:
     """`extremes` gives the range over the rows of each component's linear function of the terms."""
-    steps = newton.steps(Solver(), statistics, parameters)
+    steps = replace(newton, cautious=False).steps(Solver(), statistics, parameters)
 
     def runs_off(key: str, changes: Array) -> Array:
         """Still moving some row's predictor, or so far gone that no information is left."""

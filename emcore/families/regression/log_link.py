@@ -22,6 +22,10 @@ from emcore.kernels import responses
 from emcore.kernels.simd import aligned
 from emcore.kernels.stirling import log_gamma_terms
 
+_THETA = Dispersion(
+    "dispersions", "dispersion", LEAST_DISPERSION, POISSON_LIMIT * MOST_COUNT, may_vanish=True
+)
+_SHAPE = Dispersion("shapes", "shape", LEAST_SHAPE, MOST_SHAPE, may_vanish=False)
 _ANY_NUMBER = "The families 'gaussian' and 'student_t' take any number."
 _NO_COUNT = (
     "The family 'gamma' takes any number above 0, and 0 with `zero_inflated`. "
@@ -83,9 +87,7 @@ class NegativeBinomial(Poisson):
 
     title = "negative binomial"
     nanoseconds = 6.0
-    dispersion: Dispersion = Dispersion(
-        "dispersions", "dispersion", LEAST_DISPERSION, POISSON_LIMIT * MOST_COUNT, may_vanish=True
-    )
+    dispersion: Dispersion = _THETA
 
     def bounded_by(self, table: Table) -> Self:
         most = POISSON_LIMIT * float(np.nanmax(table.numbers(self.target), initial=1.0))
@@ -111,7 +113,7 @@ class Gamma(_LogLink):
     title = "gamma"
     ratio = "mean ratio"
     nanoseconds = 3.0
-    dispersion: Dispersion = Dispersion("shapes", "shape", LEAST_SHAPE, MOST_SHAPE, may_vanish=False)
+    dispersion: Dispersion = _SHAPE
     discrete = False
 
     def check(self, table: Table, inflated: bool) -> None:

@@ -36,6 +36,7 @@ class Newton:
     concave: bool
     held: Mapping[str, Held]
     groups: Groups | None = None  # in a stack of runs
+    cautious: bool = True
 
     @cached_property
     def spans(self) -> dict[str, slice]:
@@ -80,9 +81,9 @@ class Newton:
             if self.roles[0] == FIXED:
                 information[:, 0, 1:] = information[:, 1:, 0] = 0.0
             _make_definite(information)
-        # A stack cannot retry a step that loses, and the zeros' logit is where steps overshoot. A ridge of
-        # the gradient's length keeps them within reach, and vanishes at the maximum.
-        for key in self._linear[1:] if self.groups else ():
+        # Steps in the zeros' logit tend to overshoot, and a stack cannot retry them. A ridge of the
+        # gradient's length keeps them within reach, and vanishes at the maximum.
+        for key in self._linear[1:] if self.cautious else ():
             span = self.spans[key]
             reach = np.maximum(0.3 * np.abs(parameters[key]).max(axis=1, keepdims=True), 1.0)
             diagonals[:, span] += np.linalg.norm(gradient[:, span], axis=1, keepdims=True) / reach
