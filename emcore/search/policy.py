@@ -39,6 +39,8 @@ STANDARDS = ((0.5, 1, 3), (0.25, 2, 3), (0.08, 3, 3), (0.0, 3, 4))
 rounds of moves from it must have brought nothing, and how many starts must have led there."""
 MOVES_FOR_EACH_PAIR = 2.5
 """With enough rows, and starts that disagree, at least this times K² moves must have brought nothing."""
+RUGGED = 0.08
+"""If a smaller share of the starts led to the best optimum, it is also crossed with its rivals."""
 MOST_ROUNDS = 40
 COLLAPSED_ROUNDS = 10
 """After so many rounds in which every run collapsed, the search gives up."""

@@ -9,6 +9,7 @@ import numpy as np
 from emcore.model.model import Model
 from emcore.search import policy
 from emcore.search.checkpoint import stored
+from emcore.search.crossing import crossings
 from emcore.search.moves import Moves
 from emcore.search.optima import Optimum, are_same, labels_of, merged, ranked
 from emcore.search.race import Race
@@ -96,11 +97,15 @@ class Rounds:
         """1 if there are enough rows for each parameter, and otherwise their share of that."""
         return min(self.model.rows.effective / (policy.ROWS_FOR_EACH * max(self.model.blocks.free, 1)), 1.0)
 
+    def _is_rugged(self, state: Exploration) -> bool:
+        """Whether so few starts lead to the best optimum that it should learn from the others."""
+        return state.rounds >= 2 and state.agreement < policy.RUGGED and self.model.components > 2
+
     def _is_over_budget(self, state: Exploration) -> bool:
         """With few rows for each parameter, optima differ by chance. If starts then hardly ever meet at the
         same one, they are too many to search through, and the budget shrinks."""
         model = self.model
-        budget = policy.SAMPLED_BUDGET_SECONDS if model.rows.sampled else policy.BUDGET_SECONDS
+        budget = policy.SAMPLED_BUDGET_SECONDS if self.model.rows.sampled else policy.BUDGET_SECONDS
         plenty = self._plenty
         meeting = sum(len(own.origins) > 1 for own in state.optima) >= 3
         budget = max(budget * (max(plenty, 0.3) if meeting else plenty**3), policy.LEAST_BUDGET_SECONDS)
@@ -114,6 +119,9 @@ class Rounds:
         entries = self._starts.entries(self.model.components, indices, _FRESH)
         for heat, parent in enumerate(parents):
             entries += move_entries(race, parent, heat, self._width)
+        if parents and parents[0] is state.optima[0] and self._is_rugged(state):
+            mates = [own for own in state.optima[1:] if own.standing.sound]
+            entries += crossings(self.model, parents[0], mates, self._width, 0)
         if not entries:
             return replace(state, ended=True)
         found = race.run(race.enter(entries, [*self.key, state.rounds]), dict(enumerate(parents)))

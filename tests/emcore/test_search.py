@@ -17,8 +17,11 @@ from emcore import threads
 from emcore.covariance.dense import Full
 from emcore.covariance.spread import Spread
 from emcore.data.grid import grid_of
+from emcore.driver.em import Run
 from emcore.fitting.preparation import prepare
-from emcore.search.optima import adjusted_rand_index
+from emcore.parameters.given import Given
+from emcore.search.crossing import crossings
+from emcore.search.optima import Optimum, adjusted_rand_index
 from emcore.search.stack import Stack, can_stack, started
 from emcore.search.starts import Starts
 from tests.emcore.checks import codes, message
@@ -146,3 +149,22 @@ def test_the_rounding_step_is_found_despite_filled_in_means(seed, step, filled):
         {"y": np.where(rng.random(800) < filled, values.mean(), values)}, model=THREE
     ).emission.matrix
     assert_allclose(grid_of(matrix, 0).step * matrix.scales[0], step, rtol=1e-6)
+
+
+def test_crossing_two_optima_that_are_each_half_right_gives_the_right_one():
+    centres = np.array([0, 10, 20, 1000, 1010, 1020.0])
+    data = {"y": (centres + np.random.default_rng(0).normal(size=(60, 6))).ravel()}
+    stuck = {"weights": [1 / 6] * 6, "covariances": [[[1.0]]] * 6}
+    halves = [[-0.5, 0.5, 15, *centres[3:]], [*centres[:3], 999.5, 1000.5, 1015]]
+    spec = {"model": {"type": "gaussian", "components": 6}}
+    with threads.using(1):
+        model, rng = model_of(data, **spec), np.random.default_rng(0)
+        fits = [emcore.fit(data, **spec, init=stuck | {"means": np.c_[own]}) for own in halves]
+        runs = [Run(model.blocks.parse(Given(own.to_dict()["parameters"]))) for own in fits]
+        first, second = (Optimum(0, run, None, [0]) for run in runs)
+        starts = [own.draw(rng) for own in crossings(model, first, [second], 30, 0)]
+        stack = Stack(model, started(model, starts, False, rng), [6] * 30)
+        heights = [stack.step() for _ in range(20)][-1]
+    best = emcore.fit(data, **spec).log_likelihood
+    assert max(own.log_likelihood for own in fits) < best - 50
+    assert max(heights) == pytest.approx(best, abs=1)

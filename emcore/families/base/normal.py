@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,10 +21,10 @@ from emcore.data.table import Table
 from emcore.families.base.emission import Emission, Review
 from emcore.families.base.family import NUMBER_BYTES, Footprint
 from emcore.families.base.missing import missing_outcomes, sort_by_pattern
+from emcore.families.base.normal_columns import uneven_notes
 from emcore.kernels import gaps, normal
 from emcore.kernels.products import affine
 from emcore.kernels.simd import aligned
-from emcore.notes import listing, note
 from emcore.parameters.groups import Groups, sharing_caches
 
 
@@ -72,14 +71,9 @@ class NormalNoise(Emission):
 
     def coarsened(self) -> Self | None:
         spread = self.covariance.spread
-        if not (names := list(compress(self.matrix.names[-self.outcomes :], spread.uneven_steps))):
+        if not (notes := uneven_notes(spread, self.matrix.names[-self.outcomes :])):
             return None
-        message = (
-            f"Column {listing(names)} has tied values at uneven steps, on which components collapsed. "
-            "No component was therefore allowed to be narrower than half of such a step."
-        )
-        covariance = replace(self.covariance, spread=spread.coarsened())
-        return replace(self, covariance=covariance, notes=[note("discrete_column", message)])
+        return replace(self, covariance=replace(self.covariance, spread=spread.coarsened()), notes=notes)
 
     def stacked(self, groups: Groups, prior_rows: float = 0.0) -> Self | None:
         return sharing_caches(
