@@ -8,6 +8,7 @@ from emcore.arrays import Array, Parameters
 from emcore.covariance.structure import Covariance
 from emcore.data.table import Table
 from emcore.families.base.family import Footprint, Settings, Taken
+from emcore.families.base.fixed_means import with_fixed_means
 from emcore.families.base.normal_law import Normal
 from emcore.families.base.tails import FREEDOM, HeavyTails, StudentDistribution
 from emcore.families.gaussian import Elliptical, GaussianEmission
@@ -20,7 +21,9 @@ class StudentEmission(HeavyTails, GaussianEmission):
     matrices_key = "scales"
 
     def _normal_step(self, moments: Array, masses: Array, parameters: Parameters) -> Parameters:
-        means, scatter, _ = self._moved_means(moments, parameters["coefficients"])
+        means, scatter = with_fixed_means(
+            self, parameters, *self._moved_means(moments, parameters["coefficients"])
+        )
         scales = self.covariance.estimate(scatter, masses, parameters["covariances"])
         return {"coefficients": means, "covariances": scales}
 

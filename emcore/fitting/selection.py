@@ -58,7 +58,9 @@ class Selection:
         self._latest = [
             Outcome(*pair, None, None) for pair in zip(self._candidates, self._models, strict=True)
         ]
-        self._screens = starts is None and sum(not own.obstacle for own in ready.candidates) > 2
+        # With `fixed`, a quick look may leave clusters in the wrong slots.
+        several = sum(not own.obstacle for own in ready.candidates) > 2
+        self._screens = starts is None and several and not options.fixed
 
     def run(self) -> list[Outcome]:
         attempts = [

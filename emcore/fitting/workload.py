@@ -66,11 +66,12 @@ def measure(data: Any, options: Options) -> Workload:
 
     held = family.row_numbers + regime.row_numbers + components * family.row_numbers_each
     numbers = rows * (held + family.variables + 4 * len(options.roles) + 6)
-    if options.init is None:
-        searched = most_searched_rows(rows, components, parameters, family.variables)
-        numbers += searched * (held * (searched < rows) + 2 * family.features + 7 * components + 8)
+    searched = most_searched_rows(rows, components, parameters, family.variables)
+    numbers += searched * (held * (searched < rows) + 2 * family.features + 7 * components + 8)
     numbers += 3 * components * min(rows, MOST_CHUNK_ROWS * available_cores())  # each thread has a chunk
     numbers += _MODEL_COPIES * parameters + 10 * (components * family.statistics + regime.statistics)
+    if family.terms and (options.fixed or options.init):  # all free coefficients step together
+        numbers += 5 * min(components * family.parameters, 10**6 if options.fixed else 2000) ** 2
     free = parameters - components * family.mirrored + family.common
     numbers += (9 * free**2 + 2**23) * options.standard_errors
     memory = _LEAST_BYTES + 8 * numbers + _RESULT_COPIES * result + _SERIES_BYTES * series

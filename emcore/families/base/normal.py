@@ -10,7 +10,7 @@ import numpy as np
 
 from emcore import threads
 from emcore.arrays import Array, Parameters
-from emcore.covariance.collapse import diagnose
+from emcore.covariance.collapse import Health, diagnose
 from emcore.covariance.diagonal import MOST_WHOLE_COLUMNS
 from emcore.covariance.evidence import occam
 from emcore.covariance.registry import STRUCTURES
@@ -86,7 +86,7 @@ class NormalNoise(Emission):
 
     @property
     def has_evidence(self) -> bool:
-        return self.covariance.has_evidence
+        return self.covariance.has_evidence and "covariances" not in self.held
 
     @property
     def has_inputs(self) -> bool:
@@ -120,6 +120,8 @@ class NormalNoise(Emission):
         fixing = self.own_terms + (1 if structure.diagonal else self.outcomes)
         residuals = partial(self.residuals, parameters)
         health = diagnose(structure, covariances, sizes, groups, fixing, residuals, self.rows.weights)
+        if held := self.held.get("covariances"):  # a matrix that is fixed cannot collapse
+            health[np.resize(held.mask.all(axis=(1, 2)), len(health))] = Health.SOUND
         if not self.has_evidence:
             return Review(health, nothing, nothing)
         return Review(health, nothing, occam(structure, covariances, sizes, groups, self.own_terms))
