@@ -20,6 +20,7 @@ from benchmarks.table import HEADER
 
 GROUPS = {
     "mixtures": iterations.MIXTURES,
+    "structures": iterations.STRUCTURES,
     "families": iterations.FAMILIES,
     "chains": iterations.CHAINS,
     "fits": fits.GROUP,
@@ -29,7 +30,8 @@ GROUPS = {
     "peak": peak.GROUP,
     "coverage": coverage.GROUP,
 }
-SCRIPTS = ("search", "real", "nonlinear", "memory", "files", "service", "faults", "hard_cases")
+SCRIPTS = ("search", "real", "nonlinear", "regressions", "distributions")
+SCRIPTS += ("memory", "files", "service", "faults", "hard_cases")
 PACKAGES = ("numpy", "numba", "scikit-learn", "hmmlearn", "statsmodels", "dynamax")
 
 

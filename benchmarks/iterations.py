@@ -60,6 +60,13 @@ MIXTURES = Group(
         normal_mixture(2_000_000, 7, 3, iterations=3),
     ],
 )
+STRUCTURES = Group(
+    "mclust's other structures, one iteration",
+    [
+        row(Shape("gaussian", 100_000, 7, 5, covariance=name), ["mclust"], {"mclust": 10})
+        for name in ("EII", "EEI", "VEI", "EVI", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV")
+    ],
+)
 FAMILIES = Group(
     "Other mixtures, one iteration",
     [

@@ -21,6 +21,7 @@ from benchmarks.fits import KINDS
 from benchmarks.r_peers import mclust_fit
 from benchmarks.table import Unavailable, duration
 from benchmarks.timing import at_its_best, best_of
+from emcore.covariance.registry import MCLUST
 
 SEEDS = range(5)
 COUNTS = list(range(1, 10))
@@ -52,19 +53,35 @@ def scikit_learn_selection(values):
     )
 
 
+def mclust_selection(values, kinds):
+    """Its seconds and its BIC."""
+    try:
+        return mclust_fit(values, COUNTS, kinds)[::2]
+    except Unavailable as reason:
+        print(f"mclust {reason}", file=sys.stderr)
+        return np.nan, np.nan
+
+
 def selection(values, labels, peers):
     """The BIC and the seconds of each program, when it chooses the size and the kind of covariance."""
     model = {"type": "gaussian", "components": COUNTS, "covariance": KINDS}
     results = {"emservice": best_of(lambda: emcore.fit(values, model).bic)}
     if peers:
         results["scikit-learn"] = at_its_best(lambda: scikit_learn_selection(values))
-        try:
-            results["mclust"] = mclust_fit(values, COUNTS, KINDS)[::2]
-        except Unavailable as reason:
-            print(f"mclust {reason}", file=sys.stderr)
-            results["mclust"] = np.nan, np.nan
+        results["mclust"] = mclust_selection(values, KINDS)
     figures = {f"BIC, {name}": bic for name, (_, bic) in results.items()}
     return figures, {name: seconds for name, (seconds, _) in results.items()}
+
+
+def automatic(values, labels, peers):
+    """The same with all of mclust's structures, which is its default call."""
+    model = {"type": "gaussian", "components": COUNTS, "covariance": "auto"}
+    ours, fit = best_of(lambda: emcore.fit(values, model))
+    figures = {"adjusted Rand": adjusted_rand_score(labels, fit.predict(values).component), "BIC": fit.bic}
+    if not peers:
+        return figures, {"emservice": ours}
+    theirs, bic = mclust_selection(values, MCLUST)
+    return figures | {"BIC, mclust": bic}, {"emservice": ours, "mclust": theirs}
 
 
 def print_row(*cells):
@@ -108,6 +125,7 @@ def main():
     emcore.warm_up()
     report("The true K with `full`; scikit-learn makes ten starts", at_true_count, files, peers)
     report("Choosing among K of 1 to 9 and four kinds; a lower BIC is better", selection, files, peers)
+    report("Choosing among K of 1 to 9 with `auto`", automatic, files, peers)
 
 
 if __name__ == "__main__":

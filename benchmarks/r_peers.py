@@ -49,9 +49,15 @@ def _iteration(task, package, settings, values, problem, tolerance=1e-9):
     return Iteration(seconds, height, int(done), tolerance)
 
 
+def _mclust_name(kind):
+    return MCLUST_NAMES.get(kind, kind)
+
+
 def mclust(problem, iterations):
-    settings = (iterations, MCLUST_NAMES[problem.model["covariance"]])
-    return _iteration("mclust_iteration", "mclust", settings, problem.values, problem)
+    """Where the M-step has no closed form, each program takes its own partial one."""
+    name = _mclust_name(problem.model["covariance"])
+    tolerance = 1e-3 if name in ("VEI", "VEE", "EVE", "VVE", "VEV") else 1e-9
+    return _iteration("mclust_iteration", "mclust", (iterations, name), problem.values, problem, tolerance)
 
 
 def flexmix(problem, iterations):
@@ -64,9 +70,7 @@ def flexmix(problem, iterations):
 
 def mclust_fit(values, components, kinds):
     """The seconds, log-likelihood and BIC (lower is better) of its default search among these models."""
-    return run(
-        "mclust_fit", "mclust", (min(components), max(components), *map(MCLUST_NAMES.get, kinds)), values
-    )
+    return run("mclust_fit", "mclust", (min(components), max(components), *map(_mclust_name, kinds)), values)
 
 
 def flexmix_fit(problem, restarts):

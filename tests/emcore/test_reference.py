@@ -1,7 +1,5 @@
-"""Public data sets with known maxima. They are read from the folder that EMSERVICE_REFERENCE names."""
+"""Public data sets give their known maxima, and the published estimates and choices."""
 
-import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -12,30 +10,22 @@ from sklearn.metrics import adjusted_rand_score
 import emcore
 from tests.emcore.checks import codes
 from tests.emcore.oracles import Oracle
-
-FOLDER = os.environ.get("EMSERVICE_REFERENCE")
-CASES = {case["name"]: case for case in json.loads(Path(FOLDER, "cases.json").read_text())} if FOLDER else {}
+from tests.support.reference import CASES, FOLDER, reaches, table
 
 pytestmark = pytest.mark.skipif(
     not FOLDER, reason="EMSERVICE_REFERENCE does not name a folder of reference cases"
 )
 
 
-def table(file):
-    return pd.read_csv(Path(FOLDER, "data", file))
-
-
 @pytest.mark.parametrize("name", CASES or ["all"])
-def test_nine_seeds_of_ten_reach_the_known_maximum(name):
+def test_the_default_fit_reaches_the_known_maximum(name):
+    """`benchmarks/reference.py` tries ten seeds."""
     data, spec = table(CASES[name]["file"]), CASES[name]["spec"]
-    fits = [emcore.fit(data, **spec, seed=seed) for seed in range(10)]
-    heights = [
-        fit.log_likelihood for fit in fits if fit.converged and "collapsed_component" not in codes(fit)
-    ]
-    assert sum(height >= CASES[name]["log_likelihood"] - 0.01 for height in heights) >= 9, heights
-    best = max(fits, key=lambda fit: fit.log_likelihood)
-    oracle = Oracle(best.model, data, spec.get("sequence"), spec.get("weights"))
-    assert best.log_likelihood == pytest.approx(oracle.log_likelihood(best.parameters), rel=1e-9)
+    fit = emcore.fit(data, **spec)
+    assert reaches(fit, CASES[name]), (fit.log_likelihood, fit.free_parameters, codes(fit))
+    if "labels" not in spec:
+        oracle = Oracle(fit.model, data, spec.get("sequence"), spec.get("weights"))
+        assert fit.log_likelihood == pytest.approx(oracle.log_likelihood(fit.parameters), rel=1e-9)
 
 
 def test_the_published_standard_errors_of_the_federal_funds_rate():
