@@ -11,7 +11,6 @@ from emcore.data.table import as_table
 from emcore.driver.progress import Progress
 from emcore.fitted.state import fit_name, state_after
 from emcore.fitting.completion import Completion
-from emcore.fitting.known import Known
 from emcore.fitting.outcomes import Outcome, choose, is_spoilt_by_ties
 from emcore.fitting.preparation import Preparation, prepare
 from emcore.fitting.result import Fit
@@ -44,8 +43,7 @@ def fit(
         journal = Journal(on_iteration, lambda: ready.identity(options), resume)
         if ready.known and ready.known[0].partial_init:
             ready = replace(ready, init=Completion(ready.known[0], options, journal).run())
-        is_determined = all(own.model.is_determined for own in ready.known or [Known(ready.base)])
-        steering = options.model_copy(update={"starts": 1}) if is_determined else options
+        steering = options.model_copy(update={"starts": 1}) if ready.is_determined else options
         outcomes = Selection(ready, steering, journal).run()
         if is_spoilt_by_ties(outcomes, options.criterion) and (coarser := ready.coarsened(options)):
             ready, outcomes = coarser, Selection(coarser, steering, journal).run()

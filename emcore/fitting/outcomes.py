@@ -92,7 +92,8 @@ def in_order(outcomes: Sequence[Outcome], criterion: str) -> list[int]:
 
 def choose(outcomes: Sequence[Outcome], criterion: str) -> Outcome:
     if not (order := in_order(outcomes, criterion)):
-        raise FitError(str(outcomes[0].obstacle))
+        doubt = " And check that the model is defined at the `fixed` values." * outcomes[0].model.has_fixed
+        raise FitError(f"{outcomes[0].obstacle}{doubt}")
     return outcomes[order[0]]
 
 

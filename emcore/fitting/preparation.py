@@ -69,6 +69,11 @@ class Preparation:
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
+    @property
+    def is_determined(self) -> bool:
+        """Whether labels or fixed entries leave nothing to search for."""
+        return all(own.model.is_determined for own in self.known) if self.known else self.base.is_determined
+
     def coarsened(self, options: Options) -> "Preparation | None":
         if self.init is not None or (emission := self.base.emission.coarsened()) is None:
             return None

@@ -14,8 +14,10 @@ def block_of(path):
 
 
 def only(parameters, paths):
-    """With null in place of every other entry."""
-    return shaped(parameters, (value if path in paths else None for path, value in flat(parameters).items()))
+    """With null in place of every other entry. They are set off the truth, so that the others must adapt."""
+    return shaped(
+        parameters, (0.8 * own if path in paths else None for path, own in flat(parameters).items())
+    )
 
 
 def last_entries(truth):
