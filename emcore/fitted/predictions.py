@@ -87,7 +87,7 @@ class Predictions:
 
         answers = {"component": pa.array(self.component, mask=self.component < 0)}
         if self.label is not None:
-            answers["label"] = pa.array(self.label.tolist())
+            answers["label"] = column(self.label)
         for prefix, matrix in (("probability", self.probabilities), ("filtered", self.filtered)):
             answers |= {
                 f"{prefix}_{k}": column(line) for k, line in enumerate(() if matrix is None else matrix.T)
