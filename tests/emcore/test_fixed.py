@@ -63,6 +63,7 @@ def test_each_block_of_each_regime(regime):
         ("regression", "iid", {"coefficients": [{"y": {"intercept": -0.8}}, {"y": {"x": -1.1}}]}, "do-em"),
         ("shared-slope", "iid", {"coefficients": [{"y": {"intercept": -0.8}}, {}]}, "gd-em"),
         ("targets-full", "iid", {"coefficients": [{"w": {"x": 0.2}}, {"y": {"intercept": 2.7}}]}, "auto"),
+        ("logistic", "iid", {"coefficients": [{"y": {"intercept": -1.0}}, {}]}, "auto"),
         ("nonlinear", "iid", {"coefficients": [{"y": {"c": -1.3}}, {"y": {"e": -0.45}}]}, "auto"),
     ],
 )

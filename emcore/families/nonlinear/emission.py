@@ -21,6 +21,7 @@ from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Free
 from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups
+from emcore.solvers.directions import directions_of
 from emcore.solvers.problem import OWN, LeastSquares
 from emcore.solvers.solver import Solver
 
@@ -50,7 +51,7 @@ class NonlinearEmission(NormalNoise):
     partial: bool = False  # whether these are only some of the rows
 
     may_overshoot = True
-    holds = frozenset({"covariances"})
+    holds = frozenset({"coefficients", "covariances"})
 
     def on(self, rows: Rows) -> Self:
         matrix = self.matrix.on(rows)
@@ -167,9 +168,8 @@ class NonlinearEmission(NormalNoise):
 
     def _problem(self, sums: Array, parameters: Parameters, damping: float) -> tuple[LeastSquares, Array]:
         gram, gradient, scales = damped(sums, parameters["coefficients"], damping)
-        return LeastSquares(
-            gram, gradient, 1 / parameters["covariances"], np.full(self.own_terms, OWN)
-        ), scales
+        roles, directions = np.full(self.own_terms, OWN), directions_of(self.held.get("coefficients"))
+        return LeastSquares(gram, gradient, 1 / parameters["covariances"], roles, directions), scales
 
     def _with_noise(self, coefficients: Array, losses: Array, masses: Array, old: Parameters) -> Parameters:
         covariances = self.covariance.estimate(losses.reshape(-1, 1, 1), masses, old["covariances"])
