@@ -37,7 +37,9 @@ def assert_constrained_maximum(fit, oracle, fixed):
 def test_each_block_of_each_family(family):
     """A family that `holds` a block wrongly fails here."""
     own = case(family, "iid", gaps=True, rows=300)
-    for paths in list(last_entries(own.truth).values())[1:]:
+    for block, paths in last_entries(own.truth).items():
+        if block in (("weights",), ("loadings",)):
+            continue
         fixed = only(own.truth, paths)
         fit = emcore.fit(own.data, **own.spec, fixed=fixed, init=own.truth, tolerance=1e-5)
         assert_constrained_maximum(fit, own.oracle(), fixed)
@@ -206,6 +208,7 @@ def test_a_label_that_the_chain_cannot_reach():
         ("gaussian-spherical", "iid", {"variances": [[1, 2], None]}, "/variances", "must agree"),
         ("student_t", "iid", {"degrees_of_freedom": [0.1, None]}, "/degrees_of_freedom", "make it 0.5"),
         ("mixed", "iid", {"parts": [None, {"rates": [[-1], None]}, None]}, "/parts/1/rates", "negative"),
+        ("factor", "iid", {"loadings": [[[1], None, None, None], None]}, "/loadings", "all together"),
         ("poisson", "gated", {"gating": [{"g": 1}, None]}, "/gating", "gating is 0"),
         ("poisson", "stationary", {"initial": [0.5, 0.5]}, "/initial", "follow from"),
         (
