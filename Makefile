@@ -14,8 +14,9 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 run: $(if $(EMSERVICE_REDIS_URL),,redis) .venv/.compiled
 	@exec $(BIN)/emservice serve --example --port $(PORT)
 
+# In the order of their folders, so that the slow acceptance tests start first.
 test: redis .venv/.test-tools .venv/.compiled
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
 lint: .venv/.test-tools
 	$(BIN)/ruff check .
