@@ -27,7 +27,8 @@ def example_table() -> dict[str, Array]:
     }
     data["gappy"][::7] = np.nan
     counts = rng.poisson(3, _ROWS)
-    return data | {"count": counts, "large": counts * 10**7, "positive": np.exp(data["y"] / 2)}
+    skewed = {"positive": np.exp(data["y"] / 2), "share": 1 / (1 + np.exp(-data["y"]))}
+    return data | skewed | {"count": counts, "large": counts * 10**7}
 
 
 def warm_up() -> None:
