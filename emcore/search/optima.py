@@ -16,6 +16,8 @@ from emcore.model.model import Model
 from emcore.parameters.groups import Groups
 from emcore.search.checkpoint import stored
 
+_FEW_ROWS = 10
+
 
 @stored
 @dataclass(frozen=True)
@@ -56,6 +58,16 @@ def standings(emission: Emission, parameters: Parameters, groups: Groups, sums: 
 def standing_of(model: Model, parameters: Parameters) -> Standing:
     sums = model.visit(parameters, lambda chunk, own, _: row_sums(model.rows, chunk, own))
     return standings(model.emission, parameters, Groups([model.components]), sums)[0]
+
+
+def standing_after(model: Model, run: Run) -> Standing:
+    """A component that closes in on a far outlier loses its digits before it is narrow, and the step fails.
+    That is a collapse too."""
+    standing = standing_of(model, run.parameters)
+    few = standing.sizes < min(model.free_for_each, _FEW_ROWS)
+    if run.fell_to is None or not few.any():
+        return standing
+    return replace(standing, health=np.where(few, Health.COLLAPSED, standing.health), sound=False)
 
 
 @stored

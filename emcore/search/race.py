@@ -17,7 +17,7 @@ from emcore.model.model import Model
 from emcore.search import policy
 from emcore.search.climb import ModelProblem
 from emcore.search.journal import Journal, Label
-from emcore.search.optima import Optimum, Standing, row_sums, standing_of, standings
+from emcore.search.optima import Optimum, Standing, row_sums, standing_after, standings
 from emcore.search.samples import fits_chance
 from emcore.search.stack import Stack, can_stack, started
 from emcore.search.starts import Entry
@@ -278,7 +278,7 @@ class Race:
         else:
             run = replace(runner.run, trace=list(runner.run.trace))
             Driver(ModelProblem(model), rule, run).climb(lambda: None)
-        runner.run, runner.standing = run, standing_of(model, run.parameters)
+        runner.run, runner.standing = run, standing_after(model, run)
         runner.gain = run.log_likelihood - run.trace[min(done + steps // 4, run.iterations)]
 
 

@@ -9,7 +9,7 @@ from emcore.model.model import Model
 from emcore.search import policy
 from emcore.search.climb import ModelProblem
 from emcore.search.journal import Journal, Label
-from emcore.search.optima import Optimum, standing_of
+from emcore.search.optima import Optimum, standing_after
 from emcore.search.race import Race
 
 
@@ -42,7 +42,7 @@ class Settings:
             raise FitError(
                 "The likelihood is not finite at the start. Check `init`, and the data's extremes."
             )
-        return replace(start, run=run, standing=standing_of(model, run.parameters))
+        return replace(start, run=run, standing=standing_after(model, run))
 
     def on_all_rows(self, optimum: Optimum) -> Optimum:
         """A new run, from the parameters that a subsample gave."""

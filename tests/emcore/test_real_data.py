@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import special_ortho_group
+from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 
 import emcore
@@ -113,3 +114,11 @@ def test_evidence_leaves_a_true_narrow_component_alone():
     rng = np.random.default_rng(0)
     data = np.concatenate([rng.normal(0, 1, (470, 2)), rng.normal(0.5, 0.01, (30, 2))])
     assert_allclose(spreads(emcore.fit(data, gaussian(2))).min(axis=0), 0.01, rtol=0.4)
+
+
+@pytest.mark.parametrize("components", [2, 3])
+def test_a_run_that_fails_on_its_way_to_a_far_outlier_does_not_win(components):
+    rows = load_iris().data
+    fit = emcore.fit(np.vstack([rows, 1e6 * rows[0]]), {"type": "gaussian", "components": components})
+    assert fit.converged
+    assert min(fit.shares) > 0.1 or "collapsed_component" in codes(fit)
