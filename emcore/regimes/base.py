@@ -58,7 +58,7 @@ class Regime(ABC):
     """By name, the blocks that have `fixed` entries. `maximize` and `revived` must keep those."""
 
     lasting_zeros: ClassVar[tuple[str, ...]] = ()
-    """The blocks in which EM cannot leave an exact 0, so that those of an `init` count as fixed."""
+    """The blocks in which the exact zeros of an `init` count as fixed."""
     sequential: ClassVar[bool] = False
     """Whether a row's component depends on that of the row before."""
     identical_rows: ClassVar[bool] = False

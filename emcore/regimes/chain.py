@@ -44,7 +44,7 @@ class Chain(Regime):
     """Those of the last `infer`, kept so that the next need not allocate."""
 
     sequential = True
-    lasting_zeros = ("initial", "transition")
+    lasting_zeros = ("transition",)
 
     def cost(self, components: int) -> float:
         return 2 * components + 0.1 * components**2

@@ -266,4 +266,6 @@ def test_zeros_in_a_partial_init_are_fixed(rng):
     fit = emcore.fit(y, CHAIN, init=init, standard_errors=True)
     assert fit.parameters.means.ravel() == pytest.approx([5, 0, 10], abs=0.5)
     assert fit.parameters.transition[0] == pytest.approx([59 / 60, 1 / 60, 0], abs=1e-3)
+    assert (fit.free_parameters, fit.standard_errors["transition"][2]) == (2 + 2 + 6, [0, 0, 0])
+    fit = emcore.fit(y, CHAIN, init=init, fixed={"initial": [1, 0, 0]}, standard_errors=True)
     assert (fit.free_parameters, fit.standard_errors["initial"], codes(fit)) == (2 + 6, [0, 0, 0], [])
