@@ -22,6 +22,11 @@ class LeastSquares:
     directions: Array | None = None  # with `fixed` entries: K×T×P×free, the only ways in which Δ may go
     groups: Groups | None = None  # in a stack, a term is shared only within each run
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether no coefficient is free: all are fixed, or there is no term, not even the intercept."""
+        return self.roles[-1] == FIXED or (self.directions is not None and not self.directions.size)
+
     @classmethod
     def from_moments(
         cls,

@@ -34,11 +34,11 @@ class Solver:
         return (most, enough) if self.inner_steps is None else (self.inner_steps, 0.0)
 
     def step(self, problem: LeastSquares) -> Array:
+        if problem.is_settled:
+            return np.zeros(problem.gradient.shape)
         if problem.directions is not None:
             smaller, widened = along(problem.directions, problem)
-            return widened(self.step(smaller) if smaller.roles.size else smaller.gradient)
-        if problem.roles[-1] == FIXED:  # only an intercept can be, so this model has no term
-            return np.zeros(problem.gradient.shape)
+            return widened(self.step(smaller))
         if self.name == "em":
             return exact_step(problem)
         rounds = self.rounds(most=min(max(2 * 10**6 // len(problem.roles) ** 2, 50), 5000), enough=1e-6)
@@ -49,10 +49,10 @@ class Solver:
         return descend(problem.gram, problem.gradient, problem.precisions, problem.roles, largest, *rounds)
 
     def slack(self, problem: LeastSquares) -> float:
-        if self.name == "em":
+        if self.name == "em" or problem.is_settled:
             return 0.0
         if problem.directions is not None:
-            return self.slack(along(problem.directions, problem)[0]) if problem.directions.size else 0.0
+            return self.slack(along(problem.directions, problem)[0])
         curvatures, patience = np.einsum("kii->ki", problem.gram), 3 * problem.gradient.size
         return attainable_gain(
             lambda step: step @ problem.gram,

@@ -145,6 +145,17 @@ def test_ratios_are_among_the_estimates():
     assert not any("ratio" in label and "intercept" in label for label in rows)
 
 
+@pytest.mark.parametrize("solver", ["auto", "do-em"])
+@pytest.mark.parametrize("family", ["gaussian", "student_t", "poisson", "negative_binomial"])
+def test_coefficients_that_are_all_fixed_are_an_offset(family, solver):
+    data, fixed = table(family), {"coefficients": [{"y": {"intercept": -1.0, "x": 0.05}}]}
+    fit = emcore.fit(data, model(family), fixed=fixed, solver=solver)
+    moved = data | {"o": data["o"] - 1 + 0.05 * data["x"]}
+    bare = emcore.fit(moved, model(family, predictors=[], intercept=False), solver=solver)
+    assert (fit.converged, fit.free_parameters) == (True, bare.free_parameters)
+    assert fit.log_likelihood == pytest.approx(bare.log_likelihood, abs=1e-3)
+
+
 # Several components.
 
 
