@@ -183,7 +183,8 @@ def main():
     }
     if folder := os.environ.get("EMSERVICE_REFERENCE"):
         for case in json.loads(Path(folder, "models.json").read_text()):
-            if "family" in case["spec"]["model"]:
+            model = case["spec"]["model"]
+            if "family" in model and "sequence" not in case["spec"]:  # the peers' calls take no series
                 work[f"a whole fit: {case['name']}"] = partial(whole_fit_lines, case, Path(folder))
     print(HEADER)
     for name, measure in work.items():
