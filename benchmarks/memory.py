@@ -35,6 +35,14 @@ def counts(rows, columns):
     return {name: np.ceil(np.exp(own / 4)) for name, own in blobs(rows, columns).items()}
 
 
+def zeros(rows, columns):
+    return {name: own - 1 for name, own in counts(rows, columns).items()}
+
+
+def angles(rows, columns):
+    return {name: own % 6 for name, own in blobs(rows, columns).items()}
+
+
 def labels(rows, columns, levels):
     rng = np.random.default_rng(0)
     return {f"q{j}": rng.permutation(rows) % levels for j in range(columns)}
@@ -53,6 +61,7 @@ def regression(components, **fields):
 
 
 GATED = {"type": "iid", "predictors": ["x1"]}
+FACTORS = {"covariance": "factor", "factors": 3}
 ERRORS = {"standard_errors": True}
 CASES = {
     "a small table": (lambda: blobs(300, 2), model("gaussian", 3)),
@@ -62,6 +71,12 @@ CASES = {
     "rows, student_t": (lambda: blobs(3_000_000, 4), model("student_t", 3)),
     "rows, poisson": (lambda: counts(2_000_000, 5), model("poisson", 3)),
     "rows, gamma": (lambda: counts(2_000_000, 3), model("gamma", 2)),
+    "rows, negative_binomial": (lambda: counts(1_500_000, 3), model("negative_binomial", 2)),
+    "rows, von_mises": (lambda: angles(1_500_000, 3), model("von_mises", 2)),
+    "rows, binomial": (lambda: counts(1_500_000, 3), model("binomial", 2, trials=100)),
+    "rows, inflated": (lambda: zeros(1_500_000, 3), model("lognormal", 2, zero_inflated=True)),
+    "rows, factor": (lambda: blobs(500_000, 20, gaps=True), model("gaussian", 3, **FACTORS)),
+    "columns, factor": (lambda: blobs(60, 5000), model("gaussian", 3, **FACTORS)),
     "rows, categorical": (lambda: labels(2_000_000, 8, 4), model("categorical", 2)),
     "rows, mixed": (
         lambda: blobs(2_000_000, 3) | {"q": np.arange(2_000_000) // 50 % 3 > 0},

@@ -70,6 +70,8 @@ class BetaDistribution(Numeric):
     a: Array
     b: Array
 
+    support = (0, 1)
+
     def draw(self, components: Array, rng: Random, inputs: Inputs = NO_INPUTS) -> Array:
         drawn = rng.beta(of_components(self.a, components), of_components(self.b, components))
         return np.clip(drawn, 1e-300, MOST_SHARE)

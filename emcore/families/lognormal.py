@@ -55,6 +55,8 @@ class LognormalDistribution(Numeric):
     log_means: Array
     log_sds: Array
 
+    support = (0, np.inf)
+
     def draw(self, components: Array, rng: Random, inputs: Inputs = NO_INPUTS) -> Array:
         return _exp(rng.normal(*(of_components(own, components) for own in (self.log_means, self.log_sds))))
 

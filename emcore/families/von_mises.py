@@ -81,6 +81,8 @@ class VonMises(IndependentFamily):
 class VonMisesDistribution(Numeric):
     concentrations: Array
 
+    support = (-np.pi, np.pi)
+
     def in_range(self, values: Array) -> Array:
         return _wrapped(values)
 

@@ -46,6 +46,11 @@ def large_count_density(counts: Array, start: int, rates: Array, out: Array) -> 
 def look_up(codes: Array, start: int, table: Array, out: Array) -> None:
     """out[k, r] = Σⱼ table[codes[j, start + r], k]. The table's width is a multiple of LANES."""
     components, count = out.shape
+    if len(codes) == 1:  # nothing to sum, so vectors across the components would only need turning
+        for k in range(components):
+            for r in range(np.uint64(count)):
+                out[k, r] = table[codes[0, np.uint64(start) + r], k]
+        return
     sums = aligned(count, LANES)
     for first in range(0, components, LANES):
         for r in range(count):
@@ -62,6 +67,12 @@ def look_up(codes: Array, start: int, table: Array, out: Array) -> None:
 def tally(codes: Array, start: int, levels: int, weights: Array) -> Array:
     """components × levels: the weight of the rows that have each level."""
     components, count = weights.shape
+    if len(codes) == 1:
+        alone = np.zeros((components, levels))
+        for k in range(components):
+            for r in range(np.uint64(count)):
+                alone[k, codes[0, np.uint64(start) + r]] += weights[k, r]
+        return alone
     out, sums, turned = np.empty((components, levels)), aligned(levels, LANES), aligned(count, LANES)
     for first in range(0, components, LANES):
         last = min(first + LANES, components)

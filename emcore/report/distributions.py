@@ -85,7 +85,7 @@ def _view(values: np.ndarray, centres: np.ndarray, margin: float = 0.05) -> tupl
 def _density(scene: Scene, column: Numeric, axes: Axes) -> None:
     name, centres = column.columns[0], column.centres[:, 0]
     values, weights = _observed(scene, column, name)
-    low, high = _view(values, centres)
+    low, high = np.clip(_view(values, centres), *column.support)
     zeros = (values == 0) & column.has_zero_mass
     edges = np.linspace(low, high, int(np.clip(2 * math.sqrt(len(values)), 10, 120)) + 1)
     if high - low < 400 and np.array_equal(values, values.round()):  # whole numbers need whole bins

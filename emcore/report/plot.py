@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from emcore.covariance.registry import factor_kind
 from emcore.data.table import Table
 from emcore.fitted.model import FittedModel
 from emcore.report.distributions import distribution_panels
@@ -18,6 +19,7 @@ from emcore.report.regressions import regression_panels
 from emcore.report.scene import GREY, INK, PALE, Panel, Scene
 from emcore.report.series import series_panels
 
+_CURVE_STYLES = ("o-", "s--", "^:", "d-.")
 WIDTH = 11  # inches
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with dollar signs is no formula
@@ -95,10 +97,12 @@ def _criterion(scene: Scene, axes: Axes) -> None:
     curves: dict[str, list[tuple[int, float]]] = {}
     for candidate in scene.result["candidates"]:
         if candidate[name] is not None and (candidate["chosen"] or not candidate["collapsed"]):
-            curves.setdefault(candidate.get("covariance") or "", []).append(
-                (candidate["components"], candidate[name])
-            )
-    for (covariance, points), style in zip(curves.items(), ("o-", "s--", "^:", "d-."), strict=False):
+            kind = factor_kind(count) if (count := candidate.get("factors")) else candidate.get("covariance")
+            curves.setdefault(kind or "", []).append((candidate["components"], candidate[name]))
+    # The best few structures get a style and a name. More could not be told apart.
+    for kind in sorted(curves, key=lambda kind: min(height for _, height in curves[kind]))[len(_CURVE_STYLES) :]:
+        axes.plot(*zip(*sorted(curves.pop(kind)), strict=True), color=PALE, lw=1, marker=".")
+    for (covariance, points), style in zip(curves.items(), _CURVE_STYLES, strict=False):
         axes.plot(
             *zip(*sorted(points), strict=True),
             style,

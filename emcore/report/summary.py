@@ -23,7 +23,7 @@ def summary(fitted: FittedModel) -> str:
         f"with {result['free_parameters']:,} free parameters",
         f"Log-likelihood {result['log_likelihood']:.3f}   "
         + "   ".join(f"{name.upper()} {result[name]:.2f}" for name in ("bic", "aic", "icl")),
-        *_estimates(table, width),
+        *_estimates(table, fitted.component_names, width),
     ]
     if result["stop_reason"] == "failed_step":
         lines.insert(
@@ -41,20 +41,20 @@ def summary(fitted: FittedModel) -> str:
     return "\n".join(lines)
 
 
-def _estimates(table: EstimateTable, width: int) -> list[str]:
+def _estimates(table: EstimateTable, names: list[str], width: int) -> list[str]:
     """In as many blocks of components as the terminal's width needs."""
     labels = [printable(row.label) for row in table.rows]
     labels = _padded(
         ["", *(text if len(text) <= MAX_LABEL else text[: MAX_LABEL - 3] + "..." for text in labels)]
     )
     blocks = [labels]
-    for k in range(len(table.rows[0].values)):
+    for k, name in enumerate(names):
         values = _padded([_number(row.values[k], 5) for row in table.rows], right=True)
         errors = [
             "" if row.standard_errors[k] is None else f" ({_number(row.standard_errors[k], 2)})"
             for row in table.rows
         ]
-        column = _padded([f"component {k}", *map(str.__add__, values, _padded(errors))], right=True)
+        column = _padded([name, *map(str.__add__, values, _padded(errors))], right=True)
         if blocks[-1] is not labels and _width(blocks[-1][0]) + 3 + _width(column[0]) > width:
             blocks.append(labels)
         blocks[-1] = [f"{left}   {right}" for left, right in zip(blocks[-1], column, strict=True)]

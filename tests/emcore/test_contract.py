@@ -19,6 +19,7 @@ from tests.emcore.checks import (
     through_json,
 )
 from tests.emcore.derivatives import Surface, flat, free_directions
+from tests.emcore.responses import OTHER_REGIMES
 from tests.emcore.simulate import FAMILIES, REGIMES, VARIANTS, case
 
 GAPS = (False, True)
@@ -31,6 +32,8 @@ REGRESSIONS = [key for key in KEYS if "target" in (FAMILIES | VARIANTS)[key[0]][
 SOLVED = [(key, "auto") for key in KEYS] + list(
     itertools.product(REGRESSIONS, ("gd-em", "do-em", "aa-do-em"))
 )
+KEYS += OTHER_REGIMES
+SOLVED += [(key, "auto") for key in OTHER_REGIMES]
 MIXTURES = [key for key in KEYS if key[1] in ("iid", "gated") and key[0] != "arx"]
 
 

@@ -106,10 +106,9 @@ class ContinuousEmission(ExponentialEmission):
         health = health_by(Resolution.unbounded(len(scales)).structure, widths[:, :, None], _FIXING_ROWS)
         if (tied := structure.at_floor(floored)).any():
             own = health_by(structure, floored, -(10**9))
-            own = np.where(own == Health.SOUND, Health.HEAPED, own)
-            # Among many ties, even a few equal values are no accident, and a coarser floor is the remedy.
-            few = sizes < (_FIXING_ROWS + 0.5 if self._is_mostly_tied else _SMALL)
-            own = np.where(few, Health.COLLAPSED, np.where(sizes < _SMALL, Health.HEAPED, own))
+            # Among many ties even a small component on one value is no accident: a coarser floor mends it.
+            small = Health.HEAPED if self._is_mostly_tied else Health.COLLAPSED
+            own = np.where(sizes < _SMALL, small, np.where(own == Health.SOUND, Health.HEAPED, own))
             health = np.where(tied, own, health).astype(np.int8)
         overstated = sizes * excess(structure.spread, (centres - resolution.centres) / scales, variances)
         return Review(health, overstated, np.zeros(len(sizes)))

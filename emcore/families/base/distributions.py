@@ -60,6 +60,8 @@ class Numeric(Distribution):
 
     discrete: ClassVar[bool] = False
     has_zero_mass: ClassVar[bool] = False
+    support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    """The ends of its range, if it has a density."""
 
     @property
     def means(self) -> Array:

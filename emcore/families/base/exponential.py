@@ -34,11 +34,15 @@ class ExponentialEmission(IndependentEmission):
         return sorted(self.matrix.missing)
 
     @cached_property
+    def _whole(self) -> Array:
+        return np.delete(np.arange(len(self.matrix.terms)), self._gappy)
+
+    @cached_property
     def _variables(self) -> Array:
-        """The log-density is affine in these: each t, Σ h, whether each gappy column is present, and 1."""
+        """The log-density is affine in these: Σ h, each t, whether each gappy column is present, and 1."""
         statistics, base = self.sufficient()
         present = [~self.matrix.missing[j] for j in self._gappy]
-        variables = [*(own for each in statistics for own in each), base, *present, np.ones(self.rows.width)]
+        variables = [base, *(own for each in statistics for own in each), *present, np.ones(self.rows.width)]
         return np.stack(variables, out=aligned(len(variables), self.rows.width))
 
     @cached_property
@@ -50,31 +54,31 @@ class ExponentialEmission(IndependentEmission):
         naturals, partition = self.natural(parameters)
         coefficients, size = np.empty((len(partition), len(self._variables))), self._size
         coefficients[:, 0] = -partition.sum(axis=1)
-        coefficients[:, 1 : 1 + size] = np.concatenate(naturals, axis=1) if naturals[1:] else naturals[0]
-        coefficients[:, 1 + size] = 1.0
+        coefficients[:, 1] = 1.0
+        coefficients[:, 2 : 2 + size] = np.concatenate(naturals, axis=1) if naturals[1:] else naturals[0]
         if self._gappy:
             coefficients[:, 2 + size :] = -partition[:, self._gappy]
-            coefficients[:, 0] = -np.delete(partition, self._gappy, axis=1).sum(axis=1)
+            coefficients[:, 0] = -partition[:, self._whole].sum(axis=1)
         return coefficients
 
     def log_density(self, prepared: Array, chunk: Chunk, out: Array) -> None:
         affine(prepared, self._variables, chunk.start, chunk.stop, out)
 
     def collect(self, prepared: Array, chunk: Chunk, responsibilities: Array) -> Array:
-        return cross(responsibilities, self._variables, chunk.start, chunk.stop)
+        return cross(responsibilities, self._variables[1:], chunk.start, chunk.stop)
 
     def totals(self, statistics: Array) -> list[Array]:
         """As components × columns: the weighted sum of each tₘ, and last the weight of the cells present."""
         columns = len(self.matrix.terms)
         masses = statistics[:, -1:].repeat(columns, axis=1)
         if self._gappy:
-            masses[:, self._gappy] = statistics[:, self._size + 1 : -1]
+            masses[:, self._gappy] = statistics[:, self._size : -1]
         return [*(statistics[:, first : first + columns] for first in range(0, self._size, columns)), masses]
 
     def with_zeros(self, statistics: Array, weights: Array, parameters: Parameters) -> Array:
         """Every tₘ(0) is 0."""
         statistics = statistics.copy()
-        statistics[:, self._size + 1 : -1] += weights[:, self._gappy]
+        statistics[:, self._size : -1] += weights[:, self._gappy]
         return statistics
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:

@@ -18,6 +18,7 @@ class InflatedDistribution(Numeric):
     zero_probabilities: Array  # K×D
 
     has_zero_mass = True
+    support = (0, np.inf)
 
     @classmethod
     def of(cls, base: Numeric, zeros: Array) -> Self:

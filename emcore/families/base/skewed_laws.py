@@ -87,6 +87,8 @@ class NegativeBinomialDistribution(LogLinked):
 class GammaDistribution(LogLinked):
     shapes: Array
 
+    support = (0, np.inf)
+
     def draw(self, components: Array, rng: Random, inputs: Inputs = NO_INPUTS) -> Array:
         shapes = of_components(self.shapes, components)
         return np.maximum(rng.gamma(shapes) * self._drawn(components, inputs) / shapes, 1e-300)

@@ -123,7 +123,7 @@ class FactorEmission(Emission):
         longer = np.clip(longer, np.minimum(best, noise / 3), np.maximum(best, 3 * noise))
         return {
             "means": new[:, :, 0].copy(),
-            "loadings": canonical(new[:, :, 1:]),
+            "loadings": new[:, :, 1:].copy() if self.groups else canonical(new[:, :, 1:]),
             "noise_variances": np.maximum(best + share * (longer - best), self._floors),
         }
 

@@ -97,7 +97,9 @@ function table(headings, rows) {
 async function showEstimates(api, page, path, job) {
   const { title, rows, complete } = await api.json(`${path}/estimates`);
   page.subtitle.textContent = `${title} · submitted ${when(job.created_at)}`;
-  const headings = rows[0].values.map((_, k) => element("th", { className: `number swatch c${k % 10}` }, `component ${k}`));
+  const labels = job.result.labels ?? [];
+  const name = (k) => (k < labels.length ? `${k}: ${labels[k]}` : `component ${k}`);
+  const headings = rows[0].values.map((_, k) => element("th", { className: `number swatch c${k % 10}` }, name(k)));
   const estimate = (value, error) =>
     numberCell(significant(value, 4), error === null ? "" : element("span", { className: "hint" }, ` ± ${significant(error, 2)}`));
   const lines = rows.map((row) =>
