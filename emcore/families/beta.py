@@ -20,13 +20,12 @@ from emcore.families.base.independent import (
     positive,
     updated,
 )
-from emcore.kernels.stirling import log_gamma_terms
+from emcore.kernels.stirling import beta_estimates, log_gamma_terms
 from emcore.parameters.blocks import Block
 from emcore.parameters.bounded import LEAST_SHARE, MOST_SHARE, positive_block, share_block, shares
 from emcore.parameters.given import Given
 
 _LEAST_PRECISION, _MOST_SHAPE = 1e-4, 1e8
-_MOST_NEWTON_STEPS = 60
 
 
 class Beta(IndependentFamily):
@@ -36,7 +35,7 @@ class Beta(IndependentFamily):
     purpose = "proportions between 0 and 1"
     labels = (("means", "mean"), ("precisions", "precision"))
     allowed = "a beta value lies above 0 and below 1"
-    examples = ()  # the gamma's reach all its kernels
+    examples = ({"columns": ["share"]},)
 
     def outside(self, cells: Array) -> Array:
         return (cells <= 0) | (cells >= 1)
@@ -90,33 +89,6 @@ def _terms(means: Array, precisions: Array) -> Array:
     return log_gamma_terms(shapes).reshape(3, 3, *means.shape)
 
 
-def _scores(first: Array, second: Array, means: Array, slopes: Array) -> tuple[Array, Array]:
-    """A cell's mean gradient in μ, over φ, and that in φ. `first` is the mean ln y, `second` of ln(1 - y)."""
-    of_a, of_b = first - np.log(means) + slopes[0], second - np.log1p(-means) + slopes[1]
-    return of_a - of_b, means * of_a + (1 - means) * of_b - slopes[2]
-
-
-def _best(first: Array, second: Array, most: Array) -> Parameters:
-    """Newton's method, from the solution for large shapes. Its steps keep μ and φ in range."""
-    low, high = np.exp(first), np.exp(second)
-    gap = np.maximum(np.where(low < high, -np.expm1(second) - low, -np.expm1(first) - high), 0.25 / most)
-    means = np.clip((low + gap) / (low + high + 2 * gap), LEAST_SHARE, MOST_SHARE)
-    precisions = np.clip(1 + (low + high) / (2 * gap), _LEAST_PRECISION, most)
-    for _ in range(_MOST_NEWTON_STEPS):
-        rest, (_, slopes, (of_a, of_b, of_both)) = 1 - means, _terms(means, precisions)
-        by_mean, by_precision = _scores(first, second, means, slopes)
-        own, coupling = 1 / (means * rest) + precisions * (of_a + of_b), means * of_a - rest * of_b
-        curvature = means**2 * of_a + rest**2 * of_b - of_both - precisions * coupling**2 / own
-        change = (by_precision - precisions * coupling * by_mean / own) / (curvature * precisions)
-        stepped = np.clip(precisions / np.clip(1 - change, 0.25, 4), _LEAST_PRECISION, most)
-        logit = np.clip((by_mean - coupling * (stepped - precisions)) / (own * means * rest), -1, 1)
-        moved = np.abs(logit) + np.abs(stepped / precisions - 1)
-        means, precisions = np.clip(means / (means + rest * np.exp(-logit)), LEAST_SHARE, MOST_SHARE), stepped
-        if not (moved > 1e-6).any():
-            break
-    return {"means": means, "precisions": precisions}
-
-
 @dataclass(frozen=True, eq=False)
 class BetaEmission(ContinuousEmission):
     """The statistics are ln y and ln(1 - y). A width is 1/φ."""
@@ -159,12 +131,17 @@ class BetaEmission(ContinuousEmission):
 
     def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:
         first, second, masses = self._mean_logs(statistics)
-        return updated(_best(first, second, 1 / self.resolution.least_widths), masses, parameters)
+        means, precisions = beta_estimates(first, second, _LEAST_PRECISION, 1 / self.resolution.least_widths)
+        return updated(
+            {"means": np.clip(means, LEAST_SHARE, MOST_SHARE), "precisions": precisions}, masses, parameters
+        )
 
     def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
         first, second, masses = self._mean_logs(statistics)
         means, precisions = parameters["means"], parameters["precisions"]
-        by_mean, by_precision = _scores(first, second, means, _terms(means, precisions)[1])
+        slopes = _terms(means, precisions)[1]
+        of_a, of_b = first - np.log(means) + slopes[0], second - np.log1p(-means) + slopes[1]
+        by_mean, by_precision = of_a - of_b, means * of_a + (1 - means) * of_b - slopes[2]
         scale = masses * precisions
         return {"means": scale * by_mean * means * (1 - means), "precisions": scale * by_precision}
 

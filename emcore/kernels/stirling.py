@@ -1,4 +1,4 @@
-"""ln Γ and its derivatives, less the large terms that would cancel, and the negative binomial from them.
+"""ln Γ and its derivatives, less the large terms that would cancel, and what rests on them.
 
 Stirling's remainder is δ(x) = ln Γ(x) - ((x - ½)·ln x - x + ½·ln 2π).
 """
@@ -10,6 +10,7 @@ import numpy as np
 from emcore.arrays import Array
 from emcore.kernels.compile import inline, kernel
 
+_MOST_NEWTON_STEPS = 60
 _SERIES_FROM = 12.0
 _SERIES = (-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)  # of x⁻¹¹, x⁻⁹, ... x⁻¹
 
@@ -37,6 +38,13 @@ def remainder(x: float) -> tuple[float, float, float]:
     )
 
 
+@inline
+def _slopes(a: float) -> tuple[float, float]:
+    """ln a - ψ(a), and ψ'(a) - 1/a"""
+    _, slope, curvature = remainder(a)
+    return 0.5 / a - slope, 0.5 / (a * a) + curvature
+
+
 @kernel
 def log_gamma_terms(shapes: Array) -> Array:
     """3 × the shape of a matrix: N(a) = a·ln a - a - ln Γ(a), N'(a) = ln a - ψ(a), and -N''(a)."""
@@ -44,11 +52,40 @@ def log_gamma_terms(shapes: Array) -> Array:
     for k in range(shapes.shape[0]):
         for j in range(shapes.shape[1]):
             a = shapes[k, j]
-            value, slope, curvature = remainder(a)
-            out[0, k, j] = 0.5 * math.log(a / (2 * math.pi)) - value
-            out[1, k, j] = 0.5 / a - slope
-            out[2, k, j] = 0.5 / (a * a) + curvature
+            out[0, k, j] = 0.5 * math.log(a / (2 * math.pi)) - remainder(a)[0]
+            out[1, k, j], out[2, k, j] = _slopes(a)
     return out
+
+
+@kernel
+def beta_estimates(first: Array, second: Array, least: float, most: Array) -> tuple[Array, Array]:
+    """The mean μ and precision φ of a beta whose mean ln y is `first`, and whose mean ln(1 - y) is `second`.
+
+    Newton's method starts from the solution for large shapes. It steps in 1/φ, and then in the logit of μ.
+    """
+    means, precisions = np.empty(first.shape), np.empty(first.shape)
+    for k in range(first.shape[0]):
+        for j in range(first.shape[1]):
+            low, high = math.exp(first[k, j]), math.exp(second[k, j])
+            gap = max(-math.expm1(max(first[k, j], second[k, j])) - min(low, high), 0.25 / most[j])
+            mean, rest = (low + gap) / (low + high + 2 * gap), (high + gap) / (low + high + 2 * gap)
+            phi = min(1 + (low + high) / (2 * gap), most[j])
+            for _ in range(_MOST_NEWTON_STEPS):
+                (a_slope, a_bend), (b_slope, b_bend) = _slopes(mean * phi), _slopes(rest * phi)
+                slope, bend = _slopes(phi)
+                of_a = first[k, j] - (math.log(mean) if mean < 0.5 else math.log1p(-rest)) + a_slope
+                of_b = second[k, j] - (math.log(rest) if rest < 0.5 else math.log1p(-mean)) + b_slope
+                own, coupling = 1 / (mean * rest) + phi * (a_bend + b_bend), mean * a_bend - rest * b_bend
+                score = mean * of_a + rest * of_b - slope - phi * coupling * (of_a - of_b) / own
+                information = mean**2 * a_bend + rest**2 * b_bend - bend - phi * coupling**2 / own
+                stepped = min(max(phi / min(max(1 - score / (information * phi), 0.25), 4.0), least), most[j])
+                logit = min(max((of_a - of_b - coupling * (stepped - phi)) / (own * mean * rest), -1.0), 1.0)
+                moved, odds = abs(logit) + abs(stepped / phi - 1), mean * math.exp(logit)
+                mean, rest, phi = odds / (odds + rest), rest / (odds + rest), stepped
+                if not moved > 1e-6:
+                    break
+            means[k, j], precisions[k, j] = mean, phi
+    return means, precisions
 
 
 @inline

@@ -100,7 +100,9 @@ def _criterion(scene: Scene, axes: Axes) -> None:
             kind = factor_kind(count) if (count := candidate.get("factors")) else candidate.get("covariance")
             curves.setdefault(kind or "", []).append((candidate["components"], candidate[name]))
     # The best few structures get a style and a name. More could not be told apart.
-    for kind in sorted(curves, key=lambda kind: min(height for _, height in curves[kind]))[len(_CURVE_STYLES) :]:
+    for kind in sorted(curves, key=lambda kind: min(height for _, height in curves[kind]))[
+        len(_CURVE_STYLES) :
+    ]:
         axes.plot(*zip(*sorted(curves.pop(kind)), strict=True), color=PALE, lw=1, marker=".")
     for (covariance, points), style in zip(curves.items(), _CURVE_STYLES, strict=False):
         axes.plot(

@@ -66,7 +66,7 @@ class Oracle:
         self.rows = self._earlier(0)
         self.opens = np.concatenate([np.arange(len(rows) - self.presample) == 0 for rows in self.series])
         self.weights = self.data[weights][self.rows] if weights else np.ones(len(self.rows))
-        self._terms = {}
+        self._terms, self._recent = {}, {}
 
     def _earlier(self, lag):
         return np.concatenate([rows[np.arange(self.presample, len(rows)) - lag] for rows in self.series])
@@ -112,7 +112,16 @@ class Oracle:
         means = np.array(parameters["means"])[:, None] if "means" in parameters else self.means(parameters)
         matrices = matrices_of(parameters)
         freedom = parameters.get("degrees_of_freedom", [None] * len(matrices))
-        return np.transpose(list(map(_elliptical, values - means, np.array(matrices), freedom)))
+        return np.transpose(list(map(self._elliptical, values - means, np.array(matrices), freedom)))
+
+    def _elliptical(self, residuals, matrix, freedom):
+        """Remembered for a while, since a numerical derivative moves one component at a time."""
+        key = residuals.tobytes(), matrix.tobytes(), freedom
+        found = self._recent.pop(key, None)
+        self._recent[key] = _elliptical(residuals, matrix, freedom) if found is None else found
+        if len(self._recent) > 8:
+            del self._recent[next(iter(self._recent))]
+        return self._recent[key]
 
     def _categorical(self, probabilities):
         total = np.zeros(len(self.rows))
@@ -160,16 +169,19 @@ class Oracle:
             return self.log_densities(parameters), np.log(self.steps(parameters))
 
     def infer(self, parameters):
-        """Forward-backward in logs, which nothing underflows."""
+        """Forward-backward in logs, which nothing underflows. All series go side by side."""
         densities, steps = self._logs(parameters)
         predicted, filtered, backward = (np.zeros_like(densities) for _ in range(3))
-        terms, last = np.zeros(len(densities)), np.full(densities.shape[1], -np.log(densities.shape[1]))
-        for t in range(len(densities)):
-            predicted[t] = log_sum(last[:, None] + steps[t], axis=0)
+        terms, rows = np.zeros(len(densities)), np.arange(len(densities))
+        opens = self.opens | (self.switching["type"] == "iid")
+        ages = rows - np.maximum.accumulate(rows * opens)
+        by_age = np.split(np.argsort(ages, kind="stable"), np.bincount(ages).cumsum()[:-1])
+        for age, t in enumerate(by_age):
+            predicted[t] = log_sum(filtered[t - 1, :, None] + steps[t], axis=1) if age else steps[t, 0]
             terms[t] = log_sum(predicted[t] + densities[t])
-            last = filtered[t] = predicted[t] + densities[t] - terms[t]
-        for t in range(len(densities) - 1, 0, -1):
-            backward[t - 1] = log_sum(steps[t] + densities[t] + backward[t]) - terms[t]
+            filtered[t] = predicted[t] + densities[t] - terms[t, None]
+        for t in by_age[:0:-1]:
+            backward[t - 1] = log_sum(steps[t] + (densities[t] + backward[t])[:, None]) - terms[t, None]
         found = np.exp(predicted), np.exp(filtered), np.exp(filtered + backward), terms
         return Inference(*map(self.by_row, found))
 
