@@ -30,7 +30,7 @@ def factor_footprint(table: Table, columns: Sequence[str], factors: int) -> Foot
         parameters=size * (2 + factors),
         mirrored=size,
         common=size,
-        statistics=(size + factors) * (25 + 12 * factors + factors**2),  # with what the M-step makes of them
+        statistics=(size + factors) * (50 + 7 * factors + gappy * factors**2),  # with the M-step's arrays
         result_bytes=NUMBER_BYTES * size * (2 + factors) + 3 * size,
         nanoseconds=nanoseconds(size, factors, gappy),
     )
