@@ -4,19 +4,32 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.kernels.compile import inline, kernel
-from emcore.kernels.simd import LANES, STRIP, Vector, load, load_strip, spread, spread_strip, store, total
+from emcore.kernels.simd import (
+    LANES,
+    REGISTER,
+    STRIP,
+    Vector,
+    load_register,
+    load_strip,
+    spread_register,
+    spread_strip,
+    store,
+    total,
+)
 
 Four = tuple[Vector, Vector, Vector, Vector]
+_BAND = 4 if REGISTER == LANES else 2
+"""A tile of sums has this many rows of four. It must fit in the registers: 32 with AVX-512, and else 16."""
 
 
 @inline
 def _four(matrix: Array, first: int, last: int, at: int) -> Four:
     """Four lines of `matrix` from `first` on. Those past `last` repeat it, and are thrown away later."""
     return (
-        load(matrix, (first, at)),
-        load(matrix, (min(first + 1, last), at)),
-        load(matrix, (min(first + 2, last), at)),
-        load(matrix, (min(first + 3, last), at)),
+        load_register(matrix, (first, at)),
+        load_register(matrix, (min(first + 1, last), at)),
+        load_register(matrix, (min(first + 2, last), at)),
+        load_register(matrix, (min(first + 3, last), at)),
     )
 
 
@@ -44,25 +57,32 @@ def _add_totals(out: Array, i: int, j: int, last: int, sums: Four) -> None:
 
 
 @inline
+def _add_band(out: Array, i: int, j: int, last: int, sums: tuple[Four, Four, Four, Four]) -> None:
+    _add_totals(out, i, j, last, sums[0])
+    _add_totals(out, i + 1, j, last, sums[1])
+    if _BAND > 2:  # sums that are never read are left out by the compiler
+        _add_totals(out, i + 2, j, last, sums[2])
+        _add_totals(out, i + 3, j, last, sums[3])
+
+
+@inline
 def add_gram(lines: Array, count: int, weights: Array, at: int, out: Array) -> None:
     """out[i, j] += Σᵣ weights[at + r]·lines[i, r]·lines[j, r] over r < count, for j ≤ i."""
     last = out.shape[0] - 1
-    zero = spread(0.0)
-    for i in range(0, last + 1, 4):
-        for j in range(0, i, 4):
+    zero = spread_register(0.0)
+    for i in range(4, last + 1, _BAND):
+        for j in range(0, i - 3, 4):
             s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
-            for r in range(0, count, LANES):
-                w, a, b = load(weights, (at + r,)), _four(lines, i, last, r), _four(lines, j, last, r)
+            for r in range(0, count, REGISTER):
+                w = load_register(weights, (at + r,))
+                a, b = _four(lines, i, last, r), _four(lines, j, last, r)
                 s0, s1 = _add_scaled(s0, w * a[0], b), _add_scaled(s1, w * a[1], b)
                 s2, s3 = _add_scaled(s2, w * a[2], b), _add_scaled(s3, w * a[3], b)
-            _add_totals(out, i, j, last, s0)
-            _add_totals(out, i + 1, j, last, s1)
-            _add_totals(out, i + 2, j, last, s2)
-            _add_totals(out, i + 3, j, last, s3)
-        # On the diagonal the sums above it are never read, so the compiler leaves them out.
+            _add_band(out, i, j, last, (s0, s1, s2, s3))
+    for i in range(0, last + 1, 4):  # on the diagonal, where only ten sums of sixteen are read
         s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
-        for r in range(0, count, LANES):
-            w, a = load(weights, (at + r,)), _four(lines, i, last, r)
+        for r in range(0, count, REGISTER):
+            w, a = load_register(weights, (at + r,)), _four(lines, i, last, r)
             s0, s1 = _add_scaled(s0, w * a[0], a), _add_scaled(s1, w * a[1], a)
             s2, s3 = _add_scaled(s2, w * a[2], a), _add_scaled(s3, w * a[3], a)
         _add_totals(out, i, i, i, s0)
@@ -85,18 +105,15 @@ def cross(left: Array, right: Array, start: int, stop: int) -> Array:
     """left[:, : stop - start] @ right[:, start:stop].T"""
     out = np.zeros((left.shape[0], right.shape[0]))
     last_left, last_right = left.shape[0] - 1, right.shape[0] - 1
-    zero = spread(0.0)
+    zero = spread_register(0.0)
     for j in range(0, last_right + 1, 4):
-        for i in range(0, last_left + 1, 4):
+        for i in range(0, last_left + 1, _BAND):
             s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
-            for r in range(0, stop - start, LANES):
+            for r in range(0, stop - start, REGISTER):
                 a, b = _four(left, i, last_left, r), _four(right, j, last_right, start + r)
                 s0, s1 = _add_scaled(s0, a[0], b), _add_scaled(s1, a[1], b)
                 s2, s3 = _add_scaled(s2, a[2], b), _add_scaled(s3, a[3], b)
-            _add_totals(out, i, j, last_right, s0)
-            _add_totals(out, i + 1, j, last_right, s1)
-            _add_totals(out, i + 2, j, last_right, s2)
-            _add_totals(out, i + 3, j, last_right, s3)
+            _add_band(out, i, j, last_right, (s0, s1, s2, s3))
     return out
 
 
