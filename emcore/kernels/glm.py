@@ -10,21 +10,17 @@ import numpy as np
 from emcore.arrays import Array
 from emcore.kernels.compile import inline, kernel
 from emcore.kernels.elementary import exp, log, maximum
-from emcore.kernels.normal import copy_terms
-from emcore.kernels.products import mirror
+from emcore.kernels.normal import copy_terms, new_lines
+from emcore.kernels.products import add_gram, mirror
 from emcore.kernels.simd import (
     BLOCK,
-    LANES,
-    REGISTER,
     STRIP,
     TILE,
     Vector,
     aligned,
     if_less,
-    load_register,
     load_strip,
     load_tile,
-    spread_register,
     spread_strip,
     spread_tile,
     store,
@@ -32,7 +28,6 @@ from emcore.kernels.simd import (
 )
 
 _NEVER = -1e100
-Three = tuple[Vector, Vector, Vector]
 
 
 @inline
@@ -83,49 +78,6 @@ def inflate(
 
 
 @inline
-def _three(lines: Array, first: int, r: int) -> Three:
-    return (
-        load_register(lines, (first, r)),
-        load_register(lines, (first + 1, r)),
-        load_register(lines, (first + 2, r)),
-    )
-
-
-@inline
-def _add_scaled(sums: Three, factor: Vector, three: Three) -> Three:
-    return sums[0] + factor * three[0], sums[1] + factor * three[1], sums[2] + factor * three[2]
-
-
-@inline
-def _add_totals(out: Array, i: int, j: int, sums: Three) -> None:
-    out[i, j] += total(sums[0])
-    out[i, j + 1] += total(sums[1])
-    out[i, j + 2] += total(sums[2])
-
-
-@inline
-def _add_band(left: Array, lines: Array, count: int, i: int, out: Array) -> None:
-    """out[i + a, j] += Σᵣ left[a, r]·lines[j, r] for a < 3 and j ≤ i + a. Nine sums fit any registers."""
-    zero = spread_register(0.0)
-    for j in range(0, i, 3):
-        s0 = s1 = s2 = (zero, zero, zero)
-        for r in range(0, count, REGISTER):
-            a, b = _three(left, 0, r), _three(lines, j, r)
-            s0, s1, s2 = _add_scaled(s0, a[0], b), _add_scaled(s1, a[1], b), _add_scaled(s2, a[2], b)
-        _add_totals(out, i, j, s0)
-        _add_totals(out, i + 1, j, s1)
-        _add_totals(out, i + 2, j, s2)
-    s0 = s1 = s2 = (zero, zero, zero)
-    for r in range(0, count, REGISTER):  # the sums above the diagonal are never read, and so left out
-        a, b = _three(left, 0, r), _three(lines, i, r)
-        s0, s1, s2 = _add_scaled(s0, a[0], b), _add_scaled(s1, a[1], b), _add_scaled(s2, a[2], b)
-    out[i, i] += total(s0[0])
-    out[i + 1, i] += total(s1[0])
-    out[i + 1, i + 1] += total(s1[1])
-    _add_totals(out, i + 2, i, s2)
-
-
-@inline
 def _weighted(values: Array, at: int, weights: Array, count: int, out: Array) -> None:
     """out = values[at:]·weights"""
     for r in range(0, count, STRIP):
@@ -150,14 +102,9 @@ def newton_sums(
     each line of `values`.
     """
     (components, slots), width = weights.shape, 1 + len(values)
-    padded = (width + 3) // 3 * 3  # with room for the gradient, as one more line of the products
     information, gradient = np.zeros((components, edges[-1], edges[-1])), np.zeros((components, edges[-1]))
-    grams = np.zeros((components, 3, padded, padded))  # of η with η, ζ with η, and ζ with ζ
-    lines, left, own = aligned(padded, BLOCK + LANES), aligned(3, BLOCK + LANES), aligned(1, BLOCK)[0]
-    for r in range(BLOCK):
-        left[0, r] = left[1, r] = left[2, r] = 0.0
-        for j in range(padded):
-            lines[j, r] = j == 0
+    grams = np.zeros((components, 3, width, width))  # of η with η, ζ with η, and ζ with ζ
+    lines, own = new_lines(values), aligned(1, BLOCK)[0]
     for at in range(0, slots, BLOCK):
         count = min(BLOCK, slots - at)
         copy_terms(values, start + at, count, len(values), lines)
@@ -165,28 +112,23 @@ def newton_sums(
             shares = weights[k, at:]
             for a in range(len(derivatives)):
                 size = edges[a + 1] - edges[a]
-                for b in range(-1 if size == 1 else 0, a + 1):
+                for b in range(-1, a + 1):
                     _weighted(derivatives[a, 1 + b, k], at, shares, count, own)
                     other = edges[b + 1] - edges[b] if b >= 0 else 1
                     if b < 0:
-                        gradient[k, edges[a]] += _dot(lines[0], own, count)
+                        for j in range(size):
+                            gradient[k, edges[a] + j] += _dot(lines[j], own, count)
                     elif size == 1 or other == 1:
                         for j in range(size * other):
                             row, column = edges[a] + j * (size > 1), edges[b] + j * (other > 1)
                             information[k, row, column] += _dot(lines[j], own, count)
                     else:
-                        for i in range(0, padded, 3):
-                            for j in range(i, min(i + 3, width)):
-                                _weighted(lines[j], 0, own, count, left[j - i])
-                            if i + 3 > width:
-                                _weighted(derivatives[a, 0, k], at, shares, count, left[width - i])
-                            _add_band(left, lines, count, i, grams[k, min(a, 1) + min(b, 1)])
+                        add_gram(lines, count, own, 0, grams[k, min(a, 1) + min(b, 1)])
     wide = 0 if width == 1 else 3 if len(edges) > 2 and edges[-1] - edges[-2] > 1 else 1
     for k in range(components):
         for place in range(wide):
             row, column = edges[-2] * (place > 0), edges[-2] * (place > 1)
             for i in range(width):
-                gradient[k, row + i] = grams[k, place, width, i]
                 for j in range(width):
                     information[k, row + i, column + j] = grams[k, place, max(i, j), min(i, j)]
     mirror(information)
