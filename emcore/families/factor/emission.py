@@ -159,21 +159,25 @@ class FactorEmission(Emission):
         return sharing_caches(self, groups=groups)
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
+        """Two times in three, a few columns have little noise, and so become the factors."""
         shape = components, len(self.matrix.terms)
+        noise = rng.uniform(0.3, 1, shape[1])
+        if rng.random() < 2 / 3:
+            noise[rng.choice(shape[1], self.factors)] = 0.01
         return {
             "means": np.zeros(shape),
             "loadings": rng.normal(size=(*shape, self.factors)) / np.sqrt(shape[1]),
-            "noise_variances": np.tile(
-                np.maximum(0.01 ** rng.random(shape[1]), self._floors), (components, 1)
-            ),
+            "noise_variances": np.tile(np.maximum(noise, self._floors), (components, 1)),
         }
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
-        """From random loadings, the first steps are the power method for each component's widest axes."""
+        """From random loadings, the first steps are the power method for each component's widest axes. They
+        keep the noise, since optima differ in which columns have little of it."""
         masses = responsibilities.sum(axis=1, keepdims=True)
         near = near | {"means": responsibilities @ self.matrix.values.T / (masses + 1e-50)}
+        kept = {"noise_variances": near["noise_variances"]}
         for _ in range(_STARTING_STEPS):
-            near = self._stepped(self.gather(responsibilities, near), near, 0.0)
+            near = self._stepped(self.gather(responsibilities, near | kept), near | kept, 0.0)
         return near
 
     def features(self) -> Array:
