@@ -36,6 +36,13 @@ FAMILIES = st.one_of(
         {"type": st.sampled_from(["gaussian", "student_t"]), "columns": NAMES, "covariance": COVARIANCES}
     ),
     st.fixed_dictionaries({"type": st.sampled_from(["poisson", "categorical"]), "columns": NAMES}),
+    st.fixed_dictionaries(
+        {"type": st.sampled_from(["negative_binomial", "gamma", "lognormal"]), "columns": NAMES},
+        optional={"zero_inflated": st.just(True)},
+    )
+    | st.fixed_dictionaries({"type": st.sampled_from(["beta", "von_mises"]), "columns": NAMES})
+    | st.just({"type": "binomial", "columns": ["a"], "trials": "c"})
+    | st.just({"type": "gaussian", "columns": ["a", "b", "c"], "covariance": "factor", "factors": [1, 2]}),
     st.just(
         {"type": "nonlinear", "target": "a", "formula": "p*tanh(q*c) + r", "parameters": ["p", "q", "r"]}
     ),

@@ -12,6 +12,8 @@ from tests.emcore.simulate import FAMILIES, REGIMES, VARIANTS, case
 
 # Gaps alternate, so that each family and each way of switching is seen with and without them.
 KEYS = [(*pair, bool(n % 2)) for n, pair in enumerate(itertools.product(FAMILIES, REGIMES))]
+# A Hessian costs the square of the parameters, and factor models have the most.
+KEYS = [key for key in KEYS if key[0] != "factor" or key[1] == "markov"]
 KEYS += [(name, "iid", bool(n % 2)) for n, name in enumerate(VARIANTS)]
 
 

@@ -159,10 +159,11 @@ class FactorEmission(Emission):
         return sharing_caches(self, groups=groups)
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
-        """Two times in three, a few columns have little noise, and so become the factors."""
+        """A single component has no rows to start from differently. So two times in three, a few of its
+        columns have little noise, and become the factors."""
         shape = components, len(self.matrix.terms)
         noise = rng.uniform(0.3, 1, shape[1])
-        if rng.random() < 2 / 3:
+        if components == 1 and rng.random() < 2 / 3:
             noise[rng.choice(shape[1], self.factors)] = 0.01
         return {
             "means": np.zeros(shape),

@@ -13,6 +13,11 @@ from service.cli.fit_spec import job_spec
         ({"components": "1-3, 5"}, {"type": "gaussian", "components": [1, 2, 3, 5]}),
         ({"columns": ['a, "b,c"', "d e"]}, {"type": "gaussian", "columns": ["a", "b,c", "d e"]}),
         ({"covariance": ["full,diag"]}, {"type": "gaussian", "covariance": ["full", "diag"]}),
+        ({"trials": "12"}, {"type": "binomial", "trials": 12}),
+        (
+            {"covariance": ["factor"], "factors": ["1-3"]},
+            {"type": "gaussian", "covariance": "factor", "factors": [1, 2, 3]},
+        ),
         ({"target": ["y"], "predictors": [""]}, {"type": "regression", "target": "y", "predictors": []}),
         (
             {"lags": ["y=2,u=0-2,v=1+4,w=0"]},
