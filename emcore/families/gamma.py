@@ -4,6 +4,7 @@ ln p(y) = a·ln a - a - ln Γ(a) + a·(ln(y/μ) - y/μ + 1) - ln y
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -45,15 +46,18 @@ class Gamma(InflatableFamily):
         )
 
 
-def _gap(ratios: Array) -> Array:
-    """ln x - (x - 1), which is at most 0. Near 1 both terms are exact enough for their difference."""
-    return np.log(ratios) - (ratios - 1)
+def _gap(ratios: Array, near: Array | float = 1.0) -> Array:
+    """ln x - (x - 1), or ln x where not `near`. Near 1 both terms are exact enough for their difference."""
+    return np.log(ratios) - near * (ratios - 1)
 
 
 @dataclass(frozen=True, eq=False)
 class GammaEmission(PositiveEmission):
-    """With x = y / `typical`, the statistics are x - 1 and ln x - (x - 1). Both are small for values that
-    barely vary, whose large shape would magnify the rounding of y and ln y themselves."""
+    """With x = y / `typical`, the statistics are x and ln x.
+
+    In a column that barely varies, a large shape would magnify their rounding. There they are x - 1 and
+    ln x - (x - 1), which are both small.
+    """
 
     holds = frozenset({"means", "shapes"})
 
@@ -64,21 +68,28 @@ class GammaEmission(PositiveEmission):
             positive_block("shapes", shape, LEAST_SHAPE, 1 / self.resolution.least_widths),
         ]
 
-    def sufficient(self) -> tuple[list[Array], Array]:
+    @cached_property
+    def _near(self) -> Array:
+        """For each column, 1 if all its values lie near the typical one, and otherwise 0."""
         ratios = self.ratios()
-        return [ratios - 1, _gap(ratios)], -self.log_sums()
+        return 1.0 * ((ratios.min(axis=1) > 0.5) & (ratios.max(axis=1) < 2))
+
+    def sufficient(self) -> tuple[list[Array], Array]:
+        ratios, near = self.ratios(), self._near[:, None]
+        return [(ratios - near) * (self.matrix.values > 0), _gap(ratios, near)], -self.log_sums()
 
     def natural(self, parameters: Parameters) -> tuple[list[Array], Array]:
-        shapes, inverses = parameters["shapes"], self.typical / parameters["means"]
-        return [shapes * (1 - inverses), shapes], -log_gamma_terms(shapes)[0] - shapes * _gap(inverses)
+        shapes, inverses, near = parameters["shapes"], self.typical / parameters["means"], self._near
+        partition = -log_gamma_terms(shapes)[0] - shapes * (_gap(inverses, near) + (1 - near))
+        return [shapes * (near - inverses), shapes], partition
 
     def column_means(self, parameters: Parameters) -> Array:
         return parameters["means"]
 
     def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:
-        excess, gaps, masses = self.totals(statistics)
-        ratios = np.maximum(1 + excess / masses, 1e-15)
-        means, gaps = self.typical * ratios, _gap(ratios) - gaps / masses
+        sums, logs, masses = self.totals(statistics)
+        ratios = np.maximum(self._near + sums / masses, 1e-300)
+        means, gaps = self.typical * ratios, _gap(ratios, self._near) - logs / masses
         if "means" in self.held:
             own, means = means, self.held["means"].imposed(means)
             gaps = gaps - _gap(own / means)
@@ -86,17 +97,17 @@ class GammaEmission(PositiveEmission):
         return updated({"means": means, "shapes": shapes}, masses, parameters)
 
     def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
-        excess, gaps, masses = self.totals(statistics)
+        (sums, logs, masses), near = self.totals(statistics), self._near
         shapes, inverses = parameters["shapes"], self.typical / parameters["means"]
+        slopes = log_gamma_terms(shapes)[1] + _gap(inverses, near) + (1 - near)
         return {
-            "means": shapes * (inverses * excess + masses * (inverses - 1)),
-            "shapes": shapes
-            * (masses * (log_gamma_terms(shapes)[1] + _gap(inverses)) + gaps + (1 - inverses) * excess),
+            "means": shapes * (inverses * sums + masses * (near * inverses - 1)),
+            "shapes": shapes * (masses * slopes + logs + (near - inverses) * sums),
         }
 
     def rounding(self, parameters: Parameters) -> float:
-        distance = np.abs(np.sinh(np.log(parameters["means"] / self.typical))) + parameters["shapes"] ** -0.5
-        return float(1e-13 * (10 + parameters["shapes"] * distance).max(axis=0).sum())
+        distance = np.abs(np.log(parameters["means"] / self.typical)) + parameters["shapes"] ** -0.5
+        return float(1e-13 * (10 + parameters["shapes"] * (distance + (1 - self._near))).max(axis=0).sum())
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
         return {

@@ -30,6 +30,17 @@ def test_values_that_barely_vary_are_as_good_as_normal():
     assert fit.log_likelihood == pytest.approx(normal.log_likelihood, abs=0.01)
 
 
+def test_components_may_lie_many_powers_of_ten_apart():
+    halves = np.random.default_rng(0).gamma(50, [[1e-20], [1e20]], (2, 200))
+    fit = emcore.fit(halves.ravel(), ONE | {"components": 2})
+    assert (fit.converged, codes(fit)) == (True, [])
+    assert_allclose(fit.parameters.means[:, 0], halves.mean(axis=1))
+    assert_allclose(
+        fit.parameters.shapes[:, 0], [stats.gamma.fit(own, floc=0)[0] for own in halves], rtol=1e-6
+    )
+    assert fit.predict(halves.ravel()).log_likelihood.sum() == pytest.approx(fit.log_likelihood)
+
+
 def test_a_value_outside_the_range_is_shown():
     with pytest.raises(emcore.InputError, match=r"'y', row 2: .* not 0\. .*`zero_inflated`"):
         emcore.fit({"y": [1.0, 2.5, 0.0, 4.0]}, ONE)

@@ -17,6 +17,7 @@ from emcore.arrays import Array, Parameters
 from emcore.covariance.collapse import Health, diagnose, excess
 from emcore.covariance.diagonal import Diagonal
 from emcore.covariance.spread import Spread
+from emcore.covariance.structure import AT_FLOOR
 from emcore.data.matrix import Matrix
 from emcore.families.base.emission import Review
 from emcore.families.base.exponential import ExponentialEmission
@@ -93,8 +94,8 @@ class ContinuousEmission(ExponentialEmission):
         resolution, (centres, widths) = self.resolution, self.centres_and_widths(parameters)
         structure, scales = resolution.structure, resolution.structure.scales
         variances = widths * self.stretch(centres) / scales**2
-        judged = np.where(resolution.coarse, np.inf, variances * (widths > 1.001 * resolution.least_widths))
-        floored = np.maximum(judged, structure.floors)[:, :, None]
+        narrow = (widths < 1.001 * resolution.least_widths) | (variances < AT_FLOOR * structure.spread.least)
+        floored = np.where(narrow & ~resolution.coarse, structure.floors, np.inf)[:, :, None]
 
         def health_by(own: Diagonal, spreads: Array, fixing: int) -> Array:
             def residuals(k: int) -> Array:
