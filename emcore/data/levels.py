@@ -1,6 +1,7 @@
 """Columns of text or of a categorical type: whether a predictor is one, and the order of its levels."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from emcore.data.cells import is_arrow, is_number, label, reads_as_number
 from emcore.data.defaults import check_labels, holds_codes
@@ -37,7 +38,14 @@ def _declared_levels(table: Table, name: str) -> list[str]:
     if not is_arrow(source):
         return list(map(label, source.dtype.categories.tolist()))
     chunks = source.chunks if hasattr(source, "chunks") else [source]
+    if not source.type.ordered and all(_is_as_met(chunk.indices.drop_null().unique()) for chunk in chunks):
+        return []
     return [label(cell) for chunk in chunks for cell in chunk.dictionary.to_pylist()]
+
+
+def _is_as_met(codes: Any) -> bool:
+    """An encoder lists the levels as it meets them, which is no order that anybody chose."""
+    return codes.to_pylist() == list(range(len(codes)))
 
 
 def ordered_levels(table: Table, name: str, seen: Iterable[str], first: Sequence[str] = ()) -> list[str]:

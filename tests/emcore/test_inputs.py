@@ -198,3 +198,17 @@ def test_uneven_times_give_a_warning(times, even):
 def test_a_collapsed_component_is_reported():
     start = {"weights": [0.99, 0.01], "means": [[0], [50]], "covariances": [[[1]], [[1]]]}
     assert "collapsed_component" in codes(emcore.fit({"y": [*NOISE, 50]}, model=NORMALS, init=start))
+
+
+@pytest.mark.parametrize(
+    ("column", "levels"),
+    [
+        (lambda cells: pl.Series(cells, dtype=pl.Enum(["low", "mid", "high"])), ["low", "mid", "high"]),
+        (lambda cells: pa.array(pd.Categorical(cells, ["mid", "low", "high"])), ["mid", "low", "high"]),
+        (lambda cells: pl.Series(cells, dtype=pl.Categorical), ["high", "low", "mid"]),
+        (lambda cells: pa.array(cells).dictionary_encode(), ["high", "low", "mid"]),
+    ],
+)
+def test_only_an_order_of_levels_that_was_chosen_is_kept(column, levels):
+    fit = emcore.fit({"size": column(["low", "mid", "high"] * 4)}, {"type": "categorical", "components": 1})
+    assert list(fit.parameters["probabilities"][0]["size"]) == levels
