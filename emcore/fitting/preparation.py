@@ -32,6 +32,9 @@ from emcore.notes import Note, listing, note
 from emcore.options import Options
 from emcore.regimes.base import Regime
 
+MOST_STANDARD_ERRORS = 10_000
+"""Their information matrix and its eigenvectors then take 7 GB."""
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -230,4 +233,7 @@ def prepare(table: Table, options: Options) -> Preparation:
         ready.notes.extend(guess_notes(table.numbers(weights), weights, kind, ready.base.rows.observations))
     if options.init is not None and len(ready.candidates) > 1:
         raise InputError("`init` starts one model, so `components` and `covariance` cannot be lists.", "init")
+    if options.standard_errors and (free := ready.base.blocks.free) > MOST_STANDARD_ERRORS:
+        message = f"Standard errors are limited to {MOST_STANDARD_ERRORS:,} parameters, and this model has"
+        raise InputError(f"{message} {free:,}.", "standard_errors")
     return ready.knowing(options)

@@ -82,3 +82,9 @@ def test_parameters_that_the_data_cannot_tell_apart_have_none():
 def test_they_are_null_unless_asked_for():
     own = case("poisson", "iid")
     assert emcore.fit(own.data, **own.spec, init=own.truth).to_dict()["standard_errors"] is None
+
+
+def test_too_many_are_refused_at_once():
+    wide = np.random.default_rng(0).normal(size=(20, 3000))
+    with pytest.raises(emcore.InputError, match="10,000 parameters, and this model has 12,001"):
+        emcore.fit(wide, {"type": "gaussian", "components": 2, "covariance": "diag"}, standard_errors=True)
