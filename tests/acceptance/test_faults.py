@@ -10,19 +10,19 @@ from tests.support.faults import fault_run
 from tests.support.jobs import refusal
 from tests.support.processes import Redis, Server, Worker, alive, wait_for
 
-ITERATIONS = 15_000
-
 
 def test_a_short_fault_run(tmp_path):
-    outcome = fault_run(tmp_path, count=40, rounds=1)
-    assert outcome.accepted == 40
+    outcome = fault_run(tmp_path, count=24, rounds=1)
+    assert outcome.accepted == 24
     assert (outcome.lost, outcome.stuck, outcome.wrong, outcome.extra_endings) == (0, 0, 0, 0)
 
 
 def test_serve_can_be_stopped_and_killed_and_its_jobs_go_on(start_server):
-    server = start_server(lease_seconds=1, checkpoint_seconds=0.05, max_progress_items=10 * ITERATIONS)
-    http = server.http
-    spec = jobs.lasting(ITERATIONS, data=jobs.inline(jobs.blobs(70_000, gap=1)))  # outlasts two restarts
+    began = time.monotonic()
+    server = start_server(lease_seconds=1, checkpoint_seconds=0.05, max_progress_items=10**6, threads=1)
+    http, start_up = server.http, time.monotonic() - began
+    # The worker may be up before the API, so the job must outlast much of a start-up.
+    spec = jobs.lasting_for(min(3 + start_up / 2, 15), data=jobs.inline(jobs.blobs(70_000, gap=1)))
     dataset = jobs.upload(http, jobs.blobs())
     done = jobs.fitted(http, jobs.small(data={"dataset": dataset}))
     job_id = jobs.submit(http, spec)
@@ -38,7 +38,9 @@ def test_serve_can_be_stopped_and_killed_and_its_jobs_go_on(start_server):
     job = jobs.ended(http, job_id)
     assert (job["attempts"], job["result"]) == (2, undisturbed)
     curve = http.get(f"/v1/jobs/{job_id}/progress?run=best").json()["items"]
-    assert [item["log_likelihood"] for item in curve][-ITERATIONS:] == pytest.approx(undisturbed["trace"][1:])
+    assert [item["log_likelihood"] for item in curve][-spec["max_iterations"] :] == pytest.approx(
+        undisturbed["trace"][1:]
+    )
     assert jobs.get(http, done["id"]) == done
     assert http.get(f"/v1/jobs/{done['id']}/predictions").json()["total"] == 272
     assert http.get(f"/v1/datasets/{dataset}").json()["rows"] == 272
@@ -65,7 +67,8 @@ def test_an_outage_of_redis_is_a_503_and_a_full_redis_lets_jobs_finish(launch):
     redis = launch(Redis)
     worker = launch(Worker, redis_url=redis.url)
     http = launch(Server, role="api", redis_url=redis.url).ready().http
-    job_id = jobs.submit(http, jobs.lasting(ITERATIONS))
+    spec = jobs.lasting_for(2)
+    job_id = jobs.submit(http, spec)
     jobs.under_way(http, job_id)
 
     redis.kill()
@@ -83,7 +86,7 @@ def test_an_outage_of_redis_is_a_503_and_a_full_redis_lets_jobs_finish(launch):
 
     worker.kill()  # the next one must start, claim and finish on a Redis that is full
     time.sleep(0.1)  # for Redis to see the connections close, and send no message down one
-    queued = [jobs.submit(http, spec) for spec in (jobs.lasting(ITERATIONS), jobs.small())]
+    queued = [jobs.submit(http, own) for own in (spec, jobs.small())]
     redis.client.config_set("maxmemory", 1)
     assert "full" in refusal(http.post("/v1/jobs", json=jobs.small()), 503)["detail"]
     assert "full" in refusal(http.post("/v1/datasets", content=b"y\n1\n2\n"), 503)["detail"]

@@ -104,13 +104,18 @@ def family(kinds, required=(), **optional):
 covariances = st.sampled_from(["full", "tied", "diag", "spherical"])
 models = st.one_of(
     family(["gaussian", "student_t"], {"columns": some_names}, covariance=covariances),
-    family(["poisson", "categorical"], {"columns": some_names}),
+    family(
+        ["gaussian"], {"columns": some_names, "covariance": st.sampled_from(["VEI", "EVE", "VEV", "factor"])}
+    ),
+    family(["poisson", "categorical", "binomial", "beta", "von_mises"], {"columns": some_names}),
+    family(["negative_binomial", "gamma", "lognormal"], {"columns": some_names}, zero_inflated=st.booleans()),
     family(["mixed"]),
     family(
         ["regression"],
         {"target": names | some_names, "predictors": st.lists(names, max_size=2, unique=True)},
         lags=st.dictionaries(names, st.integers(0, 3) | st.just(50), max_size=2),
         degree=st.integers(1, 2),
+        family=st.sampled_from(["student_t", "poisson", "negative_binomial", "binomial", "gamma"]),
         intercept=st.booleans(),
         shared=st.lists(names | st.just("intercept"), max_size=1),
     ),
@@ -126,7 +131,7 @@ models = st.one_of(
 extras = st.lists(
     st.sampled_from(
         [
-            *({role: name} for role in ("weights", "sequence", "time") for name in ("n", "series")),
+            *({role: name} for role in ("weights", "sequence", "time", "labels") for name in ("n", "series")),
             *({"solver": solver} for solver in ("em", "gd-em", "do-em", "aa-do-em")),
             *({"acceleration": kind} for kind in ("squarem", "anderson", "aitken")),
             *({"keep": ["kind"]}, {"standard_errors": True}, {"init": {}}, {"max_iterations": 0}),

@@ -98,7 +98,7 @@ FAULTS = ("kill_pool_children", "pause_worker", "kill_worker", "kill_redis", "ki
 def _specs() -> list[dict]:
     """Quick searches, and fits long enough for a fault to land in them."""
     choice = {"model": {"type": "gaussian", "components": [1, 2, 3, 4], "switching": "markov"}}
-    return [jobs.small(0), jobs.lasting(10_000, seed=1), jobs.small(2, **choice), jobs.lasting(4000, seed=3)]
+    return [jobs.small(0), jobs.lasting_for(0.7, 1), jobs.small(2, **choice), jobs.lasting_for(0.3, 3)]
 
 
 def fault_run(folder: Path, count: int, rounds: int, seed: int = 0) -> Outcome:

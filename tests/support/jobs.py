@@ -2,6 +2,7 @@
 
 import io
 import json
+import time
 from collections.abc import Iterator
 
 import httpx
@@ -41,6 +42,17 @@ def lasting(iterations: int = 1_000_000, seed: int = 0, **fields) -> dict:
         "acceleration": "none",
         "max_iterations": iterations,
     } | fields
+
+
+def lasting_for(seconds: float, seed: int = 0, **fields) -> dict:
+    """A job that takes one core of this machine about so long."""
+    spec = lasting(200, seed, **fields)
+    options = {name: value for name, value in spec.items() if name != "data"}
+    times = []
+    emcore.fit(
+        spec["data"]["columns"], **options, threads=1, on_iteration=lambda _: times.append(time.thread_time())
+    )
+    return spec | {"max_iterations": round(seconds / np.median(np.diff(times)))}
 
 
 def local_result(spec: dict) -> dict:
