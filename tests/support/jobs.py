@@ -2,8 +2,8 @@
 
 import io
 import json
-import time
 from collections.abc import Iterator
+from time import thread_time
 
 import httpx
 import numpy as np
@@ -46,13 +46,12 @@ def lasting(iterations: int = 1_000_000, seed: int = 0, **fields) -> dict:
 
 def lasting_for(seconds: float, seed: int = 0, **fields) -> dict:
     """A job that takes one core of this machine about so long."""
-    spec = lasting(200, seed, **fields)
+    spec, times = lasting(500, seed, **fields), []
     options = {name: value for name, value in spec.items() if name != "data"}
-    times = []
     emcore.fit(
-        spec["data"]["columns"], **options, threads=1, on_iteration=lambda _: times.append(time.thread_time())
+        spec["data"]["columns"], **options, threads=1, on_iteration=lambda _: times.append(thread_time())
     )
-    return spec | {"max_iterations": round(seconds / np.median(np.diff(times)))}
+    return spec | {"max_iterations": round(seconds * 100 / (times[-1] - times[-101]))}
 
 
 def local_result(spec: dict) -> dict:
