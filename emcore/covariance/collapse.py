@@ -62,6 +62,9 @@ def diagnose(
             health[k] = Health.COLLAPSED if small[k] else Health.HEAPED
             continue
         directions = structure.floor_directions(covariances[k])
+        if np.isnan(sizes[k]) or np.isnan(directions).any():  # its matrix cannot even be inverted
+            health[k] = Health.COLLAPSED
+            continue
         if not len(directions := directions[directions**2 @ discrete < 0.9]):
             continue
         if small[k] or rare:

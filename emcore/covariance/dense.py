@@ -65,10 +65,7 @@ class Full(Covariance):
         return covariances
 
     def _clipped(self, covariances: Array) -> Array:
-        try:
-            values, vectors = self._in_floors(covariances)
-        except np.linalg.LinAlgError:
-            return np.full_like(covariances, np.nan)
+        values, vectors = self._in_floors(covariances)
         lifts = vectors * np.sqrt(self.floors)[:, None] * np.sqrt(np.maximum(1 - values, 0))[:, None, :]
         return covariances + lifts @ lifts.transpose(0, 2, 1)
 
@@ -77,13 +74,15 @@ class Full(Covariance):
         return 0.5 * precisions @ (scatter - masses[:, None, None] * covariances) @ precisions
 
     def _in_floors(self, covariances: Array) -> tuple[Array, Array]:
-        """Eigenvalues and eigenvectors, with each outcome in units of its floor."""
-        finite = np.where(np.isfinite(covariances), covariances, 0.0)
-        scaled = finite / np.sqrt(np.outer(self.floors, self.floors))
+        """Eigenvalues and eigenvectors, with each outcome in units of its floor. NaN if there are none."""
+        scaled = covariances / np.sqrt(np.outer(self.floors, self.floors))
         if len(self.scales) == 1:
             return scaled[:, 0], np.ones(scaled.shape)
-        # By way of the inverse, whose largest eigenvalues are exact however much the floors differ.
-        values, vectors = np.linalg.eigh(np.linalg.inv(scaled + np.eye(len(self.scales))))
+        try:  # by way of the inverse, whose largest eigenvalues are exact however much the floors differ
+            inverses = np.linalg.inv(np.where(np.isfinite(scaled), scaled, 0.0) + np.eye(len(self.scales)))
+            values, vectors = np.linalg.eigh(inverses)
+        except np.linalg.LinAlgError:
+            return np.full(scaled.shape[:2], np.nan), np.full(scaled.shape, np.nan)
         return 1 / np.maximum(values, 1e-300) - 1, vectors
 
     def below(self, stored: Array, share: float) -> Array:
@@ -91,7 +90,7 @@ class Full(Covariance):
 
     def floor_directions(self, covariance: Array) -> Array:
         (values,), (vectors,) = self._in_floors(covariance[None])
-        return vectors.T[values < AT_FLOOR]
+        return vectors.T[~(values >= AT_FLOOR)]
 
     def variances(self, covariances: Array) -> Array:
         return covariances.diagonal(axis1=1, axis2=2)

@@ -1,7 +1,6 @@
 """Crossing two optima. With many components, each optimum has some of them right that the other has not."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 
@@ -12,6 +11,8 @@ from emcore.search.geometry import Random
 from emcore.search.optima import Optimum
 from emcore.search.starts import Entry, Start
 
+_MATES = 3
+"""In one round."""
 _ALIKE = 0.9
 """The cosine between two components' responsibilities, from which they are one and the same."""
 
@@ -19,7 +20,7 @@ _ALIKE = 0.9
 def _exchange(own: Array, other: Array, rng: Random) -> tuple[Array, Array]:
     """Some components of `own` to keep, and as many of `other` as make up for the rest."""
     norms = np.sqrt(np.outer((own * own).sum(axis=1), (other * other).sum(axis=1)))
-    overlap = own @ other.T / (norms + 1e-100)
+    overlap = own @ other.T / (norms.astype(float) + 1e-30)
     novelty, rarity = (np.maximum(_ALIKE - overlap.max(axis=axis), 0.003) for axis in (0, 1))
     count = min(rng.geometric(0.5), len(own) - 1)
     taken = rng.choice(len(other), count, replace=False, p=novelty / novelty.sum())
@@ -30,17 +31,20 @@ def _exchange(own: Array, other: Array, rng: Random) -> tuple[Array, Array]:
 
 
 def crossings(model: Model, parent: Optimum, mates: Sequence[Optimum], count: int, heat: int) -> list[Entry]:
-    """Starts that are `parent` with a few components from one of the `mates`, most often from the first."""
-    fits = [own.run.parameters for own in (parent, *mates) if own.run.parameters is not None]
-
-    @cache
-    def lines(index: int) -> Array:
-        return model.posterior(fits[index]).responsibilities
+    """Starts that are `parent` with a few components from one of the `mates`, who take turns."""
+    others = [own.run.parameters for own in mates if own.run.parameters is not None]
+    if not others:
+        return []
+    turns = range(parent.failures * _MATES, parent.failures * _MATES + min(_MATES, len(others)))
+    fits = [parent.run.parameters, *(others[turn % len(others)] for turn in turns)]
+    # Here, since starts are drawn on several threads, and a chain has one set of working arrays.
+    lines = [model.posterior(own).responsibilities.astype(np.float32) for own in fits]
 
     def draw(rng: Random) -> Start:
-        mate = 1 + int(rng.random() ** 1.5 * (len(fits) - 1))
-        kept, taken = _exchange(lines(0), lines(mate), rng)
+        mate = int(rng.integers(1, len(fits)))
+        kept, taken = _exchange(lines[0], lines[mate], rng)
         near = [model.emission_part(fits[0], kept), model.emission_part(fits[mate], taken)]
-        return Start(np.concatenate([lines(0)[kept], lines(mate)[taken]]), joined(near, model.emission_names))
+        crossed = np.concatenate([lines[0][kept], lines[mate][taken]], dtype=float)
+        return Start(crossed, joined(near, model.emission_names))
 
-    return [Entry(model.components, draw, heat, parent.origins[0])] * (count if len(fits) > 1 else 0)
+    return [Entry(model.components, draw, heat, parent.origins[0])] * count

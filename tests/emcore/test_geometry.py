@@ -1,5 +1,7 @@
 """mclust's structures, against a plain likelihood in volumes, shapes and angles."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,10 @@ from scipy.spatial.transform import Rotation
 from sklearn.datasets import load_iris, load_wine
 
 import emcore
+from emcore.covariance.collapse import Health, diagnose
+from emcore.covariance.dense import Full
 from emcore.covariance.geometry import Geometry
+from emcore.covariance.spread import Spread
 from emcore.parameters.groups import Groups
 from tests.emcore.checks import assert_never_falls, codes
 from tests.emcore.oracles import Oracle
@@ -152,3 +157,11 @@ def test_auto_tries_what_applies(data, names):
 def test_other_families_name_the_structures_that_they_have():
     with pytest.raises(emcore.InputError, match="'full', 'tied', 'diag', 'spherical', or a list"):
         emcore.fit(IRIS, {"type": "student_t", "components": 2, "covariance": "VEV"})
+
+
+@pytest.mark.parametrize("cell", [np.nan, np.inf, 4.0**60])
+def test_a_matrix_that_cannot_be_inverted_has_collapsed(cell):
+    structure = Full(replace(Spread.unbounded(2), bulk=np.ones(2)))
+    sizes = np.array([50.0 if np.isfinite(cell) else np.nan])
+    health = diagnose(structure, np.full((1, 2, 2), cell), sizes, Groups([1]), 3, None, None)
+    assert health.tolist() == [Health.COLLAPSED]

@@ -20,6 +20,7 @@ from emcore.data.grid import grid_of
 from emcore.driver.em import Run
 from emcore.fitting.preparation import prepare
 from emcore.parameters.given import Given
+from emcore.search import policy
 from emcore.search.crossing import crossings
 from emcore.search.optima import Optimum, adjusted_rand_index
 from emcore.search.stack import Stack, can_stack, started
@@ -168,3 +169,11 @@ def test_crossing_two_optima_that_are_each_half_right_gives_the_right_one():
     best = emcore.fit(data, **spec).log_likelihood
     assert max(own.log_likelihood for own in fits) < best - 50
     assert max(heights) == pytest.approx(best, abs=1)
+
+
+def test_a_rugged_chain_is_crossed_alike_on_any_number_of_threads(monkeypatch):
+    monkeypatch.setattr(policy, "RUGGED", 1.0)
+    monkeypatch.setattr(policy, "MOST_ROUNDS", 4)
+    data = np.random.default_rng(0).standard_t(3, (1200, 3))
+    model = {"type": "gaussian", "components": 5, "switching": "markov"}
+    assert emcore.fit(data, model, threads=1).to_dict() == emcore.fit(data, model, threads=3).to_dict()
