@@ -32,7 +32,7 @@ per_iteration <- function(run) {
 
 mclust_iteration <- function() per_iteration(function(n) {
   fit <- me(x, settings[2], matrices[[2]], control = emControl(tol = c(0, 0), itmax = c(n, n)))
-  c(fit$loglik, min(n, abs(attr(fit, "info")[1])))
+  c(fit$loglik, min(n, abs(attr(fit, "info")[[1]])))
 })
 
 flexmix_iteration <- function() {
