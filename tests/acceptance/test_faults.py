@@ -67,7 +67,7 @@ def test_an_outage_of_redis_is_a_503_and_a_full_redis_lets_jobs_finish(launch):
     redis = launch(Redis)
     worker = launch(Worker, redis_url=redis.url)
     http = launch(Server, role="api", redis_url=redis.url).ready().http
-    spec = jobs.lasting_for(2)
+    spec = jobs.lasting(15_000)  # enough for the long lane
     job_id = jobs.submit(http, spec)
     jobs.under_way(http, job_id)
 
@@ -85,7 +85,7 @@ def test_an_outage_of_redis_is_a_503_and_a_full_redis_lets_jobs_finish(launch):
     assert (job["status"], job["attempts"]) == ("succeeded", 1)
 
     worker.kill()  # the next one must start, claim and finish on a Redis that is full
-    time.sleep(0.1)  # for Redis to see the connections close, and send no message down one
+    wait_for(lambda: not redis.client.info("clients")["blocked_clients"])  # or one might take a message
     queued = [jobs.submit(http, own) for own in (spec, jobs.small())]
     redis.client.config_set("maxmemory", 1)
     assert "full" in refusal(http.post("/v1/jobs", json=jobs.small()), 503)["detail"]

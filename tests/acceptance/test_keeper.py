@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.support import jobs
-from tests.support.misbehaving import BUSY_THEN_FINE, GROWS, HOLDS_250_MB, LET_GO, STUCK
+from tests.support.misbehaving import BUSY_THEN_FINE, GROWS, HOLDS_250_MB, IS_STUCK, LET_GO, STUCK
 from tests.support.processes import MISBEHAVING, Redis, Server, Worker, alive, wait_for
 from worker.jobs.settings import MIB, Settings
 from worker.jobs.store import Store, Submission
@@ -46,6 +46,7 @@ def test_a_process_that_holds_the_gil_keeps_its_lease(service):
 
 def test_cancel_and_timeout_end_a_process_that_holds_the_gil(service):
     job_id, pool = running(service, jobs.small() | {"seed": STUCK})
+    wait_for((service.worker.folder / IS_STUCK).exists)  # before that it would end by itself
     service.http.post(f"/v1/jobs/{job_id}/cancel")
     wait_for(lambda: not all(map(alive, pool)), 10)
     job_id = jobs.submit(service.http, jobs.small(timeout_seconds=0.3) | {"seed": STUCK})

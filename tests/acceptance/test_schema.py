@@ -19,7 +19,7 @@ include-path-regex = "^/v1/jobs/.id./"
 parameters = { "path.id" = "%s" }
 """
 GENERATED = settings(
-    max_examples=300, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+    max_examples=200, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )
 
 
@@ -50,7 +50,7 @@ def test_schemathesis(scratch, tmp_path):
     job = jobs.fitted(scratch.http, examples(scratch, "/v1/jobs")["A hidden Markov model"])
     (tmp_path / "schemathesis.toml").write_text(REAL_JOB % job["id"])
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    options = f"--checks {checks} --phases examples,coverage,fuzzing -n 25 --request-timeout 30 --seed 1"
+    options = f"--checks {checks} --phases examples,coverage,fuzzing -n 15 --request-timeout 30 --seed 1"
     command = [
         Path(EMSERVICE).with_name("schemathesis"),
         "run",

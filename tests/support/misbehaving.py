@@ -11,6 +11,8 @@ import numpy as np
 
 BUSY_THEN_FINE, STUCK, GROWS, TAKES_250_MB, HOLDS_250_MB = range(9001, 9006)
 BUSY_SECONDS = 2
+IS_STUCK = "is-stuck"
+"""A file of this name appears in the folder of a process that has got `STUCK`."""
 LET_GO = "let-go"
 """`HOLDS_250_MB` does so until a file of this name is in the worker's folder."""
 
@@ -20,6 +22,7 @@ def _misbehave(trouble):
     if trouble == BUSY_THEN_FINE:
         hold_the_gil(BUSY_SECONDS)
     elif trouble == STUCK:
+        Path(IS_STUCK).touch()
         hold_the_gil(1000)
     elif trouble in (GROWS, TAKES_250_MB, HOLDS_250_MB):
         held = []
