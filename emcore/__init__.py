@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from emcore.driver.own_model import EmResult, run_em
     from emcore.driver.progress import Progress
     from emcore.fitted.predictions import Predictions
-    from emcore.fitting.fit import check, fit
+    from emcore.fitting.fit import check, fit, measure
     from emcore.fitting.result import Fit
     from emcore.fitting.warm import warm_up
-    from emcore.fitting.workload import Workload, measure
+    from emcore.fitting.workload import Workload
     from emcore.options import Options
     from emcore.threads import available_cores
 
@@ -39,14 +39,14 @@ __all__ = [
 _HOMES = {
     "driver.own_model": ("EmResult", "run_em"),
     "data.table": ("Table", "as_table"),
-    "fitting.fit": ("check", "fit"),
+    "fitting.fit": ("check", "fit", "measure"),
     "driver.progress": ("Progress",),
     "options": ("Options",),
     "fitted.predictions": ("Predictions",),
     "fitting.result": ("Fit",),
     "threads": ("available_cores",),
     "fitting.warm": ("warm_up",),
-    "fitting.workload": ("Workload", "measure"),
+    "fitting.workload": ("Workload",),
 }
 
 

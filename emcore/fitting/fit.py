@@ -1,23 +1,14 @@
 """`fit`, from the user's arguments to the result."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from emcore import threads as pool
 from emcore.data.table import as_table
 from emcore.driver.progress import Progress
-from emcore.fitted.state import fit_name, state_after
-from emcore.fitting.completion import Completion
-from emcore.fitting.outcomes import Outcome, choose, is_spoilt_by_ties
-from emcore.fitting.preparation import Preparation, prepare
+from emcore.fitting.kinds import fitter_of, kind_of
 from emcore.fitting.result import Fit
-from emcore.fitting.selection import Selection
-from emcore.fitting.uncertainty import standard_errors
-from emcore.fitting.verdicts import ending_notes, health_notes, optima, search_notes
-from emcore.notes import note
+from emcore.fitting.workload import Workload
 from emcore.options import Options
 from emcore.search.journal import Journal
 from emcore.spec import validated
@@ -39,74 +30,16 @@ def fit(
     """
     options = validated(Options, fields if model is None else fields | {"model": model})
     with pool.using(threads):
-        ready = prepare(as_table(data), options)
-        journal = Journal(on_iteration, lambda: ready.identity(options), resume)
-        if ready.known and ready.known[0].partial_init:
-            ready = replace(ready, init=Completion(ready.known[0], options, journal).run())
-        steering = options.model_copy(update={"starts": 1}) if ready.is_determined else options
-        outcomes = Selection(ready, steering, journal).run()
-        if is_spoilt_by_ties(outcomes, options.criterion) and (coarser := ready.coarsened(options)):
-            ready, outcomes = coarser, Selection(coarser, steering, journal).run()
-        return Fit(_result(ready, options, outcomes, journal))
+        fitter = fitter_of(as_table(data), options)
+        return Fit(fitter.result(Journal(on_iteration, fitter.identity, resume)))
 
 
 def check(data: Any, options: Options) -> None:
     """Raise the `InputError` that `fit` would, without fitting."""
     with pool.using(1):
-        prepare(as_table(data), options)
+        fitter_of(as_table(data), options)
 
 
-def _result(
-    ready: Preparation, options: Options, outcomes: list[Outcome], journal: Journal
-) -> dict[str, Any]:
-    chosen = choose(outcomes, options.criterion)
-    assert chosen.finding is not None
-    model, run, standing = chosen.model, chosen.winner.run, chosen.winner.standing
-    shares = standing.sizes / standing.sizes.sum()
-    order = np.arange(model.components)
-    if ready.init is None:  # only components of one kind change places
-        keys = model.emission.sort_key(run.parameters, shares)
-        order[np.argsort(model.kinds, kind="stable")] = np.lexsort((keys, model.kinds))
-    parameters = model.blocks.reordered(run.parameters, order)
-    described = model.blocks.describe(parameters)
-
-    notes = ready.notes + health_notes(standing.health[order])
-    notes += model.emission.warnings(parameters, lambda: model.expect(parameters)[0].emission)
-    if chosen.unidentified:
-        notes.append(note("not_identified", f"{chosen.unidentified} Other estimates fit just as well."))
-    notes += ending_notes(run) + search_notes(chosen, outcomes, options.criterion)
-    state = state_after(ready.design, model, parameters, fit_name(run.log_likelihood, shares[order].tolist()))
-    errors = None
-    if options.standard_errors:
-        errors, doubts = standard_errors(
-            model, parameters, lambda: journal.beat(model.components), ready.weight_kind == "relative"
-        )
-        notes += doubts
-    spec = ready.design.spec.with_covariance(chosen.candidate.covariance)
-    spec = spec.model_copy(update={"components": model.components})
-    return {
-        "model": spec.model_dump(exclude_none=True),
-        "solver": model.emission.solver,
-        "roles": options.model_dump(include={"weights", "sequence", "time", "keep"})
-        | ({"weight_kind": ready.weight_kind} if ready.weight_kind else {})
-        | ({"labels": options.labels} if ready.labels else {}),
-        "labels": ready.labels,
-        "criterion": options.criterion,
-        "data_columns": model.rows.table.names,
-        **chosen.criteria,
-        "converged": run.converged,
-        "stop_reason": run.stop_reason,
-        "iterations": run.iterations,
-        "e_steps": run.e_steps,
-        "trace": run.trace,
-        "observations": int(total) if (total := model.rows.observations).is_integer() else total,
-        "shares": shares[order].tolist(),
-        "durations": model.regime.durations(parameters),
-        "state": state,
-        "stand_ins": model.regime.stand_ins(),
-        "parameters": described,
-        "standard_errors": errors,
-        "candidates": [outcome.row(chosen, options.criterion) for outcome in outcomes],
-        "optima": optima(chosen.finding),
-        "warnings": notes,
-    }
+def measure(data: Any, options: Options) -> Workload:
+    """The size of the job, without building anything of that size."""
+    return kind_of(options.model.type).workload(as_table(data).spelled(options.named_columns), options)

@@ -12,17 +12,14 @@ from emcore.arrays import Array
 from emcore.covariance.diagonal import whole_matrices
 from emcore.data.table import as_table
 from emcore.errors import InputError
-from emcore.fitted.forecast import Forecast, forecast, sample
-from emcore.fitted.free_energy import free_energy
-from emcore.fitted.model import FittedModel
+from emcore.fitted.forecast import Forecast
 from emcore.fitted.predictions import Predictions
-from emcore.report.estimates import EstimateTable, estimates
-from emcore.report.summary import summary
+from emcore.fitting.interface import Fitted
+from emcore.fitting.kinds import fitted_of, kind_of
+from emcore.report.estimates import EstimateTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_REQUIRED = ("model", "parameters", "shares")
 
 
 class Estimates(Mapping[str, Any]):
@@ -73,8 +70,11 @@ class Fit:
     @classmethod
     def from_dict(cls, result: Mapping[str, Any]) -> "Fit":
         """From `to_dict()`, or from the result of a job."""
-        for key in _REQUIRED:
-            if not isinstance(result, Mapping) or key not in result:
+        model = result.get("model") if isinstance(result, Mapping) else None
+        if not isinstance(model, Mapping):
+            raise InputError("This is not the result of a fit: it has no 'model'.", "model")
+        for key in kind_of(str(model.get("type"))).required:
+            if key not in result:
                 raise InputError(f"This is not the result of a fit: it has no {key!r}.", key)
         return cls(dict(result))
 
@@ -91,13 +91,17 @@ class Fit:
         return [*super().__dir__(), *self._result]
 
     def __repr__(self) -> str:
-        model, ending = self.model, "converged" if self.converged else "not converged"
-        what = f"{model['type']}, {model['components']} components, {model['switching']['type']}"
-        return f"<Fit: {what}, log-likelihood {self.log_likelihood:.4f}, {ending}>"
+        ending = "converged" if self.converged else "not converged"
+        return f"<Fit: {self._fitted.description}, log-likelihood {self.log_likelihood:.4f}, {ending}>"
 
     @cached_property
-    def _fitted(self) -> FittedModel:
-        return FittedModel(self._result)
+    def _fitted(self) -> Fitted:
+        return fitted_of(self._result)
+
+    @property
+    def size(self) -> int:
+        """The number of components, or of states."""
+        return self._fitted.options.model.sizes[0]
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_result": self._result}
@@ -115,7 +119,7 @@ class Fit:
     def free_energy(self, data: Any, q: Any) -> float:
         """F(q) = E_q[ln p(x, z)] + H(q) of a mixture, for responsibilities `q` of shape rows × components."""
         with pool.using(None):
-            return free_energy(self._fitted, as_table(data), q)
+            return self._fitted.free_energy(as_table(data), q)
 
     def forecast(
         self,
@@ -128,31 +132,28 @@ class Fit:
     ) -> Forecast:
         """The predictive mean and central interval of each outcome, for each of the next `steps` rows."""
         with pool.using(None):
-            return forecast(self._fitted, steps, level, state, series, data, seed)
+            return self._fitted.forecast(steps, level, state, series, data, seed)
 
     def sample(self, rows: int, seed: int = 0, *, data: Any = None, state: Any = "new") -> dict[str, Array]:
         """Simulated columns, and the `component` of each row. `data` gives the predictors."""
         with pool.using(None):
-            return sample(self._fitted, rows, seed, data, state)
+            return self._fitted.sample(rows, seed, data, state)
 
     def estimates(self) -> EstimateTable:
         """The parameters as labelled rows, with a value and a standard error for each component."""
-        return estimates(self._fitted)
+        return self._fitted.estimates()
 
     def summary(self) -> str:
         """What `emservice fit` prints."""
-        return summary(self._fitted)
+        return self._fitted.summary()
 
     def plot(self, data: Any) -> "Figure":
         """The fit drawn over `data`, as a Matplotlib figure."""
-        from emcore.report.plot import figure  # Matplotlib takes long to load
-
         with pool.using(None):
-            return figure(self._fitted, as_table(data))
+            return self._fitted.figure(as_table(data))
 
     def render(self, data: Any, format: str = "png") -> bytes:
         """That figure as a `png`, `svg` or `pdf` file."""
-        from emcore.report.plot import render
+        from emcore.report.plot import render  # Matplotlib takes long to load
 
-        with pool.using(None):
-            return render(self._fitted, as_table(data), format)
+        return render(self.plot(data), format)

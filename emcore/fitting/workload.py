@@ -4,10 +4,9 @@ The factors here are checked by `python -m benchmarks.memory`.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 from emcore.data.rows import MOST_CHUNK_ROWS
-from emcore.data.table import Table, as_table
+from emcore.data.table import Table
 from emcore.families.base.family import NUMBER_BYTES, Footprint
 from emcore.options import Options
 from emcore.search.samples import most_searched_rows
@@ -51,8 +50,8 @@ def _iterations(options: Options, rows: int) -> float:
     return min(50, options.max_iterations) + 15 * starts * min(1.0, 8000 / rows)
 
 
-def measure(data: Any, options: Options) -> Workload:
-    table, spec = as_table(data).spelled(options.named_columns), options.model
+def mixture_workload(table: Table, options: Options) -> Workload:
+    spec = options.model
     taken = dict.fromkeys(spec.switches.predictors, False) | dict(options.roles)
     family, rows, components = spec.footprint(table, taken, options.settings), table.rows, spec.sizes[-1]
     regime = spec.switches.regime.footprint(components, len(spec.switches.reading(table).terms))

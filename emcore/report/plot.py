@@ -50,9 +50,9 @@ STYLE: dict[Any, Any] = {
 _drawing = threading.Lock()  # Matplotlib's settings are global
 
 
-def render(fitted: FittedModel, table: Table, format: str) -> bytes:
+def render(drawing: Figure, format: str) -> bytes:
     """The figure as `png`, `svg` or `pdf`."""
-    image, drawing = io.BytesIO(), figure(fitted, table)
+    image = io.BytesIO()
     with _drawing, matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         drawing.savefig(image, format=format, dpi=130)
