@@ -45,10 +45,12 @@ def split(whole: "emcore.Predictions", table: "emcore.Table", sequence: str | No
         position = {end["name"]: index for index, end in enumerate(ends)}
         codes, names = table.labels(sequence)
         positions = np.array([position[name] for name in names], np.int32)[codes]
-    width = (
-        2 * whole.probabilities.shape[1] + len(whole.expected) + len(whole.imputed) + len(whole.kept_sources)
-    )
-    header = Header(whole.rows, max(1, CELLS_PER_BLOCK // (width + 2)), state)
+    by_row = {
+        field.name: getattr(whole, field.name)
+        for field in dataclasses.fields(whole)
+        if field.name not in ("state", "warnings")
+    }
+    header = Header(whole.rows, max(1, CELLS_PER_BLOCK // _width(by_row)), state)
     blocks = _blocks(header)
 
     def get(index: int) -> Any:
@@ -57,18 +59,20 @@ def split(whole: "emcore.Predictions", table: "emcore.Table", sequence: str | No
         if index > blocks:
             return ends[index - blocks - 1]
         span = slice((index - 1) * header.block_rows, index * header.block_rows)
-        by_row = {
-            field.name: _rows(getattr(whole, field.name), span)
-            for field in dataclasses.fields(whole)
-            if field.name not in ("state", "warnings")
-        }
-        return Block(dataclasses.replace(whole, state=None, **by_row), _rows(positions, span))
+        return Block(dataclasses.replace(whole, state=None, **_rows(by_row, span)), _rows(positions, span))
 
     return Parts(1 + blocks + len(ends), get)
 
 
 def _blocks(header: Header) -> int:
     return -(-header.rows // header.block_rows)
+
+
+def _width(values: Any) -> int:
+    """The cells in one row."""
+    if isinstance(values, dict):
+        return sum(map(_width, values.values()))
+    return values[:1].size if isinstance(values, np.ndarray) else 1
 
 
 def _rows(values: Any, span: slice) -> Any:

@@ -7,7 +7,6 @@ from pydantic_core import from_json, to_json
 import emcore
 from emcore.errors import InputError
 from emcore.options import Options
-from emcore.spec import as_list
 from service import example
 from service.bodies import JobSpec, parsed
 from service.tables import table_of
@@ -76,8 +75,7 @@ def _parameters_of(workspace: Workspace, owner: str, init: dict[str, Any]) -> di
 
 def _admit(data: Any, options: Options, settings: Settings) -> "emcore.Workload":
     """Check the limits, cheapest first, and then the data."""
-    components = as_list(options.model.components)
-    settings.enforce("max_components", max(components), "components", "/model/components")
+    settings.enforce("max_components", options.model.sizes[-1], "components", "/model/components")
     table = emcore.as_table(data)
     workload = emcore.measure(table, options)
     settings.enforce("max_candidates", workload.candidates, "candidate models", "/model/components")

@@ -109,5 +109,6 @@ def best_run(steps: list[Step], summary: Summary | None) -> list[Step]:
         gap = abs(end.log_likelihood - summary.log_likelihood)
         return end.components == summary.components, end.phase == "final", -gap
 
-    runs = [list(run) for _, run in groupby(sorted(steps, key=run_of), run_of)]
+    climbing = (step for step in steps if step.phase in ("search", "final"))  # others count whole fits
+    runs = [list(run) for _, run in groupby(sorted(climbing, key=run_of), run_of)]
     return max(runs, key=merit, default=[])

@@ -48,7 +48,7 @@ class ProgressItem(BaseModel):
     """The log-likelihood after one iteration."""
 
     time: datetime
-    phase: Literal["search", "final"]
+    phase: Literal["search", "final", "cv", "bootstrap"]
     run: int
     components: int
     iteration: int
@@ -71,7 +71,7 @@ class Summary(BaseModel):
         return cls(
             converged=result["converged"],
             log_likelihood=result["log_likelihood"],
-            components=result["model"]["components"],
+            components=result["model"].get("components") or result["model"]["states"],
             warnings=[warning["code"] for warning in result["warnings"]],
         )
 
