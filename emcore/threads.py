@@ -100,6 +100,11 @@ def using(threads: Threads) -> Iterator[None]:
             _pool.reset(token)
 
 
+def allowed() -> int:
+    """How many threads the enclosing `using` allows just now. Asking lets its caller end the fit."""
+    return pool[1]() if (pool := _pool.get()) else 1
+
+
 def each(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
     """[function(item) for item in items], on the threads of the enclosing `using`."""
     pool = _pool.get() if len(items) > 1 else None
