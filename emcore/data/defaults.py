@@ -57,7 +57,7 @@ def _looks_like_id(table: Table, name: str, kind: Kind) -> bool:
     values = table.numbers(name)
     if not (values[0].is_integer() and values[-1].is_integer() and (values == np.floor(values)).all()):
         return False
-    if not named and np.ptp(values) != table.rows - 1:
+    if not named and np.ptp(values) != (table.layout.rows_in_all or table.rows) - 1:
         return False
     return len(np.unique(table.cells(name))) == table.rows
 

@@ -1,13 +1,15 @@
 """The column of `labels`: each row's component, where it is known."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from emcore.arrays import Array
 from emcore.data.levels import ordered_levels
 from emcore.data.rows import UNKNOWN, Rows
+from emcore.data.terms import Variable
 from emcore.errors import InputError
 from emcore.notes import Note, note
 
@@ -20,8 +22,8 @@ class Labelled(NamedTuple):
     notes: list[Note]
 
 
-def labelled(rows: Rows, name: str, unusable: Array | None) -> Labelled:
-    """The rows with their `known` components. The labels of `unusable` rows are passed over.
+def labelled(rows: Rows, name: str, needed: Sequence[Variable]) -> Labelled:
+    """The rows with their `known` components. A row that lacks a `needed` variable has none.
 
     The levels are those of the rows that count. Blank text is no label.
     """
@@ -31,16 +33,21 @@ def labelled(rows: Rows, name: str, unusable: Array | None) -> Labelled:
     levels = ordered_levels(rows.table, name, (names[code] for code in seen if names[code].strip()))
     if not levels:
         raise InputError(f"Column {name!r} has no label in any row that counts.", "labels")
-    place = {level: k for k, level in enumerate(levels)}
-    known = np.array([*(place.get(own, UNKNOWN) for own in names), UNKNOWN], np.int32)[codes]
-    if unusable is not None:
-        known[unusable] = UNKNOWN
     notes = []
     if levels[:2] == ["-1", "0"]:
         message = f"The label -1 in {name!r} was taken for a class. If it means unknown, mark it as missing."
         notes.append(note("label_minus_one", message))
     kind = rows.table.kind_of_cells(name)
-    return Labelled(replace(rows, known=known), [_as_given(own, kind) for own in levels], notes)
+    rows = rows.changed(partial(_with_known, name, levels, needed))
+    return Labelled(rows, [_as_given(own, kind) for own in levels], notes)
+
+
+def _with_known(name: str, levels: Sequence[str], needed: Sequence[Variable], rows: Rows) -> Rows:
+    (codes, names), place = rows.table.labels(name), {level: k for k, level in enumerate(levels)}
+    known = np.array([*(place.get(own, UNKNOWN) for own in names), UNKNOWN], np.int32)[rows.pick(codes)]
+    if (unusable := rows.lacking(needed)) is not None:
+        known[unusable] = UNKNOWN
+    return replace(rows, known=known)
 
 
 def _as_given(level: str, kind: str) -> Level:

@@ -1,13 +1,13 @@
 """Terms evaluated on rows, standardised, and laid out for the kernels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from emcore import threads
-from emcore.arrays import Array
+from emcore.arrays import Array, Statistics
 from emcore.data.cells import LARGEST
 from emcore.data.rows import Rows
 from emcore.data.terms import Term, evaluate, term_name
@@ -16,6 +16,28 @@ from emcore.kernels.columns import rescale, summarise
 from emcore.kernels.simd import aligned
 
 _CELLS_A_TASK = 2**19
+
+
+def _cells(rows: Rows, term: Term, less: Mapping[str, str]) -> Array:
+    cells = evaluate(term, rows.numbers, rows.table.coding)
+    return cells - rows.numbers(less[name]) if less and (name := term_name(term)) in less else cells
+
+
+def _summaries(terms: Sequence[Term], less: Mapping[str, str], rows: Rows) -> list[Array]:
+    """One terms×5 array: the weight of each term's cells, and what `summarise` gives."""
+    lines = (rows.lay(_cells(rows, term, less), np.nan) for term in terms)
+    return [np.array([(rows.weights @ (own == own), *summarise(own, rows.weights)) for own in lines])]
+
+
+def _pooled(summaries: Sequence[Array]) -> Array:
+    """terms×4: what `summarise` would give for all the partitions together."""
+    masses, means, deviations, least, greatest = np.transpose(summaries)
+    shares = masses / masses.sum(axis=1, keepdims=True)
+    mean = (shares * np.nan_to_num(means)).sum(axis=1)
+    squares = np.nan_to_num(deviations**2 + (means - mean[:, None]) ** 2)
+    return np.transpose(
+        [mean, np.sqrt((shares * squares).sum(axis=1)), least.min(axis=1), greatest.max(axis=1)]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +85,13 @@ class Matrix:
         """The same terms in the same units, on other rows."""
         return self._load(rows, self.terms, self.centres, self.scales, self.less)
 
+    def total(self, function: Callable[["Matrix"], Statistics]) -> Statistics:
+        """`function(self)` or, on an excerpt, its sum over the partitions of the whole."""
+        if self.rows.whole is None:
+            return function(self)
+        units = self.terms, self.centres, self.scales, self.less
+        return self.rows.total(lambda rows: function(Matrix._load(rows, *units)))
+
     @classmethod
     def _load(
         cls, rows: Rows, terms: Sequence[Term], centres: Array, scales: Array, less: Mapping[str, str]
@@ -81,6 +110,9 @@ class Matrix:
         size = max(1, _CELLS_A_TASK // rows.width)
         groups = [range(first, min(first + size, len(terms))) for first in range(0, len(terms), size)]
         weights = rows.weights
+        if rows.whole and np.isnan(scales).any():
+            for j, summary in enumerate(_pooled(rows.total(partial(_summaries, terms, less)))):
+                matrix._measure(j, *summary)
 
         def load(group: range) -> None:
             for j in group:
@@ -90,13 +122,12 @@ class Matrix:
         return matrix
 
     def _load_line(self, j: int, weights: Array) -> None:
-        cells = evaluate(self.terms[j], self.rows.numbers, self.rows.table.coding)
-        if self.less and self.names[j] in self.less:
-            cells = cells - self.rows.numbers(self.less[self.names[j]])
+        cells = _cells(self.rows, self.terms[j], self.less)
         line = self.rows.lay(cells, np.nan, self.values[j])
         if np.isnan(self.scales[j]):
             self._measure(j, *summarise(line, weights))
-        if rescale(line, self.centres[j], self.scales[j]) > self.rows.width - self.rows.count:
+        has_gaps = rescale(line, self.centres[j], self.scales[j]) > self.rows.width - self.rows.count
+        if has_gaps or (self.rows.gappy and self.names[j] in self.rows.gappy):
             self.missing[j] = self.rows.lay(np.isnan(cells), False, np.empty(self.rows.width, bool))
 
     def _measure(self, j: int, mean: float, deviation: float, least: float, greatest: float) -> None:

@@ -1,6 +1,7 @@
 """Lines of a matrix that add nothing to those before them, and would make a fit singular."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -32,16 +33,29 @@ def copies(matrix: Matrix, size: int, intercept: bool) -> list[int]:
     return sorted(found)
 
 
-def _gram(matrix: Matrix, lines: Array, slots: Array, intercept: bool) -> Array:
-    """Mean products of the lines over the slots, about their means if there is an intercept."""
+def _complete(matrix: Matrix, lines: Array) -> Array:
+    """The slots that count, and have a cell in each of the lines."""
+    gaps = (matrix.missing[j] for j in lines.tolist() if j in matrix.missing)
+    return np.flatnonzero(np.logical_and.reduce([matrix.rows.weights > 0, *(~own for own in gaps)]))
+
+
+def _products(matrix: Matrix, lines: Array, slots: Array | None = None) -> tuple[Array, Array, int]:
+    """The sums of the lines' products and of the lines, and the number of slots: by default, all complete."""
+    slots = _complete(matrix, lines) if slots is None else slots
     gram, sums = np.zeros((len(lines), len(lines))), np.zeros(len(lines))
     for start in range(0, len(slots), 4096):
         block = matrix.values[: lines[-1] + 1].take(slots[start : start + 4096], axis=1)
         block = block if len(block) == len(lines) else block[lines]
         gram += block @ block.T
         sums += block.sum(axis=1)
-    means = sums / len(slots) * intercept
-    return gram / len(slots) - np.outer(means, means)
+    return gram, sums, len(slots)
+
+
+def _gram(products: tuple[Array, Array, int], intercept: bool) -> Array:
+    """Mean products, about the means if there is an intercept."""
+    gram, sums, count = products
+    means = sums / count * intercept
+    return gram / count - np.outer(means, means)
 
 
 def _relations(gram: Array) -> dict[int, Array]:
@@ -67,22 +81,21 @@ def dependents(matrix: Matrix, lines: Sequence[int], intercept: bool) -> list[in
     """Those of the lines that are linear functions of the ones before."""
     found = [j for j in lines if matrix.constant[j]] if intercept else []
     rest = np.array([j for j in lines if j not in found], dtype=np.intp)
-    gappy = [j for j in rest.tolist() if j in matrix.missing]
-    complete = np.logical_and.reduce([matrix.rows.weights > 0, *(~matrix.missing[j] for j in gappy)])
-    slots = np.flatnonzero(complete)
+    gappy, slots = any(j in matrix.missing for j in rest.tolist()), _complete(matrix, rest)
     if len(rest) <= intercept or len(slots) <= len(rest):
         return found
+
+    def relations_in_all(among: Array) -> dict[int, Array]:
+        return _relations(_gram(matrix.total(partial(_products, lines=among)), intercept))
+
     sample = slots[:: max(1, len(slots) // max(1000, 2 * len(rest)))]
-    relations = _relations(_gram(matrix, rest, sample, intercept))
-    if relations and len(sample) < len(slots):
-        relations = _relations(_gram(matrix, rest, slots, intercept))
+    relations = _relations(_gram(_products(matrix, rest, sample), intercept))
+    if relations and (len(sample) < len(slots) or matrix.rows.whole):
+        relations = relations_in_all(rest)
     for j, coefficients in relations.items():
-        if gappy:  # the relation must hold in the incomplete rows too
-            involved = np.append(rest[:j][np.abs(coefficients) > 1e-6], rest[j])
-            shared = np.flatnonzero(np.logical_and.reduce([matrix.observed(i) for i in involved]))
-            if not _relations(_gram(matrix, involved, shared, intercept)):
-                continue
-        found.append(int(rest[j]))
+        involved = np.append(rest[:j][np.abs(coefficients) > 1e-6], rest[j])
+        if not gappy or relations_in_all(involved):  # the relation must hold in the incomplete rows too
+            found.append(int(rest[j]))
     return sorted(found)
 
 

@@ -12,6 +12,7 @@ from emcore import threads
 from emcore.arrays import Array, Statistics, added
 from emcore.data.series import Series
 from emcore.data.table import Table
+from emcore.data.whole import Whole
 from emcore.kernels.simd import LANES, STRIP, aligned
 
 MOST_CHUNK_ROWS = 24576
@@ -55,6 +56,11 @@ class Rows:
         None  # in a subsample: the factor in `row_weights` that undoes a row's better odds
     )
     known: Array | None = None  # with `labels`: the row's component, or UNKNOWN
+    whole: Whole | None = None
+    """The table of which these rows are an excerpt. `total`, and the counts of rows, then speak of that."""
+    gappy: frozenset[str] | None = None
+    """In a partition or an excerpt: the outcomes that have a missing cell in any partition. Each treats them
+    as if it had one too, so that all give statistics of one shape."""
 
     @cached_property
     def count(self) -> int:
@@ -94,6 +100,14 @@ class Rows:
 
         threads.each(take, self.chunks)
         return total
+
+    def total(self, function: Callable[["Rows"], Statistics]) -> Statistics:
+        """`function(self)` or, for an excerpt, its sum over the partitions of the whole."""
+        return function(self) if self.whole is None else self.whole.total(function)
+
+    def changed(self, change: Callable[["Rows"], "Rows"]) -> "Rows":
+        """`change(self)`. For an excerpt, the partitions of the whole change likewise."""
+        return replace(change(self), whole=self.whole and self.whole.changed(change))
 
     @cached_property
     def slots(self) -> Array | slice:
@@ -138,12 +152,18 @@ class Rows:
 
     @cached_property
     def observations(self) -> float:
-        return float(self.weights.sum())
+        return self.whole.census.observations if self.whole else float(self.weights.sum())
 
     @cached_property
     def effective(self) -> int:
         """How many rows have any weight."""
-        return int(np.count_nonzero(self.weights))
+        return self.whole.census.effective if self.whole else int(np.count_nonzero(self.weights))
+
+    @property
+    def skipped_count(self) -> int:
+        if self.whole:
+            return self.whole.census.skipped
+        return 0 if self.skipped is None else int(self.skipped.sum())
 
     # Known components.
 
@@ -187,4 +207,5 @@ class Rows:
             emphasis=emphasis,
             skipped=None if self.skipped is None else self.skipped[chosen],
             known=None if self.known is None else self.known[chosen],
+            whole=None,
         )

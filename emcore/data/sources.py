@@ -31,11 +31,16 @@ class Layout:
     unit: str = "row"
     runs: Sequence[Sequence[int]] = field(default=((0, 0),))
     """Pairs of a row and its number in the source, such as a file's line. The next rows count on."""
+    rows_in_all: int | None = None
+    """Where the rows are only some of a larger table, its length. The `runs` then number them as it does."""
+
+    def number(self, row: int) -> int:
+        first, number = self.runs[max(bisect_right(self.runs, row, key=lambda run: run[0]) - 1, 0)]
+        return int(number + row - first)
 
     def place(self, row: int) -> str:
         """Where the user finds this row, as in "line 59"."""
-        first, number = self.runs[max(bisect_right(self.runs, row, key=lambda run: run[0]) - 1, 0)]
-        return f"{self.unit} {number + row - first}"
+        return f"{self.unit} {self.number(row)}"
 
 
 class Columns(dict[str, Any]):
@@ -54,9 +59,19 @@ class Columns(dict[str, Any]):
         return columns
 
 
+def is_dask_frame(data: Any) -> bool:
+    return type(data).__module__.startswith("dask.dataframe")
+
+
 def split_columns(data: Any) -> Columns:
     if isinstance(data, Columns):
         return data
+    if is_dask_frame(data):
+        raise InputError(
+            "Only `fit` and `predict` take a Dask frame. Here, give rows that fit in memory, such as "
+            "`frame.sample(frac=0.01).compute()` or `frame.partitions[0].compute()`.",
+            "data",
+        )
     if hasattr(data, "to_arrow") and hasattr(data, "columns"):  # a Polars frame
         data = data.to_arrow()
     if is_arrow(data) and hasattr(data, "column_names"):

@@ -86,8 +86,9 @@ class Table:
             raise InputError(f"The data has no column {name!r}. {suggestion(name, self._sources)}", *place)
 
     def cell_error(self, message: str, name: str, row: int | np.integer) -> InputError:
-        where = self.layout.place(int(row))
-        return InputError(f"Column {name!r}, {where}: {message}", "data", "columns", name, int(row))
+        layout, row = self.layout, int(row)
+        index = row if layout.rows_in_all is None else layout.number(row)
+        return InputError(f"Column {name!r}, {layout.place(row)}: {message}", "data", "columns", name, index)
 
     # Other tables of the same rows.
 
@@ -247,6 +248,9 @@ class Table:
         if is_arrow(source) and hasattr(source, "chunks") and str(source.type).endswith("string"):
             encoded = source.dictionary_encode(null_encoding="encode").combine_chunks()
             return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+        if hasattr(source, "factorize") and str(source.dtype) in ("str", "string"):  # pandas
+            codes, texts = source.factorize()
+            return codes, [*texts.tolist(), None]
         cells = self.cells(name)
         if cells.dtype.kind in "iu" and 0 <= cells.min() <= cells.max() < 1000:
             present = np.bincount(cells.astype(np.intp, copy=False)) > 0

@@ -1,5 +1,6 @@
 """Row weights: counts of identical rows, or relative weights such as a survey's."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -35,6 +36,22 @@ def scaled(weights: Array, kind: WeightKind, skipped: Array | None) -> Array:
         return weights
     shares = counted / counted.max()
     return weights / counted.max() * (shares.sum() / (shares @ shares))
+
+
+def weight_sums(counted: Array) -> tuple[float, float, float]:
+    """Of a partition's weights: the largest, and the sums of their shares of it, plain and squared."""
+    largest = counted.max(initial=0.0)
+    shares = counted / (largest or 1.0)
+    return largest, shares.sum(), float(shares @ shares)
+
+
+def common_factor(sums: Sequence[tuple[float, float, float]], kind: WeightKind) -> float:
+    """By which `scaled` would multiply the weights of all the partitions, given their `weight_sums`."""
+    largest, plain, squared = np.transpose(sums)
+    if kind == "counts" or not largest.any():
+        return 1.0
+    ratios = largest / largest.max()
+    return float(ratios @ plain / (ratios**2 @ squared) / largest.max())
 
 
 def guess_notes(weights: Array, name: str, kind: WeightKind, observations: float) -> list[Note]:

@@ -5,7 +5,7 @@ ln p(y) = a·ln a - a - ln Γ(a) + a·(ln(y/μ) - y/μ + 1) - ln y
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from emcore.kernels.stirling import log_gamma_terms
 from emcore.parameters.blocks import Block
 from emcore.parameters.bounded import positive_block
 from emcore.parameters.given import Given
+from emcore.parameters.groups import sharing_caches
 
 
 class Gamma(InflatableFamily):
@@ -67,6 +68,10 @@ class GammaEmission(PositiveEmission):
             positive_block("means", shape, 1e-300, 1e300),
             positive_block("shapes", shape, LEAST_SHAPE, 1 / self.resolution.least_widths),
         ]
+
+    def on(self, rows: Rows) -> Self:
+        """With the same statistics, so that those of partitions add up."""
+        return sharing_caches(super().on(rows), _near=self._near)
 
     @cached_property
     def _near(self) -> Array:

@@ -16,15 +16,14 @@ from emcore.covariance.registry import simpler
 from emcore.data import redundancy
 from emcore.data.labels import Level, labelled
 from emcore.data.matrix import Matrix
-from emcore.data.order import in_time_order
 from emcore.data.rows import Rows
-from emcore.data.series import Series
 from emcore.data.table import Table
 from emcore.data.terms import Term
 from emcore.data.weights import WeightKind, guess_notes, scaled, weight_kind
 from emcore.errors import InputError
 from emcore.fitting.known import Known, read_known
 from emcore.fitting.resolve import ignored_columns, resolve
+from emcore.model.arrangement import Glimpse, arranged
 from emcore.model.design import Design
 from emcore.model.model import Model
 from emcore.model.spec import ModelSpec
@@ -63,6 +62,7 @@ class Preparation:
         rows, needs = self.base.rows, self.design.needs
         digest = sha256(json.dumps(options.model_dump(), sort_keys=True, default=_listed).encode())
         digest.update(self.design.spec.model_dump_json().encode())
+        digest.update(rows.whole.checksum.encode() if rows.whole else b"")
         for name in needs.labels:
             codes, levels = rows.table.labels(name)
             digest.update(json.dumps(levels).encode() + codes.tobytes())
@@ -112,25 +112,31 @@ class Preparation:
         return [replace(bases[own.covariance], components=own.components) for own in self.candidates]
 
 
-def _rows(table: Table, options: Options, design: Design, kind: WeightKind | None) -> tuple[Rows, list[Note]]:
-    series, notes = Series.of(table, options.sequence), list[Note]()
-    if options.time is not None or design.ordered:
-        series, notes = in_time_order(table, options.sequence, options.time)
-    rows = design.rows(table, series if design.ordered else Series.of(table, None))
+def _weighted_rows(
+    table: Table, options: Options, design: Design, kind: WeightKind | None
+) -> tuple[Rows, list[Note]]:
+    if isinstance(table, Glimpse) and (excerpt := table.excerpt(design, kind)):
+        return excerpt
+    rows, notes = arranged(table, design, options.sequence, options.time)
     if options.weights is not None and kind is not None:
         rows = replace(rows, row_weights=scaled(table.numbers(options.weights), kind, rows.skipped))
+    return rows, notes
+
+
+def _rows(table: Table, options: Options, design: Design, kind: WeightKind | None) -> tuple[Rows, list[Note]]:
+    rows, notes = _weighted_rows(table, options, design, kind)
     if rows.count == 0:
         raise InputError(f"No series is longer than the {design.presample} rows that its lags need.", "data")
     for name in design.columns:
-        gaps = table.labels(name)[0] < 0 if name in design.needs.labels else rows.table.missing(name)
+        gaps = rows.table.labels(name)[0] < 0 if name in design.needs.labels else rows.table.missing(name)
         if gaps is not None and gaps.all():
             raise InputError(f"Column {name!r} has no value at all.", "data", "columns", name)
     if rows.observations == 0:
         raise InputError("No row counts: each lacks its outcomes or a predictor, or has weight 0.", "data")
-    if rows.skipped is not None:
+    if rows.skipped_count:
         added = "nothing" if options.labels is None else "no more than their label"
         message = (
-            f"{rows.skipped.sum()} rows lack all outcomes or a predictor, and add {added} to the likelihood."
+            f"{rows.skipped_count} rows lack all outcomes or a predictor, and add {added} to the likelihood."
         )
         notes.append(note("skipped_rows", message))
     return rows, notes
@@ -209,9 +215,7 @@ def _built(table: Table, options: Options, design: Design, kind: WeightKind | No
             continue
         levels = None
         if options.labels is not None:  # a mixture has no weights for a row that lacks their predictors
-            rows, levels, more = labelled(
-                rows, options.labels, None if design.chain else rows.lacking(design.gating)
-            )
+            rows, levels, more = labelled(rows, options.labels, () if design.chain else design.gating)
             row_notes += more
         candidates = _candidates(design.spec, rows, levels)
         regime, dropped = _regime(design, rows)

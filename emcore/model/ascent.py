@@ -5,13 +5,14 @@ It needs only what standard errors need too, but each value of Q costs a pass ov
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import Chunk
-from emcore.families.base.emission import Emission, Revisit
+from emcore.families.base.emission import Emission, Revisit, Step
 from emcore.kernels.simd import aligned
 from emcore.parameters.blocks import Blocks
 
@@ -28,6 +29,17 @@ class Point(NamedTuple):
     score: Array
 
 
+def _value_and_statistics(parameters: Parameters, emission: Emission) -> Step:
+    prepared = emission.prepare(parameters)
+
+    def step(chunk: Chunk, responsibilities: Array) -> Statistics:
+        densities = aligned(*responsibilities.shape)
+        emission.log_density(prepared, chunk, densities)
+        return np.vdot(densities, responsibilities), emission.collect(prepared, chunk, responsibilities)
+
+    return step
+
+
 @dataclass(frozen=True)
 class Ascent:
     emission: Emission
@@ -35,15 +47,9 @@ class Ascent:
     revisit: Revisit
 
     def at(self, parameters: Parameters) -> Point:
-        emission, prepared = self.emission, self.emission.prepare(parameters)
-
-        def step(chunk: Chunk, responsibilities: Array) -> Statistics:
-            densities = aligned(*responsibilities.shape)
-            emission.log_density(prepared, chunk, densities)
-            return np.vdot(densities, responsibilities), emission.collect(prepared, chunk, responsibilities)
-
-        (value, statistics), vector = self.revisit(step), self.blocks.pack(parameters)
-        score = self.blocks.score(vector, emission.gradients(statistics, parameters))
+        value, statistics = self.revisit(partial(_value_and_statistics, parameters))
+        vector = self.blocks.pack(parameters)
+        score = self.blocks.score(vector, self.emission.gradients(statistics, parameters))
         usable = np.isfinite(value) and np.isfinite(score).all()
         return Point(parameters, vector, float(value) if usable else -np.inf, score)
 

@@ -115,7 +115,7 @@ class ConstrainedModel(Model):
 
     def _revisit(self, parameters: Parameters) -> Revisit:
         """An ascent makes many passes, so the responsibilities of a small table are kept."""
-        if self.steps_in_one_pass or len(self.rows.chunks) > 1:
+        if self.steps_in_one_pass or len(self.rows.chunks) > 1 or self.rows.whole:
             return super()._revisit(parameters)
         return self.emission.revisiting(self.posterior(parameters).responsibilities)
 

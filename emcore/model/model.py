@@ -1,6 +1,6 @@
 """A model is a regime times an emission. This is the one E-step, and the one M-step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,12 +9,11 @@ import numpy as np
 
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import UNKNOWN, Chunk, Rows
-from emcore.families.base.emission import Emission, Revisit
-from emcore.kernels.mixture import posterior_sums
+from emcore.families.base.emission import Emission, Revisit, Step
 from emcore.parameters.blocks import Blocks
 from emcore.parameters.groups import sharing_caches
 from emcore.parameters.held import imposed
-from emcore.regimes.base import LogDensity, Regime, Visit, keeping
+from emcore.regimes.base import Inference, LogDensity, Regime, Visit, keeping
 
 _OVERHEAD_SECONDS = 25e-6
 _RETRIED_SHARES = (0.3, 0.1, 0.02, 1e-3, 1e-5, 0.0)
@@ -44,6 +43,20 @@ class Model:
 
     def on(self, rows: Rows) -> "Model":
         return replace(self, regime=self.regime.on(rows), emission=self.emission.on(rows))
+
+    @cached_property
+    def portable(self) -> "Model":
+        """For a model on an excerpt: one that is light enough to send to the partitions' E-steps."""
+        assert self.rows.whole is not None
+        return self.unfixed.on(self.rows.whole.few_rows)
+
+    def total(self, function: Callable[["Model"], Statistics]) -> Statistics:
+        """`function(self)` or, on an excerpt, its sum over the models on the partitions of the whole.
+
+        It is the only way to those rows: `visit`, `posterior` and `start` see just the excerpt.
+        """
+        whole = self.rows.whole
+        return function(self) if whole is None else whole.total(function, self.portable)
 
     def for_another_thread(self) -> "Model":
         return sharing_caches(self, regime=self.regime.for_another_thread())
@@ -149,24 +162,28 @@ class Model:
         ).visited
 
     def expect(self, parameters: Parameters) -> tuple[Expectations, float]:
+        log_likelihood, own, collected = self.total(lambda model: model._inferred(parameters))
+        return Expectations(own, collected), log_likelihood
+
+    def _inferred(self, parameters: Parameters) -> Inference:
         prepared = self.emission.prepare(parameters)
-        log_likelihood, own, collected = self.regime.infer(
+        return self.regime.infer(
             parameters,
             self.components,
             self.log_density(prepared),
             lambda chunk, own, _: self.emission.collect(prepared, chunk, self.for_emission(own, chunk)),
             collect=True,
         )
-        return Expectations(own, collected), log_likelihood
 
     def maximize(self, statistics: Expectations, parameters: Parameters) -> Parameters:
         own = self.regime.maximize(statistics.regime, parameters)
         return own | self.emission.step(statistics.emission, parameters, self._revisit(parameters))
 
     def _revisit(self, parameters: Parameters) -> Revisit:
-        return lambda step: self.visit(
-            parameters, lambda chunk, responsibilities, _: step(chunk, responsibilities)
-        )
+        return lambda step_of: self.total(lambda model: model._revisited(parameters, step_of(model.emission)))
+
+    def _revisited(self, parameters: Parameters, step: Step) -> Statistics:
+        return self.visit(parameters, lambda chunk, responsibilities, _: step(chunk, responsibilities))
 
     def retries(self, statistics: Expectations, parameters: Parameters) -> Iterator[Parameters]:
         """M-steps with ever less of their Newton steps, for when the whole of them has lost."""
@@ -191,11 +208,6 @@ class Model:
         whole = np.empty(self.rows.width)
         self.visit(parameters, lambda chunk, _, row_terms: np.copyto(whole[chunk.span], row_terms))
         return whole
-
-    def posterior_sums(self, parameters: Parameters) -> Array:
-        """3×K: over the weighted rows, the sums of p, -p·ln p and p², where p is the posterior."""
-        weights = self.rows.weights
-        return self.visit(parameters, lambda chunk, own, _: posterior_sums(own, weights, chunk.start))
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
         return self.regime.start(responsibilities) | self.emission.start(responsibilities, near)

@@ -1,5 +1,7 @@
 """Subsamples of large data, on which the search is quick."""
 
+from functools import partial
+
 import numpy as np
 
 from emcore.arrays import Array, Parameters
@@ -29,15 +31,19 @@ def subsample(model: Model, size: int, rng: Random, fitted: Parameters | None) -
 
     The rows that `fitted` explains worst are all taken, so that a rare group is there to be found.
     """
-    rows = model.rows
+    rows, terms = model.rows, None if fitted is None else partial(_row_terms, fitted)
+    if rows.whole:
+        return model.on(rows.whole.subsample(size, rng, model.portable, terms))
     if 2 * size >= rows.effective:
         return model
-    terms = None
-    if fitted is not None:
-        terms = model.row_terms(fitted)
-        terms[rows.weights == 0] = np.inf
-        terms = terms[rows.slots]
-    return model.on(model.regime.subsample(size, rng, terms))
+    return model.on(model.regime.subsample(size, rng, terms(model) if terms else None))
+
+
+def _row_terms(parameters: Parameters, model: Model) -> Array:
+    """Each row's log-likelihood, and infinity for one that does not count."""
+    terms = model.row_terms(parameters)
+    terms[model.rows.weights == 0] = np.inf
+    return terms[model.rows.slots]
 
 
 def fits_chance(model: Model, parameters: Parameters, sizes: Array) -> bool:

@@ -88,7 +88,7 @@ class ContinuousEmission(ExponentialEmission):
     def _is_mostly_tied(self) -> bool:
         """Whether some column has at most half as many values as rows."""
         columns = (column[self.matrix.observed(j)] for j, column in enumerate(self.matrix.values))
-        return any(2 * len(np.unique(own)) <= max(len(own), self.rows.observations) for own in columns)
+        return any(2 * len(np.unique(own)) <= max(len(own), self.rows.weights.sum()) for own in columns)
 
     def review(self, parameters: Parameters, sizes: Array, groups: Groups) -> Review:
         resolution, (centres, widths) = self.resolution, self.centres_and_widths(parameters)

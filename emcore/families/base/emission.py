@@ -14,8 +14,13 @@ from emcore.parameters.blocks import Block
 from emcore.parameters.groups import Groups, sharing_caches
 from emcore.parameters.held import Held
 
-Revisit = Callable[[Callable[[Chunk, Array], Statistics]], Statistics]
-"""Another pass with the E-step's responsibilities: the sum of `step(chunk, responsibilities)`."""
+Step = Callable[[Chunk, Array], Statistics]
+"""What a pass takes from a chunk, given its responsibilities."""
+Revisit = Callable[[Callable[[Any], Step]], Statistics]
+"""Another pass with the E-step's responsibilities: the sum of a step, which a function makes of the emission.
+
+The function must reach the rows only through that emission, since on a cluster each partition has its own.
+"""
 
 
 class Review(NamedTuple):
@@ -135,15 +140,18 @@ class SearchHints(Steps):
         """Whether its `review` gives an `occam`."""
         return False
 
-    def revisiting(self, responsibilities: Array) -> Revisit:
+    def summed(self, responsibilities: Array, step: Step) -> Statistics:
         """For any responsibilities of all the rows."""
-        return lambda step: self.rows.reduce(
+        return self.rows.reduce(
             lambda chunk: step(chunk, np.ascontiguousarray(responsibilities[:, chunk.span]))
         )
 
+    def revisiting(self, responsibilities: Array) -> Revisit:
+        return lambda step_of: self.summed(responsibilities, step_of(self))
+
     def gather(self, responsibilities: Array, parameters: Parameters) -> Statistics:
         prepared = self.prepare(parameters)
-        return self.revisiting(responsibilities)(lambda chunk, own: self.collect(prepared, chunk, own))
+        return self.summed(responsibilities, lambda chunk, own: self.collect(prepared, chunk, own))
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
         """Parameters fitted to responsibilities, beginning from those `near` them or from blank ones."""

@@ -158,7 +158,7 @@ class IndependentFamily(ColumnFamily):
         )
 
     def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
-        self.check(rows.table)
+        rows.total(lambda own: self.check(own.table))
         return self, self._emission(rows)
 
     def law(self, given: Given, components: int) -> Law:

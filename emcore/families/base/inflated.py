@@ -34,7 +34,13 @@ class _NonzeroRows(Rows):
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
-        return cls(**{own.name: getattr(rows, own.name) for own in fields(rows)})
+        """Any partition may have zeros, so there all the columns are `gappy`."""
+        nonzero = cls(**{own.name: getattr(rows, own.name) for own in fields(rows)})
+        if rows.gappy is None:
+            return nonzero
+        return replace(
+            nonzero, gappy=frozenset(rows.table.names), whole=rows.whole and rows.whole.changed(cls.of)
+        )
 
     def numbers(self, name: str, lag: int = 0) -> Array:
         cells = super().numbers(name, lag)

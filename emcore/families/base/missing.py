@@ -10,7 +10,7 @@ from emcore.kernels.simd import BLOCK, aligned
 
 
 def missing_outcomes(matrix: Matrix, outcomes: int) -> Array | None:
-    """outcomes × slots, or None if every row that counts is complete."""
+    """outcomes × slots, or None if every row that counts is complete, in other partitions too."""
     first = len(matrix.terms) - outcomes
     if not any(j >= first for j in matrix.missing):
         return None
@@ -20,7 +20,8 @@ def missing_outcomes(matrix: Matrix, outcomes: int) -> Array | None:
             missing[j - first] = slots
     if matrix.rows.counted is not None:
         missing &= matrix.rows.counted > 0
-    return missing if missing.any() else None
+    elsewhere = matrix.rows.gappy and not matrix.rows.gappy.isdisjoint(matrix.names[first:])
+    return missing if elsewhere or missing.any() else None
 
 
 def sort_by_pattern(values: Array, missing: Array, chunk: Chunk) -> Gaps:

@@ -8,7 +8,7 @@ import numpy as np
 
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import Chunk, Rows
-from emcore.families.base.emission import Revisit
+from emcore.families.base.emission import Revisit, Step
 from emcore.families.base.normal import NormalNoise
 from emcore.families.base.targets import MOST_FEATURES, most_varied, row_scores
 from emcore.families.nonlinear.curve import Curve
@@ -157,14 +157,15 @@ class NonlinearEmission(NormalNoise):
 
     def _losses(self, trials: Array, revisit: Revisit) -> Array:
         """The weighted sums of squares for trials × K × P coefficients; not finite where undefined."""
-        raw, program = trials * self._fitting.units, self._fitting.residual
+        raw = trials * self._fitting.units
 
-        def step(chunk: Chunk, weights: Array) -> Array:
-            return np.array(
-                [squares(program, self.inputs, chunk.start, chunk.stop, own, weights) for own in raw]
+        def step_of(emission: NonlinearEmission) -> Step:
+            program, inputs = emission._fitting.residual, emission.inputs
+            return lambda chunk, weights: np.array(
+                [squares(program, inputs, chunk.start, chunk.stop, own, weights) for own in raw]
             )
 
-        return revisit(step) + np.array([np.zeros(len(own)) + self._beyond(own) for own in raw])
+        return revisit(step_of) + np.array([np.zeros(len(own)) + self._beyond(own) for own in raw])
 
     def _problem(self, sums: Array, parameters: Parameters, damping: float) -> tuple[LeastSquares, Array]:
         gram, gradient, scales = damped(sums, parameters["coefficients"], damping)

@@ -100,7 +100,7 @@ class GeneralisedRegression(GeneralisedSteps):
             derivatives[0, 0] += derivatives[0, 1] * self._linked[chunk.span]
             return newton_sums(self.matrix.values, chunk.start, self._edges, derivatives, own)
 
-        steps = newton.steps(exact, self.revisiting(weights)(about_each_row), fresh)
+        steps = newton.steps(exact, self.summed(weights, about_each_row), fresh)
         coefficients = np.ascontiguousarray(steps[:, newton.spans["coefficients"]])
         fresh["coefficients"] = coefficients[:, None]
         if dispersion := self.response.dispersion:
@@ -112,7 +112,7 @@ class GeneralisedRegression(GeneralisedSteps):
 
     @cached_property
     def _features(self) -> Array:
-        weights = self.rows.weights / self.rows.observations
+        weights = self.rows.weights / self.rows.weights.sum()
         centred = (self._linked - self._linked @ weights) * (weights > 0)
         target = centred / (np.sqrt(centred**2 @ weights) + 1e-100)
         terms = self.matrix.values[-MOST_FEATURES + 1 :]
@@ -137,7 +137,7 @@ class GeneralisedRegression(GeneralisedSteps):
         prepared, values, scale = self.prepare(parameters), self._data[0], floors.scales[0]
         positive = self.rows.weights * (values > 0)
         if self.zeros:
-            shares = 1 - self._zero_probabilities(prepared) @ self.rows.weights / self.rows.observations
+            shares = 1 - self._zero_probabilities(prepared) @ self.rows.weights / self.rows.weights.sum()
             sizes = sizes * shares + 1e-100
 
         def residuals(k: int) -> Array:
