@@ -1,16 +1,16 @@
 """The spec of a fit: the model, and the options beside it."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from emcore.data.weights import WeightKind
 from emcore.driver.steering import Steering
 from emcore.errors import InputError
 from emcore.families.base.family import Settings, Taken
 from emcore.model.spec import MODELS, AnyModel
-from emcore.spec import CountOrAuto, Names, Seed
+from emcore.spec import CountOrAuto, Names, Seed, no_bool
 
 
 class Options(Steering):
@@ -29,7 +29,10 @@ class Options(Steering):
     sequence: str | None = None
     time: str | None = None
     keep: Names = Field([])
-    criterion: Literal["bic", "aic", "icl"] = "bic"
+    criterion: Literal["bic", "aic", "icl", "cv", "bootstrap"] = "bic"
+    folds: Annotated[int, Field(ge=2, le=10_000), BeforeValidator(no_bool)] | None = None
+    # With fewer than 19 replicates, no test can reject at 0.05.
+    replicates: Annotated[int, Field(ge=19, le=100_000), BeforeValidator(no_bool)] | None = None
     ranking: Literal["evidence", "likelihood"] = "evidence"
     standard_errors: bool = False
 
@@ -53,6 +56,12 @@ class Options(Steering):
     def _options_apply(self) -> Self:
         if self.weight_kind and self.weights is None:
             raise InputError("`weight_kind` needs `weights`, the name of their column.", "weight_kind")
+        for name, value, criterion in (
+            ("folds", self.folds, "cv"),
+            ("replicates", self.replicates, "bootstrap"),
+        ):
+            if value is not None and self.criterion != criterion:
+                raise InputError(f"`{name}` needs the criterion {criterion!r}.", name)
         if self.solver not in ("auto", "em") and not self.model.has_solvers:
             kinds = " and ".join(repr(name) for name, own in MODELS.items() if own.has_solvers)
             raise InputError(

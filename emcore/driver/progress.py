@@ -18,3 +18,5 @@ class Progress:
     """Called during the callback, it gives the bytes that `fit(resume=...)` goes on from."""
     parameters: Callable[[], Any] = field(repr=False, default=lambda: None)
     """Called during the callback, it gives the run's latest parameters, in the result's form."""
+    total: int | None = None
+    """In the phases `cv` and `bootstrap`, `iteration` counts the finished fits, of at most this many."""

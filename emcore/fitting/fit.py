@@ -40,6 +40,7 @@ def check(data: Any, options: Options) -> None:
         fitter_of(as_table(data), options)
 
 
-def measure(data: Any, options: Options) -> Workload:
-    """The size of the job, without building anything of that size."""
-    return kind_of(options.model.type).workload(as_table(data).spelled(options.named_columns), options)
+def measure(data: Any, options: Options, rows: int | None = None) -> Workload:
+    """The size of the job, without building anything of that size. `data` may be a sample of `rows` rows."""
+    table = as_table(data).spelled(options.named_columns)
+    return kind_of(options.model.type).workload(table, options, rows or table.rows)

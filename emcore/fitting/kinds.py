@@ -14,7 +14,7 @@ from emcore.options import Options
 
 @dataclass(frozen=True)
 class Kind:
-    workload: Callable[[Table, Options], Workload]
+    workload: Callable[[Table, Options, int], Workload]  # for so many rows like those of the table
     fitter: Callable[[Table, Options], Fitter]
     fitted: Callable[[Mapping[str, Any]], Fitted]
     required: tuple[str, ...]  # the fields of a result that `fitted` cannot do without

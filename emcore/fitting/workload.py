@@ -50,10 +50,10 @@ def _iterations(options: Options, rows: int) -> float:
     return min(50, options.max_iterations) + 15 * starts * min(1.0, 8000 / rows)
 
 
-def mixture_workload(table: Table, options: Options) -> Workload:
+def mixture_workload(table: Table, options: Options, rows: int) -> Workload:
     spec = options.model
     taken = dict.fromkeys(spec.switches.predictors, False) | dict(options.roles)
-    family, rows, components = spec.footprint(table, taken, options.settings), table.rows, spec.sizes[-1]
+    family, components = spec.footprint(table, taken, options.settings), spec.sizes[-1]
     regime = spec.switches.regime.footprint(components, len(spec.switches.reading(table).terms))
     candidates, parameters = (
         len(spec.sizes) * len(spec.covariances()),

@@ -13,6 +13,7 @@ from service.files.options import items
 OPTIONS = (
     *("time", "sequence", "weights", "weight_kind", "solver", "ranking", "criterion", "starts", "seed"),
     *("tolerance", "max_iterations", "acceleration", "inner_steps", "standard_errors", "labels", "name"),
+    *("folds", "replicates"),
 )
 MAX_RANGE = 100_000
 
