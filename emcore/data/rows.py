@@ -1,8 +1,9 @@
 """The rows that a model sees, and the slots where kernels find them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from threading import Lock
 from typing import NamedTuple
 
@@ -56,6 +57,7 @@ class Rows:
         None  # in a subsample: the factor in `row_weights` that undoes a row's better odds
     )
     known: Array | None = None  # with `labels`: the row's component, or UNKNOWN
+    grouped: bool = False  # whether each series is one unit with one component, as in a panel
     whole: Whole | None = None
     """The table of which these rows are an excerpt. `total`, and the counts of rows, then speak of that."""
     gappy: frozenset[str] | None = None
@@ -165,6 +167,42 @@ class Rows:
             return self.whole.census.skipped
         return 0 if self.skipped is None else int(self.skipped.sum())
 
+    # Series, where there are `opens`.
+
+    @cached_property
+    def members(self) -> Array:
+        """For each row, the number of its series."""
+        assert self.opens is not None
+        return self.opens.cumsum() - 1
+
+    @cached_property
+    def last_slots(self) -> Array:
+        """That of each series' last row."""
+        assert self.opens is not None
+        return np.asarray(self.slots)[np.roll(self.opens, -1)]
+
+    @cached_property
+    def fractions(self) -> Array:
+        """By slot: 1 over the number of rows that count in its series, or 0 if it does not count itself."""
+        counts = self.regime_weights[self.slots] > 0
+        return self.lay(counts / np.maximum(np.bincount(self.members, counts), 1)[self.members])
+
+    @property
+    def repeats(self) -> Array | None:
+        """The rows whose weight is not that of another unit: skipped ones, or a panel's after the first."""
+        return ~self.opens if self.grouped and self.opens is not None else self.skipped
+
+    @cached_property
+    def units(self) -> float:
+        """The weight of the independent units, which BIC counts: the series of a panel, or else the rows."""
+        if not self.grouped:
+            return self.observations
+        return float(self.total(lambda own: own.regime_weights @ own.fractions))
+
+    @cached_property
+    def effective_units(self) -> int:
+        return round(self.total(lambda own: own.fractions.sum())) if self.grouped else self.effective
+
     # Known components.
 
     @cached_property
@@ -194,6 +232,13 @@ class Rows:
         """A copy in which each labelled row belongs to its own component alone."""
         own = (self.known_slots == np.arange(len(responsibilities))[:, None]) * self.weights
         return np.where(self.known_slots == UNKNOWN, responsibilities, own)
+
+    def pieces(self, size: int) -> Iterator["Rows"]:
+        """Of about so many rows, one after another. None cuts a series of a panel."""
+        firsts = np.arange(0, self.count, size)
+        if self.grouped:
+            firsts = np.unique(self.members.searchsorted(self.members[firsts]))
+        return (self.subset(np.arange(*span)) for span in pairwise([*firsts, self.count]))
 
     def subset(self, chosen: Array, emphasis: Array | None = None) -> "Rows":
         """The rows at the ascending indices `chosen`. A chain starts anew after each row left out."""

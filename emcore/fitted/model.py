@@ -1,16 +1,16 @@
 """A fitted model applied to rows. It works in the data's own units, and needs nothing but the result."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from emcore.arrays import Array, Parameters
 from emcore.data.cells import label
 from emcore.data.matrix import Matrix
-from emcore.data.order import in_time_order
 from emcore.data.rows import Chunk, Rows
 from emcore.data.series import Series
 from emcore.data.table import Table
@@ -27,10 +27,34 @@ from emcore.model.model import Model
 from emcore.notes import Note, printable
 from emcore.options import Options
 from emcore.parameters.given import Given
-from emcore.regimes.base import Decoding
+from emcore.parameters.states import States
+from emcore.regimes.base import Decoding, Entries
 from emcore.spec import validated
 
 _LONGEST_LABEL = 24
+
+
+class Decoded(NamedTuple):
+    """New rows, bound to a fitted model and decoded. Arrays are by slot."""
+
+    given: Table
+    table: Table  # with an empty column for each one that is left out
+    joined: Continuation
+    state: State
+    model: Model
+    parameters: Parameters
+    decoding: Decoding
+    row_terms: Array  # with the charge for levels that the fit never saw
+    notes: list[Note]
+    fitted: "FittedModel"
+
+    @property
+    def rows(self) -> Rows:
+        return self.model.rows
+
+    def priors(self) -> Array:
+        """Each row's probabilities of the fit's `states`, given the rows before it."""
+        return self.fitted.by_state(self.decoding.priors())
 
 
 @dataclass(frozen=True)
@@ -66,6 +90,15 @@ class FittedModel:
     @cached_property
     def law(self) -> Law:
         return self.options.model.law(self.given, self.components)
+
+    @property
+    def states(self) -> States:
+        """Those of the `law`."""
+        return self.design.states(self.components)
+
+    def by_state(self, probabilities: Array) -> Array:
+        """From those of the regime's states, which know no subcomponents, along the first axis."""
+        return (probabilities.repeat(self.states.subcomponents, axis=0).T * self.law.weights).T
 
     @cached_property
     def _literal_names(self) -> set[str]:
@@ -125,7 +158,11 @@ class FittedModel:
         if not self.design.ordered:
             return Continuation(table, Series.of(table, None), [None], [0]), []
         sequence, time = self.options.sequence, self.options.time
-        series, notes = in_time_order(table, *(role if role in table else None for role in (sequence, time)))
+        if self.design.grouped and sequence not in table and table.rows > 1 and len(state.names) != 1:
+            raise InputError(f"A panel has one component for each series, so it needs {sequence!r}.", "data")
+        series, notes = self.design.series(
+            table, *(own if own in table else None for own in (sequence, time))
+        )
         return continue_series(table, series, state, self.design, sequence), notes
 
     def rows_of(self, table: Table) -> Rows:
@@ -136,15 +173,26 @@ class FittedModel:
         model, parameters = self.bind(rows)
         if (means := model.emission.means(parameters)) is None:
             raise InputError(f"A {self.design.spec.type!r} model has no means by row.", "model", "type")
-        return np.moveaxis(RowOrder(rows, table.rows)(means, rows.lacking(self.design.needs.inputs)), -1, 0)
+        steady = means[model.states.steady]  # in Hamilton's form, as if the component had always ruled
+        return np.moveaxis(RowOrder(rows, table.rows)(steady, rows.lacking(self.design.needs.inputs)), -1, 0)
+
+    def decode(self, given: Table, given_state: Any) -> Decoded:
+        given, state = self.named(given), self.state(given_state)
+        table, notes = self._completed(given)
+        joined, more = self._continuation(table, state)
+        model, parameters = self.bind(joined.rows(self.design))
+        decoding = _decoding(model, parameters, self._entries(joined, state))
+        row_terms = decoding.row_terms
+        if (unseen := model.emission.unseen()) is not None:
+            row_terms = row_terms + unseen * np.log(0.5 / max(self.result["observations"], 1))
+        notes = [*notes, *more, *self.design.unseen_levels(table), *model.emission.notes]
+        return Decoded(given, table, joined, state, model, parameters, decoding, row_terms, notes, self)
 
     def predict(self, given: Table, given_state: Any) -> Predictions:
-        given, state, design = self.named(given), self.state(given_state), self.design
-        table, field_notes = self._completed(given)
-        joined, notes = self._continuation(table, state)
-        rows = joined.rows(design)
-        model, parameters = self.bind(rows)
-        decoded = _decoded(model, parameters, lambda: self._entries(joined, state))
+        given, table, joined, state, model, parameters, decoded, row_terms, notes, _ = self.decode(
+            given, given_state
+        )
+        design, rows, summed = self.design, model.rows, model.states.by_component
         # A chain stands in for the predictors of its switching. Without them a mixture has no answer.
         place, blind = RowOrder(rows, table.rows), None if design.chain else rows.lacking(design.gating)
         expected, unknown = {}, rows.lacking(design.inputs)
@@ -158,23 +206,23 @@ class FittedModel:
         }
         ends = None
         if design.ordered:
-            ends = state.moved_on(self.name, series_ends(design, rows, decoded.filtered, joined.unlisted))
-        row_terms = decoded.row_terms
-        if (unseen := model.emission.unseen()) is not None:
-            row_terms = row_terms + unseen * np.log(0.5 / max(self.result["observations"], 1))
+            last = (
+                None if decoded.filtered is None or not rows.count else decoded.filtered[:, rows.last_slots]
+            )
+            ends = state.moved_on(self.name, series_ends(design, rows, last, joined.unlisted))
         names = [*self.options.keep, self.options.time, self.options.sequence]
         component = place.in_order(decoded.path, blind)
         return Predictions(
             component=component,
             label=self._label_of(component),
-            probabilities=place(decoded.posterior, blind).T,
-            filtered=None if decoded.filtered is None else place(decoded.filtered).T,
+            probabilities=place(summed(decoded.posterior), blind).T,
+            filtered=None if decoded.filtered is None else place(summed(decoded.filtered)).T,
             log_likelihood=place(row_terms, rows.skipped),
             expected=expected,
             imputed=imputed,
             kept_sources={name: given.source(name) for name in names if name is not None and name in given},
             state=ends,
-            warnings=[*field_notes, *notes, *design.unseen_levels(table), *model.emission.notes],
+            warnings=notes,
         )
 
     @property
@@ -190,22 +238,22 @@ class FittedModel:
 
     def first_probabilities(self, start: str) -> Array:
         """Of the first row of a series that has not begun."""
-        from_initial = start == "initial" and self.design.chain
+        from_initial = start == "initial" and "initial" in self.given
         first = self.given["initial"] if from_initial else Given(self.result["shares"], ("shares",))
         return first.probabilities(self.components)
 
-    def _entries(self, joined: Continuation, state: State) -> Array:
-        """components × the series that have rows past their presample: the probabilities of the first."""
-        fresh = self.first_probabilities(state.start)
-        begun = np.diff(joined.series.bounds) > self.design.presample
-        entries = np.tile(fresh, (len(begun), 1))
-        for entry, own in zip(entries, joined.earlier, strict=True):
-            if own and own.rows > self.design.presample:
-                entry[:] = own.probabilities
-        return (entries / entries.sum(axis=1, keepdims=True))[begun].T
+    def _entries(self, joined: Continuation, state: State) -> Entries:
+        """Series are numbered among those that have rows past their presample."""
+        if not self.design.chain:
+            return Entries(np.empty(0), {})
+        presample, resumed = self.design.presample, {}
+        for number, own in enumerate(compress(joined.earlier, np.diff(joined.series.bounds) > presample)):
+            if own and own.rows > presample:
+                resumed[number] = np.divide(own.probabilities or [], sum(own.probabilities or []))
+        return Entries(self.first_probabilities(state.start), resumed)
 
 
-def _decoded(model: Model, parameters: Parameters, entries: Callable[[], Array]) -> Decoding:
+def _decoding(model: Model, parameters: Parameters, entries: Entries) -> Decoding:
     """The regime sees each row's log-densities less their largest, so a wild value spoils no other row."""
     rows, prepared, peaks = model.rows, model.emission.prepare(parameters), np.empty(model.rows.width)
 

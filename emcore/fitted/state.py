@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from hashlib import sha256
 from typing import Annotated, Any, Literal
 
@@ -31,7 +32,8 @@ class SeriesState(Spec):
     name: str | None = None
     rows: Annotated[int, Field(ge=0)]
     probabilities: list[float] | None = None
-    """Filtered at the last row. None without a chain, and before it starts."""
+    """Filtered at the last row: of the components or, in Hamilton's form, of their histories.
+    None without a chain, and before it starts."""
     lagged: dict[str, list[_Cell]] = Field(default_factory=dict)
     """The last values of each column that has lags, oldest first. Those of a text column are its levels."""
 
@@ -101,7 +103,8 @@ def read_state(given: Any, fit: str, ends: Ends, design: Design) -> State:
     for index, own in enumerate(state.series):
         place = ("state", "series", index)
         if design.chain and own.rows > design.presample:
-            Given(own.probabilities, (*place, "probabilities")).probabilities(design.spec.sizes[0])
+            count = design.spec.sizes[0] ** (1 + design.needs.depth)
+            Given(own.probabilities, (*place, "probabilities")).probabilities(count)
         for name in design.lagged:
             for cell in Given(own.lagged, (*place, "lagged"))[name].items(min(own.rows, design.presample)):
                 if name not in design.levels and isinstance(cell.value, str):
@@ -110,9 +113,9 @@ def read_state(given: Any, fit: str, ends: Ends, design: Design) -> State:
 
 
 def series_ends(
-    design: Design, rows: Rows, filtered: Array | None, unlisted: Sequence[int] | None = None
+    design: Design, rows: Rows, last: Array | None, unlisted: Sequence[int] | None = None
 ) -> list[dict[str, Any]]:
-    """Each series' state, given a chain's filtered probabilities by slot.
+    """Each series' state, given a chain's filtered probabilities at the `last` rows, states × series.
 
     `unlisted` counts each series' earlier rows that are not among these.
     """
@@ -120,9 +123,7 @@ def series_ends(
     stops, lengths = series.bounds[1:], np.diff(series.bounds)
     begun = lengths > presample
     latest: list[Any] = [None] * len(lengths)
-    if filtered is not None and begun.any():
-        last_rows = np.maximum(lengths - presample, 0).cumsum()[begun] - 1
-        last = filtered[:, np.asarray(rows.slots)[last_rows]]
+    if last is not None:
         for index, own in zip(np.flatnonzero(begun).tolist(), last.T.tolist(), strict=True):
             latest[index] = own
     positions = np.maximum(stops[:, None] - np.arange(presample, 0, -1), 0)
@@ -151,8 +152,9 @@ def _cells(table: Table, name: str, rows: Array) -> list[Any]:
 def state_after(design: Design, model: Model, parameters: Parameters, fit: str) -> dict[str, Any] | None:
     if not design.ordered:
         return None
-    filtered = None
-    if design.chain:
-        model.visit(parameters, lambda *_: None)
-        filtered = model.regime.filtered()
-    return {"fit": fit, "start": "new", "series": series_ends(design, model.rows, filtered)}
+    return {"fit": fit, "start": "new", "series": model.total(partial(_fitted_ends, design, parameters))}
+
+
+def _fitted_ends(design: Design, parameters: Parameters, model: Model) -> list[dict[str, Any]]:
+    density = model.log_density(model.emission.prepare(parameters))
+    return series_ends(design, model.rows, model.regime.last_filtered(parameters, model.components, density))

@@ -1,6 +1,7 @@
 """The parameters that a user gave, as `fixed` and as `init`, read for one model."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -64,8 +65,11 @@ def _check_labels_are_possible(model: Model) -> None:
     """By a pass over the rows in which the labels are all the data."""
     if not (model.rows.levels and model.regime.sequential and model.regime.held):
         return
-    parameters, rows = model.blocks.unpack(trial_vectors(model.blocks.size)[0]), model.rows
-    row_terms = np.empty(rows.width)
+    model.total(partial(_check_labels_at, model.blocks.unpack(trial_vectors(model.blocks.size)[0])))
+
+
+def _check_labels_at(parameters: Parameters, model: Model) -> None:
+    rows, row_terms = model.rows, np.empty(model.rows.width)
 
     def labels_alone(chunk: Chunk, out: Array) -> None:
         out[:] = 0.0

@@ -55,6 +55,8 @@ def _result(
         keys = model.emission.sort_key(run.parameters, shares)
         order[np.argsort(model.kinds, kind="stable")] = np.lexsort((keys, model.kinds))
     parameters = model.blocks.reordered(run.parameters, order)
+    if ready.init is None and not model.has_fixed:
+        parameters = model.emission.sorted_within(parameters, shares[order])
     described = model.blocks.describe(parameters)
 
     notes = ready.notes + health_notes(standing.health[order])

@@ -33,7 +33,7 @@ class Outcome:
 
     def penalty(self, criterion: str) -> float:
         """What the criterion charges for the parameters."""
-        return (2 if criterion == "aic" else log(self.model.rows.observations)) * self.model.blocks.free
+        return (2 if criterion == "aic" else log(self.model.rows.units)) * self.model.blocks.free
 
     @cached_property
     def criteria(self) -> dict[str, Any]:

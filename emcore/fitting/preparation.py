@@ -119,7 +119,7 @@ def _weighted_rows(
         return excerpt
     rows, notes = arranged(table, design, options.sequence, options.time)
     if options.weights is not None and kind is not None:
-        rows = replace(rows, row_weights=scaled(table.numbers(options.weights), kind, rows.skipped))
+        rows = replace(rows, row_weights=scaled(rows.numbers(options.weights), kind, rows.repeats))
     return rows, notes
 
 
@@ -144,6 +144,8 @@ def _rows(table: Table, options: Options, design: Design, kind: WeightKind | Non
 
 def _obstacle(spec: ModelSpec, components: int, covariance: str | None, rows: Rows) -> str | None:
     distinct = rows.effective
+    if rows.grouped and components > (series := rows.effective_units):
+        return f"A panel of {series} series cannot have {components} components. Each needs a series."
 
     def needed(count: int, kind: str | None) -> int:
         return spec.with_covariance(kind).rows_needed(count)
@@ -234,7 +236,7 @@ def prepare(table: Table, options: Options) -> Preparation:
     kind = None if weights is None else weight_kind(table, weights, options.weight_kind)
     ready = _built(table, options, design, kind)
     if weights is not None and kind and options.weight_kind is None:
-        ready.notes.extend(guess_notes(table.numbers(weights), weights, kind, ready.base.rows.observations))
+        ready.notes.extend(guess_notes(table.numbers(weights), weights, kind, ready.base.rows.units))
     if options.init is not None and len(ready.candidates) > 1:
         raise InputError("`init` starts one model, so `components` and `covariance` cannot be lists.", "init")
     if options.standard_errors and (free := ready.base.blocks.free) > MOST_STANDARD_ERRORS:

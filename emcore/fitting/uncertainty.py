@@ -90,8 +90,8 @@ def _axes(score: Score, point: Array, free: Array) -> tuple[Array, Array]:
 def _sandwich_axes(model: Model, point: Array, axes: Array, beat: Callable[[], None]) -> Array:
     """The axes of H⁻¹·(Σ wᵢ²·sᵢ·sᵢᵀ)·H⁻¹, where sᵢ is row i's score and `axes` are those of H⁻¹."""
     middle, size = np.zeros((len(axes), len(axes))), max(4096, _SANDWICH_CELLS // max(len(axes), 1))
-    for first in range(0, model.rows.count, size):
-        block = model.on(model.rows.subset(np.arange(first, min(first + size, model.rows.count))))
+    for piece in model.rows.pieces(size):
+        block = model.on(piece)
         scores = np.empty((len(axes), block.rows.width))
         for own, axis in zip(scores, axes, strict=True):
             beat()
@@ -100,6 +100,8 @@ def _sandwich_axes(model: Model, point: Array, axes: Array, beat: Callable[[], N
                 block.row_terms(model.blocks.unpack(point + sign * length * axis)) for sign in (-1, 1)
             )
             own[:] = block.rows.regime_weights * (high - low) / (2 * length)
+        if piece.grouped:  # each row has an equal part of its series' score
+            scores /= np.sqrt(np.maximum(piece.fractions, 1e-300))
         middle += scores @ scores.T
     values, vectors = _eigh(middle)
     return (vectors * np.sqrt(np.maximum(values, 0))).T @ axes

@@ -43,6 +43,8 @@ def warm_up() -> None:
             fitted.forecast(2, data=data).to_dict()
             fitted.sample(2, data=data)
     model = {"type": "gaussian", "columns": ["y", "u"], "components": 2}
+    panel = model | {"switching": "panel", "subcomponents": 2}
+    fit(data, panel, sequence="count", starts=1, max_iterations=2, threads=1).predict(data, threads=1)
     normal = fit(data, model, max_iterations=8, standard_errors=True, threads=1).parameters
     one_way = {"initial": [1, 0], "transition": [[0.9, 0.1], [0, 1]], **normal}
     fit(data, model | {"switching": "markov"}, init=one_way, max_iterations=1, threads=1)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 
-from emcore.data.order import in_time_order
 from emcore.data.rows import Rows
 from emcore.data.series import Series
 from emcore.data.table import Table
@@ -12,9 +11,7 @@ from emcore.notes import Note
 
 
 def arranged(table: Table, design: Design, sequence: str | None, time: str | None) -> tuple[Rows, list[Note]]:
-    series, notes = Series.of(table, sequence), list[Note]()
-    if time is not None or design.ordered:
-        series, notes = in_time_order(table, sequence, time)
+    series, notes = design.series(table, sequence, time)
     return design.rows(table, series if design.ordered else Series.of(table, None)), notes
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from emcore.arrays import Array
 from emcore.data.cells import positions
 from emcore.data.matrix import Matrix
+from emcore.data.order import in_time_order
 from emcore.data.rows import Rows
 from emcore.data.series import Series
 from emcore.data.table import Table
@@ -17,7 +18,9 @@ from emcore.data.terms import Factor, Levels, Term, Variable
 from emcore.families.base.family import Needs
 from emcore.model.spec import ModelSpec
 from emcore.notes import Note, listing, note
+from emcore.parameters.states import States
 from emcore.regimes.base import Regime
+from emcore.regimes.histories import with_histories
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ class Design:
 
     @cached_property
     def chain(self) -> bool:
+        """A panel is one too: a chain that never moves."""
         return self.spec.switches.regime.sequential
 
     @cached_property
@@ -109,9 +113,27 @@ class Design:
         return self.largest_lag if self.needs.presample is None else self.needs.presample
 
     @property
+    def grouped(self) -> bool:
+        return self.spec.switches.regime.grouped
+
+    @property
     def ordered(self) -> bool:
-        """Whether a row depends on those before it."""
+        """Whether a row depends on others of its series."""
         return self.chain or self.presample > 0
+
+    @property
+    def in_time(self) -> bool:
+        """Whether the order of those rows matters."""
+        return (self.chain and not self.grouped) or self.presample > 0
+
+    def states(self, components: int) -> States:
+        return States.of(components, self.spec.subcomponents or 1, self.needs.depth)
+
+    def series(self, table: Table, sequence: str | None, time: str | None) -> tuple[Series, list[Note]]:
+        if time is None and not self.in_time:
+            return Series.of(table, sequence), []
+        series, notes = in_time_order(table, sequence, time)
+        return series, [] if self.grouped and not self.in_time else notes
 
     def rows(self, table: Table, series: Series) -> Rows:
         table, breadth = table.coded(self.levels), len(self.outcomes) + len(self.inputs)
@@ -122,7 +144,9 @@ class Design:
             positions = np.flatnonzero(ages >= self.presample) if self.presample else None
             opens = (ages if positions is None else ages[positions]) == self.presample if self.chain else None
         bare = Rows(table, series, breadth, positions)
-        return Rows(table, series, breadth, positions, opens, skipped=self._skipped(bare))
+        return Rows(
+            table, series, breadth, positions, opens, skipped=self._skipped(bare), grouped=self.grouped
+        )
 
     def _skipped(self, rows: Rows) -> Array | None:
         table, skipped = rows.table, rows.lacking(self.inputs)
@@ -134,4 +158,7 @@ class Design:
         return skipped if skipped is not None and skipped.any() else None
 
     def regime(self, rows: Rows, matrix: Callable[[Rows, list[Term]], Matrix]) -> Regime:
-        return self.spec.switches.regime.of(rows, lambda: matrix(rows, [(own,) for own in self.gating_terms]))
+        regime = self.spec.switches.regime.of(
+            rows, lambda: matrix(rows, [(own,) for own in self.gating_terms])
+        )
+        return with_histories(regime, self.needs.depth) if self.needs.depth else regime

@@ -13,6 +13,7 @@ from emcore.families.base.emission import Emission, Revisit, Step
 from emcore.parameters.blocks import Blocks
 from emcore.parameters.groups import sharing_caches
 from emcore.parameters.held import imposed
+from emcore.parameters.states import States
 from emcore.regimes.base import Inference, LogDensity, Regime, Visit, keeping
 
 _OVERHEAD_SECONDS = 25e-6
@@ -125,9 +126,13 @@ class Model:
 
     # The two steps.
 
-    def log_density(self, prepared: Any) -> LogDensity:
+    @cached_property
+    def states(self) -> States:
+        return self.regime.states(self.components)
+
+    def log_density(self, prepared: Any, owners: Array | None = None) -> LogDensity:
         """The emission's log-density, set to 0 in skipped rows which say nothing of their component, and to
-        `BARRED` where a label rules a component out."""
+        `BARRED` where a label rules a component out. A stack gives the `owners`: each line's component."""
         counted, is_labelled = self.rows.counted, self.rows.known is not None
 
         def fill(chunk: Chunk, out: Array) -> None:
@@ -135,13 +140,13 @@ class Model:
             if counted is not None:
                 out *= counted[chunk.span]
             if is_labelled:
-                self.bar(chunk, out)
+                self.bar(chunk, out, owners)
 
         return fill
 
-    def bar(self, chunk: Chunk, densities: Array) -> None:
+    def bar(self, chunk: Chunk, densities: Array, owners: Array | None = None) -> None:
         known = self.rows.known_slots[chunk.span]
-        others = known != np.arange(len(densities), dtype=known.dtype)[:, None]
+        others = known != (self.states.owners if owners is None else owners).astype(known.dtype)[:, None]
         np.putmask(densities, others & (known != UNKNOWN), BARRED)
 
     def for_emission(self, responsibilities: Array, chunk: Chunk) -> Array:
@@ -153,6 +158,10 @@ class Model:
 
     def visit(self, parameters: Parameters, step: Visit) -> Statistics:
         """One pass over the rows, with their posteriors: the sum of what `step` returns."""
+        summed = self.states.by_component
+        return self._visit_states(parameters, lambda chunk, own, terms: step(chunk, summed(own), terms))
+
+    def _visit_states(self, parameters: Parameters, step: Visit) -> Statistics:
         density = self.log_density(self.emission.prepare(parameters))
         return self.regime.infer(
             parameters,
@@ -183,7 +192,9 @@ class Model:
         return lambda step_of: self.total(lambda model: model._revisited(parameters, step_of(model.emission)))
 
     def _revisited(self, parameters: Parameters, step: Step) -> Statistics:
-        return self.visit(parameters, lambda chunk, responsibilities, _: step(chunk, responsibilities))
+        return self._visit_states(
+            parameters, lambda chunk, responsibilities, _: step(chunk, responsibilities)
+        )
 
     def retries(self, statistics: Expectations, parameters: Parameters) -> Iterator[Parameters]:
         """M-steps with ever less of their Newton steps, for when the whole of them has lost."""
@@ -214,4 +225,4 @@ class Model:
 
     def emission_part(self, parameters: Parameters, components: Array | list[int]) -> Parameters:
         """The emission's parameters of these components, which may repeat."""
-        return {name: parameters[name][components] for name in self.emission_names}
+        return self.emission.part({name: parameters[name] for name in self.emission_names}, components)

@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, create_model, field_validator
 
+from emcore.errors import InputError
 from emcore.families.base.family import Family
 from emcore.families.registry import families
+from emcore.model.with_subcomponents import WithSubcomponents
 from emcore.regimes.spec import Switching, SwitchingType
 from emcore.spec import Count, as_list, distinct, expecting, one_of
 
@@ -25,6 +27,26 @@ class ModelSpec(Family):
         Switching | None,
         BeforeValidator(_switching_object, json_schema_input_type=SwitchingType | Switching | None),
     ] = None
+    subcomponents: Count | None = None
+    """Makes each component of a chain or a panel a mixture of this many."""
+
+    @field_validator("subcomponents")
+    @classmethod
+    def _several(cls, count: int | None, info: ValidationInfo) -> int | None:
+        if count in (None, 1):
+            return None
+        if not ((switching := info.data.get("switching")) and switching.regime.sequential):
+            raise InputError(
+                "`subcomponents` needs the switching 'markov' or 'panel'. A mixture of mixtures is just a "
+                "mixture with more components."
+            )
+        return count
+
+    @property
+    def full_name(self) -> str:
+        regime = self.switches.regime
+        name = f"{self.name(False)} on a panel" if regime.grouped else self.name(regime.sequential)
+        return name + (f" with {self.subcomponents} subcomponents" if self.subcomponents else "")
 
     @property
     def sizes(self) -> list[int]:
@@ -37,10 +59,12 @@ class ModelSpec(Family):
         return self.switching or Switching(type="iid")
 
 
-MODELS: dict[str, type[ModelSpec]] = {
-    name: create_model(f"{family.__name__}Model", __base__=(family, ModelSpec), __module__=__name__)  # type: ignore[arg-type]
-    for name, family in families().items()
-}
+def _model_of(family: type[Family]) -> type[ModelSpec]:
+    bases: Any = WithSubcomponents, family, ModelSpec
+    return create_model(f"{family.__name__}Model", __base__=bases, __module__=__name__)
+
+
+MODELS: dict[str, type[ModelSpec]] = {name: _model_of(family) for name, family in families().items()}
 globals().update({model.__name__: model for model in MODELS.values()})  # where pickle looks for them
 
 if TYPE_CHECKING:

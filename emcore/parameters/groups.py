@@ -18,7 +18,7 @@ class Groups:
 
     def __init__(self, sizes: Sequence[int]) -> None:
         edges = [0, *accumulate(sizes)]
-        self.bounds = np.array(edges)
+        self.sizes, self.bounds = sizes, np.array(edges)
         self.spans = list(map(slice, edges, edges[1:]))
         self._owners = np.repeat(np.arange(len(sizes)), sizes)
 

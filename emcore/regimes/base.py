@@ -16,6 +16,7 @@ from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups
 from emcore.parameters.held import Held
 from emcore.parameters.quantities import Quantity
+from emcore.parameters.states import States
 from emcore.regimes.stacks import RegimeStack
 
 _LABELS_IN_A_SAMPLE = 40
@@ -42,11 +43,27 @@ class RegimeFootprint(NamedTuple):
 
 
 class Decoding(NamedTuple):
+    """Its probabilities are those of the regime's `states`."""
+
     path: Array  # the likeliest components, by row; the rest are by slot
     posterior: Array
     row_terms: Array
     filtered: Array | None
-    priors: Callable[[], Array]  # each row's probabilities given the rows before it, K × (slots or 1)
+    priors: Callable[[], Array]  # each row's probabilities given the rows before it, states × (slots or 1)
+
+
+class Entries(NamedTuple):
+    """Where series stand at their first rows."""
+
+    fresh: Array  # the probabilities of the components, for a chain that has not begun
+    resumed: Mapping[int, Array]  # by the number of a series that has: the probabilities of its states
+
+    def written_into(self, starts: Array) -> Array:
+        """A copy of `starts`, states × series."""
+        starts = starts.copy()
+        for series, probabilities in self.resumed.items():
+            starts[:, series] = probabilities
+        return starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +78,8 @@ class Regime(ABC):
     """The blocks in which the exact zeros of an `init` count as fixed."""
     sequential: ClassVar[bool] = False
     """Whether a row's component depends on that of the row before."""
+    grouped: ClassVar[bool] = False
+    """Whether all the rows of a series have one component, as in a panel."""
     identical_rows: ClassVar[bool] = False
     """Whether rows are independent, and all have the same mixing weights."""
     may_overshoot: ClassVar[bool] = False
@@ -76,12 +95,21 @@ class Regime(ABC):
     def holding(self, held: Mapping[str, Held]) -> Self:
         return replace(self, held=held)
 
+    def states(self, components: int) -> States:
+        """Log-densities and visits have a line for each."""
+        return States.of(components)
+
     # The fitted law, from a result's `parameters`.
 
     @classmethod
     @abstractmethod
     def logits(cls, given: Given, components: int, terms: Sequence[str]) -> Array:
         """(K or 1) × K × terms: the coefficients of each step's logit, the intercept first."""
+
+    @classmethod
+    def first_logits(cls, given: Given, components: int, terms: Sequence[str], fresh: Array) -> Array:
+        """1 × K × terms, for the first row of a series. A chain starts from the probabilities `fresh`."""
+        return cls.logits(given, components, terms)
 
     @classmethod
     @abstractmethod
@@ -130,6 +158,18 @@ class Regime(ABC):
     def stacked(self, runs: Sequence[Parameters], groups: Groups) -> RegimeStack:
         return _OneByOne(self.for_another_thread(), groups, list(runs))
 
+    def infer_in_place(
+        self, parameters: Parameters, components: int, lines: Array
+    ) -> tuple[float, Statistics]:
+        """For rows that are one chunk: `lines` go from log-densities to responsibilities."""
+        return self.infer(
+            parameters,
+            components,
+            lambda _, out: np.copyto(out, lines),
+            lambda _, shares, __: np.copyto(lines, shares),
+            collect=True,
+        )[:2]
+
     def for_another_thread(self) -> Self:
         """With working arrays of its own."""
         return self
@@ -170,8 +210,8 @@ class Regime(ABC):
         """Each component's expected stay, if that is the same at all times."""
         return None
 
-    def filtered(self) -> Array | None:
-        """After `infer`: components × slots, the posteriors given no later rows, if those differ."""
+    def last_filtered(self, parameters: Parameters, components: int, log_density: LogDensity) -> Array | None:
+        """states × series: the probabilities at each one's last row, if they bear on its next row."""
         return None
 
     @abstractmethod
@@ -179,9 +219,8 @@ class Regime(ABC):
         """After `infer`: each row's probabilities given the rows before it, components × (slots or 1)."""
 
     def decode(
-        self, parameters: Parameters, components: int, log_density: LogDensity, entries: Callable[[], Array]
+        self, parameters: Parameters, components: int, log_density: LogDensity, entries: Entries
     ) -> Decoding:
-        """`entries` gives the probabilities of each series' first row, components × series."""
         posterior, row_terms = np.empty((components, self.rows.width)), np.empty(self.rows.width)
         self.infer(parameters, components, log_density, keeping(posterior, row_terms))
         path = likeliest(posterior)[self.rows.slots].astype(np.int64)
@@ -197,16 +236,11 @@ class _OneByOne:
     runs: list[Parameters]
 
     def step(self, densities: Array, update: bool) -> Array:
-        return np.array([self._step(g, densities[span], update) for g, span in enumerate(self.groups.spans)])
+        spans = Groups([self.regime.states(size).count for size in self.groups.sizes]).spans
+        return np.array([self._step(g, densities[span], update) for g, span in enumerate(spans)])
 
     def _step(self, g: int, own: Array, update: bool) -> float:
-        log_likelihood, statistics, _ = self.regime.infer(
-            self.runs[g],
-            len(own),
-            lambda _, out: np.copyto(out, own),
-            lambda _, shares, __: np.copyto(own, shares),
-            update,
-        )
+        log_likelihood, statistics = self.regime.infer_in_place(self.runs[g], self.groups.sizes[g], own)
         if update:
             self.runs[g] = self.regime.maximize(statistics, self.runs[g])
         return log_likelihood

@@ -2,7 +2,7 @@
 state, and whatever the kind of chain keeps of the expected steps."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -13,8 +13,18 @@ from emcore.data.rows import Chunk, Rows
 from emcore.kernels.mixture import proportions
 from emcore.kernels.simd import LANES
 from emcore.kernels.viterbi import viterbi
+from emcore.parameters.given import Given
 from emcore.parameters.groups import sharing_caches
-from emcore.regimes.base import Decoding, Inference, LogDensity, Regime, Visit, keeping
+from emcore.regimes.base import (
+    Decoding,
+    Entries,
+    Inference,
+    LogDensity,
+    Regime,
+    Visit,
+    constant_logits,
+    keeping,
+)
 from emcore.regimes.forward_backward import Lattice, forward_backward
 
 _STRETCH = 256
@@ -46,6 +56,10 @@ class Chain(Regime):
     sequential = True
     lasting_zeros = ("transition",)
 
+    @classmethod
+    def first_logits(cls, given: Given, components: int, terms: Sequence[str], fresh: Array) -> Array:
+        return constant_logits(fresh[None], len(terms))
+
     def cost(self, components: int) -> float:
         return 2 * components + 0.1 * components**2
 
@@ -59,6 +73,10 @@ class Chain(Regime):
     @abstractmethod
     def _steps(self, parameters: Parameters, lattice: Lattice, transition: Array) -> Statistics:
         """What the M-step needs of a chunk's expected steps."""
+
+    @abstractmethod
+    def _collected(self, parameters: Parameters, steps: Array) -> Statistics:
+        """The same for all the rows, from K×K×(1, or slots where transitions vary) expected steps."""
 
     def infer(
         self,
@@ -115,10 +133,11 @@ class Chain(Regime):
         return np.concatenate([predicted(lattice) for lattice in self.lattices], axis=1)
 
     def decode(
-        self, parameters: Parameters, components: int, log_density: LogDensity, entries: Callable[[], Array]
+        self, parameters: Parameters, components: int, log_density: LogDensity, entries: Entries
     ) -> Decoding:
         """Each series' own start goes into the density of its first row, under a uniform `initial`."""
-        rows, starts = self.rows, entries()
+        rows = self.rows
+        starts = entries.written_into(np.tile(entries.fresh[:, None], len(rows.last_slots)))
         densities, posterior = np.empty((components, rows.width)), np.empty((components, rows.width))
         row_terms, uniform = np.empty(rows.width), np.full(components, 1 / components)
         firsts, offsets = np.asarray(rows.slots)[rows.opens], np.log(starts * components)
@@ -136,7 +155,7 @@ class Chain(Regime):
 
         self._infer(uniform, parameters, density, keeping(posterior, row_terms), collect=False)
         path = self._likeliest_path(uniform, parameters, densities)
-        return Decoding(path, posterior, row_terms, self.filtered(), priors)
+        return Decoding(path, posterior, row_terms, self._all_filtered(), priors)
 
     def _likeliest_path(self, initial: Array, parameters: Parameters, densities: Array) -> Array:
         """Viterbi's, for log-densities by slot; an entry for each row."""
@@ -151,7 +170,11 @@ class Chain(Regime):
             self.rows.opens,
         )
 
-    def filtered(self) -> Array:
+    def last_filtered(self, parameters: Parameters, components: int, log_density: LogDensity) -> Array:
+        self.infer(parameters, components, log_density, lambda *_: None)
+        return self._all_filtered()[:, self.rows.last_slots]
+
+    def _all_filtered(self) -> Array:
         return np.concatenate([lattice.filtered[:, LANES:] for lattice in self.lattices], axis=1)
 
     def _first_transition(self, responsibilities: Array) -> Array:

@@ -67,6 +67,13 @@ class GatedMarkov(Chain):
         transition *= lattice.filtered[:, None, : lattice.chunk.size]
         return self.logit.collect(parameters["gating"], lattice.chunk, transition)
 
+    def _collected(self, parameters: Parameters, steps: Array) -> Statistics:
+        return self.rows.reduce(
+            lambda chunk: self.logit.collect(
+                parameters["gating"], chunk, np.ascontiguousarray(steps[:, :, chunk.span])
+            )
+        )
+
     def maximize(self, statistics: Statistics, parameters: Parameters, share: float = 1.0) -> Parameters:
         gating = self.logit.improved(parameters["gating"], along_free_gating(self.held, statistics[1]), share)
         return imposed(self.held, {"initial": self._better_initial(statistics, parameters), "gating": gating})
@@ -86,4 +93,4 @@ class GatedMarkov(Chain):
         return None if initial is None else imposed(self.held, {"initial": initial})
 
     def stand_ins(self) -> dict[str, float]:
-        return dict(zip(self.logit.matrix.names, self.logit.matrix.centres.tolist(), strict=True))
+        return self.logit.centres

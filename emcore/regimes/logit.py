@@ -33,6 +33,10 @@ class Logit:
     def on(self, rows: Rows) -> "Logit":
         return replace(self, matrix=self.matrix.on(rows))
 
+    @property
+    def centres(self) -> dict[str, float]:
+        return dict(zip(self.matrix.names, self.matrix.centres.tolist(), strict=True))
+
     def cost(self, components: int) -> float:
         return 3 * components + 0.01 * (components * (len(self.matrix.terms) + 4)) ** 2
 

@@ -48,6 +48,9 @@ class Markov(Chain):
     def _steps(self, parameters: Parameters, lattice: Lattice, transition: Array) -> Array:
         return transition * cross(lattice.filtered, lattice.evidence, 0, lattice.chunk.size)
 
+    def _collected(self, parameters: Parameters, steps: Array) -> Array:
+        return steps.reshape(steps.shape[:2])
+
     def _infer(
         self, initial: Array, parameters: Parameters, log_density: LogDensity, visit: Visit, collect: bool
     ) -> Inference:

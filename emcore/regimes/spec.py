@@ -14,19 +14,21 @@ from emcore.regimes.gated_markov import GatedMarkov
 from emcore.regimes.gated_mixture import GatedMixture
 from emcore.regimes.markov import Markov
 from emcore.regimes.mixture import Mixture
+from emcore.regimes.panel import GatedPanel, Panel
 from emcore.regimes.stationary import StationaryMarkov
 from emcore.spec import Names, SomeNames, Spec
 
 RegimeClass = type[Regime]
-SwitchingType = Literal["iid", "markov"]
+SwitchingType = Literal["iid", "markov", "panel"]
 PURPOSES: dict[SwitchingType, str] = {
     "iid": "Independent rows (a mixture)",
     "markov": "Rows in time order (Markov)",
+    "panel": "One component for each series (a panel)",
 }
 
 
 class Switching(Spec):
-    """How rows choose their component: independently, or along a Markov chain."""
+    """How rows choose their component: independently, along a Markov chain, or one for a whole series."""
 
     type: SwitchingType
     initial: Literal["estimated", "stationary"] | None = None
@@ -38,7 +40,7 @@ class Switching(Spec):
 
     @model_validator(mode="after")
     def _initial_applies(self) -> Self:
-        if self.initial and self.type == "iid":
+        if self.initial and self.type != "markov":
             raise InputError("Only 'markov' switching has an initial distribution.", "initial")
         if self.initial == "stationary" and self.predictors:
             raise InputError("A chain with predictors has no stationary distribution.", "initial")
@@ -89,6 +91,8 @@ class Switching(Spec):
     def regime(self) -> RegimeClass:
         if self.type == "iid":
             return GatedMixture if self.predictors else Mixture
+        if self.type == "panel":
+            return GatedPanel if self.predictors else Panel
         return (
             GatedMarkov if self.predictors else StationaryMarkov if self.initial == "stationary" else Markov
         )

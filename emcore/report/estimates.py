@@ -48,7 +48,7 @@ def _title(fitted: FittedModel) -> str:
     spec, count = fitted.design.spec, fitted.components
     structure = spec.covariances()[0]
     covariance = "" if structure in (None, "full") else f", {structure} covariance"
-    return f"{spec.name(fitted.design.chain)}, {count} component{'s' * (count != 1)}{covariance}"
+    return f"{spec.full_name}, {count} component{'s' * (count != 1)}{covariance}"
 
 
 def _estimate(quantity: Quantity, fitted: FittedModel) -> Estimate:

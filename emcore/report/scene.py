@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
-from emcore.data.order import in_time_order
 from emcore.data.series import Series
 from emcore.data.table import Table
 from emcore.fitted.model import FittedModel
@@ -69,7 +68,7 @@ class Scene:
 
     @cached_property
     def series(self) -> Series:
-        return in_time_order(self.table, self.sequence, self.time)[0]
+        return self.fitted.design.series(self.table, self.sequence, self.time)[0]
 
     @cached_property
     def order(self) -> np.ndarray:

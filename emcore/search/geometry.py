@@ -92,8 +92,21 @@ def neighbourhood(features: Array, weights: Array, seed: int, size: int) -> tupl
     return weights * (distances <= radius), float(radius)
 
 
+def by_unit(features: Array, rows: Rows) -> Array:
+    """In a panel, each row's mean over its series, so that the rows of one stay together."""
+    if not rows.grouped:
+        return features
+    assert rows.opens is not None
+    means = np.add.reduceat((features * rows.fractions)[:, rows.slots], np.flatnonzero(rows.opens), axis=1)
+    out = np.zeros(features.shape)
+    out[:, rows.slots] = means[:, rows.members]
+    return out
+
+
 def smoothed_in_time(features: Array, rows: Rows, half_width: int) -> Array:
-    """Each row's mean over the rows around it."""
+    """Each row's mean over the rows around it that may share its component."""
+    if rows.grouped:
+        return by_unit(features, rows)
     sums = np.zeros((len(features), rows.count + 1))
     np.cumsum((features * (rows.weights > 0))[:, rows.slots], axis=1, out=sums[:, 1:])
     index = np.arange(rows.count)

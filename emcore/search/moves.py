@@ -10,6 +10,7 @@ from emcore.arrays import Array, Parameters
 from emcore.model.model import Model
 from emcore.search.geometry import (
     Random,
+    by_unit,
     clusters,
     draw_rows,
     neighbourhood,
@@ -50,7 +51,12 @@ class Moves:
             self._cuts.insert(2, self._in_time)
 
     def _axes(self, own: Array, k: int) -> Array:
-        return principal_axes(self.model.emission.deviations(self.parameters, k, own), own)
+        deviations = self.model.emission.deviations(self.parameters, k, own)
+        return principal_axes(by_unit(deviations, self.model.rows), own)
+
+    @cached_property
+    def _features(self) -> Array:
+        return by_unit(self.model.emission.features(), self.model.rows)
 
     def _widest_axis(self, own: Array, k: int, rng: Random) -> Array:
         return own * (self._axes(own, k)[-1] > 0)
@@ -70,11 +76,11 @@ class Moves:
         return own * (rng.standard_normal(len(axes)) @ axes > 0)
 
     def _one_feature(self, own: Array, k: int, rng: Random) -> Array:
-        features = self.model.emission.features()
+        features = self._features
         return clusters(features[[rng.integers(len(features))]], own, 2, rng)[0]
 
     def _by_place(self, own: Array, k: int, rng: Random) -> Array:
-        return clusters(self.model.emission.features(), own, 2, rng)[0]
+        return clusters(self._features, own, 2, rng)[0]
 
     def _in_time(self, own: Array, k: int, rng: Random) -> Array:
         axes = self._axes(own, k)
@@ -85,12 +91,12 @@ class Moves:
         return slices(-self.row_terms, own, rng.uniform(0.3, 0.8, 1))[0]
 
     def _spot_size(self, own: Array, rng: Random) -> int:
-        fewest = 6 + 2 * len(self.model.emission.features())
+        fewest = 6 + 2 * len(self._features)
         return max(fewest, int(np.count_nonzero(own > 0.2) * 2 ** rng.uniform(-6, -2)))
 
     def _dense_spot(self, own: Array, k: int, rng: Random) -> Array:
         """Of several neighbourhoods, the one that is most crowded for the density that the fit gives it."""
-        features, size = self.model.emission.features(), self._spot_size(own, rng)
+        features, size = self._features, self._spot_size(own, rng)
         spots = [neighbourhood(features, own, seed, size) for seed in draw_rows(own, 12, rng)]
         expected = [
             len(features) / 2 * np.log(radius + 1e-100) + spot @ self.row_terms / spot.sum()
@@ -101,7 +107,7 @@ class Moves:
     def _worst_rows(self, own: Array, k: int, rng: Random) -> Array:
         worst = slices(self.row_terms, own, np.array([0.05]))[0]
         seed = draw_rows(worst if worst.any() else own, 1, rng)[0]
-        return neighbourhood(self.model.emission.features(), own, seed, self._spot_size(own, rng))[0]
+        return neighbourhood(self._features, own, seed, self._spot_size(own, rng))[0]
 
     def _piece(self, own: Array, parent: int, cut: int, rng: Random) -> Array:
         """Part of a line of responsibilities, which comes from the component `parent`."""
@@ -167,7 +173,7 @@ class Moves:
 
     def adopting(self, pair: tuple[int, int], rng: Random) -> Start:
         """Merge the pair, and give the spare component to the largest cluster of strays."""
-        groups = clusters(self.model.emission.features(), self._strays, int(rng.integers(1, 4)), rng)
+        groups = clusters(self._features, self._strays, int(rng.integers(1, 4)), rng)
         return self._with_piece(pair, groups[np.count_nonzero(groups, axis=1).argmax()])
 
     def _with_piece(self, pair: tuple[int, int], piece: Array) -> Start:
@@ -203,7 +209,10 @@ class Moves:
         """With some rows given to other components. With few rows for each parameter, a component holds on
         to whichever rows it has, and many optima differ in just those."""
         lines, weights = self.responsibilities, self.model.rows.weights
-        loose = rng.random(len(weights)) < rng.uniform(0.1, 0.6)
+        draws = rng.random(len(weights))
+        if (rows := self.model.rows).grouped:
+            draws = rows.lay(draws[rows.members])
+        loose = draws < rng.uniform(0.1, 0.6)
         shares = lines.sum(axis=1, keepdims=True) / lines.sum()
         return self._start(np.where(loose, shares * weights, lines), [*range(len(lines))])
 
@@ -216,7 +225,7 @@ class Moves:
 
     def outlying(self, rng: Random) -> Start:
         """Merge a pair, and give the spare component to a badly explained row and its neighbours."""
-        weights, features = self.model.rows.weights, self.model.emission.features()
+        weights, features = self.model.rows.weights, self._features
         seed = self._misfits[int((0.02 * len(self._misfits) + 2) ** rng.random() ** 2) - 1]
         piece = neighbourhood(
             features, weights, seed, int((3 + 1.5 * len(features)) * 6 ** rng.random() ** 2)
@@ -226,7 +235,7 @@ class Moves:
     @cached_property
     def _tail_gaps(self) -> list[tuple[int, int, float]]:
         """(feature, side, edge) of the gaps that set rows apart at the ends of a feature, widest first."""
-        features, weights = self.model.emission.features()[:_MOST_TAILS], self.model.rows.weights
+        features, weights = self._features[:_MOST_TAILS], self.model.rows.weights
         ranked = np.sort(features[:, weights > 0], axis=1)
         gaps = []
         for side in (-1, 1):
@@ -243,7 +252,7 @@ class Moves:
         if not (gaps := self._tail_gaps):
             return self.shaken(rng)
         j, side, edge = gaps[int(rng.exponential(index**0.5)) % len(gaps)]
-        piece = self.model.rows.weights * (side * self.model.emission.features()[j] >= edge)
+        piece = self.model.rows.weights * (side * self._features[j] >= edge)
         return self._with_piece(self.pairs[int(rng.exponential(index)) % len(self.pairs)], piece)
 
     def _proposed(self, order: Array, index: int, rng: Random) -> Start:

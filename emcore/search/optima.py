@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -36,6 +37,9 @@ class Standing:
 def row_sums(rows: Rows, chunk: Chunk, responsibilities: Array) -> Array:
     """4 × components: Σ p, -Σ p·ln p, Σ p², and Σ p as if a subsample had not given any row better odds."""
     sums = posterior_sums(responsibilities, rows.weights, chunk.start)
+    if rows.grouped:  # a series has one class, whose entropy counts once
+        fractions = rows.fractions[chunk.span]
+        sums[1] = posterior_sums(responsibilities * fractions, rows.weights[chunk.span] * fractions, 0)[1]
     plain = sums[0] if rows.emphasis is None else responsibilities @ rows.lay(1 / rows.emphasis)[chunk.span]
     return np.concatenate([sums, plain[None]])
 
@@ -55,8 +59,12 @@ def standings(emission: Emission, parameters: Parameters, groups: Groups, sums: 
     ]
 
 
+def _all_row_sums(parameters: Parameters, model: Model) -> Array:
+    return model.visit(parameters, lambda chunk, own, _: row_sums(model.rows, chunk, own))
+
+
 def standing_of(model: Model, parameters: Parameters) -> Standing:
-    sums = model.visit(parameters, lambda chunk, own, _: row_sums(model.rows, chunk, own))
+    sums = model.total(partial(_all_row_sums, parameters))
     return standings(model.emission, parameters, Groups([model.components]), sums)[0]
 
 

@@ -49,9 +49,8 @@ class Exploration:
 def round_width(model: Model) -> int:
     """How many fresh starts a round has, and how many moves from each parent."""
     affordable = int(policy.ROUND_SECONDS / model.arithmetic_seconds)
-    return max(
-        policy.FEWEST_STARTS, min(affordable, policy.STARTS_FOR_EACH * model.components, policy.MOST_STARTS)
-    )
+    wanted = policy.STARTS_FOR_EACH * model.components * model.emission.subcomponents
+    return max(policy.FEWEST_STARTS, min(affordable, wanted, policy.MOST_STARTS))
 
 
 def move_entries(race: Race, parent: Optimum, heat: int, width: int) -> list[Entry]:
@@ -160,7 +159,7 @@ class Rounds:
             return min(self.fixed_starts - state.starts, 2 * self._width)
         if not state.starts and (model.rows.sampled or self._width == policy.FEWEST_STARTS):
             return 1  # which is all that an easy problem needs
-        if not state.starts and model.rows.effective >= policy.PLENTY_OF_ROWS * model.blocks.free:
+        if not state.starts and model.rows.effective_units >= policy.PLENTY_OF_ROWS * model.blocks.free:
             return policy.SCOUTS
         if not state.optima or model.components == 1:
             return self._width

@@ -56,11 +56,13 @@ def _fits(model: Model, lines: Array, free: Parameters) -> Array:
         order = np.roll(components, shift)
         prepared = emission.prepare(model.imposed(model.emission_part(free, order)))
 
-        def total(chunk: Chunk, prepared: object = prepared, order: Array = order) -> Array:
-            emission.log_density(prepared, chunk, densities := aligned(len(order), chunk.size))
-            return np.einsum("kn,kn->k", densities, lines[order, chunk.span])
+        by_state = emission.by_state(lines[order])
 
-        fits[components, order] = model.rows.reduce(total)
+        def total(chunk: Chunk, prepared: object = prepared, by_state: Array = by_state) -> Array:
+            emission.log_density(prepared, chunk, densities := aligned(len(by_state), chunk.size))
+            return np.einsum("kn,kn->k", densities, by_state[:, chunk.span])
+
+        fits[components, order] = model.states.by_component(model.rows.reduce(total))
     return np.fmax(fits, -1e100)
 
 

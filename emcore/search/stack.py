@@ -44,32 +44,43 @@ class Stack:
         self.parameters = joined(runs, model.emission_names)
         """The emission's, for all the runs."""
         self._regimes = model.regime.stacked(runs, self.groups)
-        self.responsibilities = aligned(sum(sizes), model.rows.width)
+        self._states = [model.regime.states(size) for size in sizes]
+        self._owners = np.concatenate([own.owners for own in self._states])
+        self._lines = aligned(len(self._owners), model.rows.width)
+
+    @property
+    def responsibilities(self) -> Array:
         """From the last E-step."""
+        if len(self._lines) == self.groups.bounds[-1]:
+            return self._lines
+        spans = Groups([own.count for own in self._states]).spans
+        return np.concatenate(
+            [own.by_component(self._lines[s]) for own, s in zip(self._states, spans, strict=True)]
+        )
+
+    def _expect(self, prepared: object, update: bool) -> Array:
+        self._model.log_density(prepared, self._owners)(chunk := self._model.rows.chunks[0], self._lines)
+        log_likelihoods = self._regimes.step(self._lines, update)
+        self._model.for_emission(self._lines, chunk)
+        return log_likelihoods
 
     def step(self, emission: Emission | None = None) -> Array:
         """One iteration. Returns each run's log-likelihood before it."""
-        emission, chunk = emission or self.emission, self._model.rows.chunks[0]
-        prepared = emission.prepare(self.parameters)
-        self._model.log_density(prepared)(chunk, self.responsibilities)
-        log_likelihoods = self._regimes.step(self.responsibilities, update=True)
-        statistics = emission.collect(prepared, chunk, self._model.for_emission(self.responsibilities, chunk))
+        emission = emission or self.emission
+        log_likelihoods = self._expect(prepared := emission.prepare(self.parameters), update=True)
+        statistics = emission.collect(prepared, self._model.rows.chunks[0], self._lines)
         self.parameters = self._model.imposed(emission.maximize(statistics, self.parameters))
         return log_likelihoods
 
     def evaluate(self) -> Array:
         """Each run's log-likelihood."""
-        log_density = self._model.log_density(self.emission.prepare(self.parameters))
-        log_density(chunk := self._model.rows.chunks[0], self.responsibilities)
-        log_likelihoods = self._regimes.step(self.responsibilities, update=False)
-        self._model.for_emission(self.responsibilities, chunk)
-        return log_likelihoods
+        return self._expect(self.emission.prepare(self.parameters), update=False)
 
     def runs(self) -> list[Parameters]:
         """Copies, so that one run's parameters do not keep the whole stack's alive."""
         pairs = zip(self._regimes.parameters(), self.groups.spans, strict=True)
         return [
-            own | {name: value[span].copy() for name, value in self.parameters.items()} for own, span in pairs
+            own | self.emission.part(self.parameters, [*range(span.start, span.stop)]) for own, span in pairs
         ]
 
 
@@ -99,7 +110,7 @@ def _fitted_to(model: Model, starts: Sequence[Start], pooled: bool, rng: Random)
     together = np.concatenate([own.responsibilities for own in starts])
     emitted = _stacked(model, groups, *priors[:1]).start(together, joined(nears, model.emission_names))
     runs = [
-        model.regime.start(own.responsibilities) | {name: value[span] for name, value in emitted.items()}
+        model.regime.start(own.responsibilities) | model.emission.part(emitted, span)
         for own, span in zip(starts, groups.spans, strict=True)
     ]
     if not priors:

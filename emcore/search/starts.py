@@ -12,6 +12,7 @@ from emcore.data.rows import UNKNOWN
 from emcore.model.model import Model
 from emcore.search.geometry import (
     Random,
+    by_unit,
     clusters,
     draw_rows,
     least_normal_axes,
@@ -63,10 +64,14 @@ class Starts:
     @cached_property
     def _features(self) -> Array:
         features = self.model.emission.features()
-        return winsorised(features, self.weights) if self.tamed else features
+        return by_unit(winsorised(features, self.weights) if self.tamed else features, self.model.rows)
 
     @cached_property
     def _deviations(self) -> Array:
+        return by_unit(self._row_deviations, self.model.rows)
+
+    @cached_property
+    def _row_deviations(self) -> Array:
         """How rows depart from a single component, whitened."""
         emission = self.model.unfixed.emission
         single = emission.start(self.weights[None], emission.blank(1, np.random.default_rng(0)))
@@ -101,7 +106,7 @@ class Starts:
 
     def shells(self, count: int, rng: Random) -> Array:
         """For components that differ in spread."""
-        sizes = (self._deviations**2).sum(axis=0, keepdims=True)
+        sizes = (self._row_deviations**2).sum(axis=0, keepdims=True)
         if self.model.regime.sequential:
             sizes = smoothed_in_time(np.sqrt(sizes), self.model.rows, int(rng.integers(1, 8)))
         return slices(sizes[0], self.weights, self._edges(count, rng))
@@ -195,9 +200,18 @@ class Starts:
             return Start(self.weights[None].copy())
         lap, place = divmod(index, len(self._cycle))
         lines = self._cycle[place](self._tamed if lap % 3 else self, count, rng)
+        if self.model.rows.grouped:
+            lines = self._by_series(lines, rng)
         if self.model.rows.levels and index % _LED_BY_LABELS < 2:
             return self._led_by_labels(lines)
         return Start(lines)
+
+    def _by_series(self, lines: Array, rng: Random) -> Array:
+        """Each series goes whole to the component that has most of its rows, if any has some."""
+        shares = by_unit(lines, self.model.rows)
+        ahead = (shares * rng.uniform(0.999, 1, (len(lines), 1))).argmax(axis=0)
+        whole = members(ahead, self.weights * shares.any(axis=0), len(lines))
+        return np.where(whole.any(axis=1, keepdims=True), whole, shares)
 
     def _led_by_labels(self, lines: Array) -> Start:
         """Each labelled component from its labelled rows, with just enough of the others to pin it down.

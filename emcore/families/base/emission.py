@@ -56,6 +56,14 @@ class Steps(ABC):
     @abstractmethod
     def blocks(self, components: int) -> list[Block]: ...
 
+    @property
+    def subcomponents(self) -> int:
+        return 1
+
+    def part(self, parameters: Parameters, components: Array | list[int] | slice) -> Parameters:
+        """Its parameters of these components, which may repeat."""
+        return {name: value[components] for name, value in parameters.items()}
+
     @abstractmethod
     def prepare(self, parameters: Parameters) -> Any:
         """Whatever `log_density` and `collect` need, worked out once for each E-step."""
@@ -140,11 +148,14 @@ class SearchHints(Steps):
         """Whether its `review` gives an `occam`."""
         return False
 
+    def by_state(self, responsibilities: Array) -> Array:
+        """With a line for each line of `log_density`, where those are more than the components."""
+        return responsibilities
+
     def summed(self, responsibilities: Array, step: Step) -> Statistics:
         """For any responsibilities of all the rows."""
-        return self.rows.reduce(
-            lambda chunk: step(chunk, np.ascontiguousarray(responsibilities[:, chunk.span]))
-        )
+        lines = self.by_state(responsibilities)
+        return self.rows.reduce(lambda chunk: step(chunk, np.ascontiguousarray(lines[:, chunk.span])))
 
     def revisiting(self, responsibilities: Array) -> Revisit:
         return lambda step_of: self.summed(responsibilities, step_of(self))
@@ -184,6 +195,10 @@ class Emission(SearchHints):
     @abstractmethod
     def sort_key(self, parameters: Parameters, shares: Array) -> Array:
         """A number for each component, by which the result orders them."""
+
+    def sorted_within(self, parameters: Parameters, shares: Array) -> Parameters:
+        """With each component's subcomponents in the result's order."""
+        return parameters
 
     @property
     def level_counts(self) -> list[int] | None:

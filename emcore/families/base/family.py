@@ -33,6 +33,8 @@ class Needs:
     presample: int | None = None
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Of each input that is read as text."""
+    depth: int = 0
+    """On how many earlier rows' components a row's density depends."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,10 @@ class Predictor:
 
 @dataclass(frozen=True, eq=False)
 class Law:
-    """Each piece is made on demand, so that a prediction does not pay for a forecast's."""
+    """Each piece is made on demand, so that a prediction does not pay for a forecast's.
+
+    The distributions and the predictor have a line for each of the model's `States`.
+    """
 
     emission: Callable[[Rows], Emission]
     """Its density on any rows. The emission works in the data's units, and takes nothing from those rows."""
@@ -33,6 +36,8 @@ class Law:
     make_distributions: Callable[[], Sequence[Distribution]]
     predictor: Callable[[], Predictor | None] = lambda: None
     """A regression's. Each call gives a new graph, which its user may add to."""
+    weights: Array | float = 1.0
+    """Each subcomponent's share of its component."""
 
     @cached_property
     def distributions(self) -> Sequence[Distribution]:

@@ -65,10 +65,17 @@ class Coefficients:
         axes, coordinates = (components, self.targets, self.names), Free(np.where(shared, index[0], index))
         return Block("coefficients", axes, coordinates, to_data=to_data, from_data=from_data)
 
+    def fitted(self, given: Given, components: int) -> Array:
+        """As they are stored, but in the data's units."""
+        values = self.zeros(components)
+        values[:, :, int(not self.intercept) :] = given["coefficients"].labelled(
+            components, self.targets, self.names
+        )
+        return values
+
     def predictor(
         self,
-        given: Given,
-        components: int,
+        values: Array,
         offset: str | None,
         zero_logit: tuple[Sequence[Term], Array] | None = None,
     ) -> Predictor:
@@ -85,7 +92,7 @@ class Coefficients:
 
         base = graph.zero if offset is None else graph.symbol(Variable(offset))
         outputs = [linear(base, [*[()] * self.intercept, *self.terms]) for _ in self.targets]
-        values = given["coefficients"].labelled(components, self.targets, self.names).reshape(components, -1)
+        values = values[:, :, int(not self.intercept) :].reshape(len(values), -1)
         if zero_logit:
             outputs.append(linear(graph.zero, [(), *zero_logit[0]]))
             values = np.concatenate([values, zero_logit[1]], axis=1)

@@ -30,6 +30,8 @@ from emcore.families.regression.glm_search import GeneralisedRegression
 from emcore.families.regression.linear import LinearRegression
 from emcore.families.regression.log_link import Gamma, NegativeBinomial, Poisson
 from emcore.families.regression.matrix_free import MATRIX_FREE_TERMS, MatrixFreeRegression
+from emcore.families.regression.mean_form import MeanRegression, MeanTerms
+from emcore.families.regression.mean_spec import check_mean_form, mean_footprint, mean_law
 from emcore.families.regression.response import Response
 from emcore.families.regression.student import StudentRegression
 from emcore.families.regression.terms import LinearTerms
@@ -68,6 +70,7 @@ class Regression(LinearTerms):
         {"target": "y", "lags": {"y": 1}, "solver": "gd-em"},
         {"target": "y", "lags": {"y": 1}, "solver": "do-em"},
         {"target": "y", "lags": {"u": MATRIX_FREE_TERMS}, "solver": "do-em", "components": 1},
+        {"target": "y", "lags": {"y": 1}, "form": "mean", "switching": "markov"},
         {"target": "count", "predictors": ["u"], "family": "binomial", "trials": 30},
         {"target": "count", "predictors": ["u"], "family": "poisson", "zero_inflated": True},
         {"target": "count", "predictors": ["u"], "family": "negative_binomial"},
@@ -87,6 +90,8 @@ class Regression(LinearTerms):
             raise InputError(f"A {self.family!r} regression takes no `covariance`.", "covariance")
         if response and len(self.targets) > 1:
             raise InputError(f"A {self.family!r} regression has one target.", "target")
+        if self.form == "mean":
+            check_mean_form(self, self.family)
         return self
 
     @property
@@ -99,6 +104,8 @@ class Regression(LinearTerms):
         return self.family == "student_t"
 
     def _noun(self) -> str:
+        if self.form == "mean":
+            return "autoregression in Hamilton's form"
         kind = f"{self._response.title} " if self._response else "Student-t " * self._is_robust
         return f"{'zero-inflated ' * bool(self.zero_inflated)}{kind}regression"
 
@@ -133,6 +140,8 @@ class Regression(LinearTerms):
         )
         if response:
             return _generalised_footprint(own, response, zeros, table.rows)
+        if self.form == "mean":
+            return mean_footprint(own, self._mean_lags, settings.components)
         gappy = len(self.targets) > 1 and any(table.may_lack(name) for name in self.targets if name in table)
         if (
             Solver(settings.solver).decomposes
@@ -188,11 +197,13 @@ class Regression(LinearTerms):
         centred = self._centred(terms, shared) + [self.intercept] * outcomes
         matrix = Matrix.standardised(rows, terms + plain_terms(self.targets), centred, self._less)
         self._check_targets(matrix)
+        if self.form == "mean":
+            return self._in_mean_form(rows, matrix, Solver.named(name, settings.inner_steps))
         if name == "auto" and not self._is_robust:
             name = quickest(matrix, len(terms), settings.components)
         method, kind = Solver.named(name, settings.inner_steps), LINEAR[self.family]
         complete = not self._is_robust and missing_outcomes(matrix, outcomes) is None
-        if complete and method.decomposes and len(terms) >= MATRIX_FREE_TERMS:
+        if complete and method.decomposes and len(terms) >= MATRIX_FREE_TERMS and rows.whole is None:
             kind, dropped = MatrixFreeRegression, redundancy.copies(matrix, len(terms), self.intercept)
         else:
             dropped = redundancy.dependents(matrix, range(len(terms)), self.intercept)
@@ -203,8 +214,20 @@ class Regression(LinearTerms):
         spec = self._narrowed(kept, []) if dropped else self
         return spec, kind(rows, matrix, noise, coefficients, method, notes=notes)
 
+    def _in_mean_form(self, rows: Rows, matrix: Matrix, method: Solver) -> tuple[Self, Emission]:
+        terms = matrix.terms[:-1]
+        dropped = redundancy.dependents(matrix, range(len(terms)), self.intercept)
+        if any(terms[j][0].column in self.targets for j in dropped):
+            raise InputError("A lag of the target is a linear function of the other terms.", "model", "lags")
+        notes = redundancy.redundancy_notes([matrix.names[j] for j in dropped])
+        matrix, shared = matrix.without(dropped), self._shared_terms(terms)
+        form, noise = MeanTerms(self.targets[0], matrix.terms[:-1]), self._noise(Spread.measured(matrix, 1))
+        coefficients = Coefficients(self.targets, form.terms, self.intercept, shared)
+        spec = self._narrowed(form.terms, []) if dropped else self
+        return spec, MeanRegression(rows, form.matrix(matrix), noise, coefficients, method, form, notes=notes)
+
     def _generalised(self, rows: Rows, settings: Settings, response: Response) -> tuple[Self, Emission]:
-        response.check(rows.table, bool(self.zero_inflated))
+        rows.total(lambda own: response.check(own.table, bool(self.zero_inflated)))
         response, target = (
             response.bounded_by(rows.table),
             Matrix.standardised(rows, plain_terms(self.targets)),
@@ -241,6 +264,8 @@ class Regression(LinearTerms):
         if response := self._response:
             return self._generalised_law(given, components, coefficients, response)
         noise = self._noise()
+        if self.form == "mean":
+            return mean_law(given, components, coefficients, noise, lambda: self._noise_quantities(given))
 
         def emission(rows: Rows) -> Emission:
             matrix = Matrix.raw(rows, terms + plain_terms(self.targets), less=self._less)
@@ -270,7 +295,7 @@ class Regression(LinearTerms):
             emission,
             quantities,
             distributions,
-            lambda: coefficients.predictor(given, components, self.offset),
+            lambda: coefficients.predictor(coefficients.fitted(given, components), self.offset),
         )
 
     def _generalised_law(
@@ -308,7 +333,7 @@ class Regression(LinearTerms):
 
         def predictor() -> Predictor:
             logit = (zero_terms, zeros.fitted(given, components)) if zeros else None
-            return coefficients.predictor(given, components, self.offset, logit)
+            return coefficients.predictor(coefficients.fitted(given, components), self.offset, logit)
 
         return Law(emission, quantities, distributions, predictor)
 

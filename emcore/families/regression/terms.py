@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field
 
@@ -46,7 +46,14 @@ class LinearTerms(TargetFamily):
     lags: dict[str, _Lags] = Field({}, description="Earlier values of columns, as inputs.")
     intercept: Annotated[bool, Field(description="Whether a regression has a constant term.")] = True
     degree: Annotated[Count, Field(le=20, description="Adds products of the inputs up to this degree.")] = 1
-    shared: Names = Field([], description="Terms with one coefficient for all components.")
+    shared: Annotated[
+        Annotated[Names | Literal["lags"], expecting("a list of terms without repeats, or 'lags'")],
+        Field(description="Terms with one coefficient for all components; `lags` for those of the target."),
+    ] = Field([])
+    form: Annotated[
+        Literal["intercept", "mean"] | None,
+        Field(description="`mean` is Hamilton's model: lags act on the distance from each regime's mean."),
+    ] = None
     trials: Annotated[
         _Trials | None, Field(description="Of a binomial target: a number or a column. Default: 1.")
     ] = None
@@ -67,6 +74,14 @@ class LinearTerms(TargetFamily):
 
     def _variables(self) -> list[Variable]:
         return list(dict.fromkeys([*lagged_variables(self.lags), *map(Variable, self.predictors or [])]))
+
+    def _target_lags(self) -> list[Variable]:
+        return [own for own in lagged_variables(self.lags) if own.column in self.targets]
+
+    @property
+    def _mean_lags(self) -> list[int]:
+        """In Hamilton's form, the lags at which μ is read."""
+        return [own.lag for own in self._target_lags()] if self.form == "mean" else []
 
     def _zero_variables(self) -> list[Variable]:
         names = self.zero_inflated.predictors if isinstance(self.zero_inflated, ZeroModel) else []
@@ -119,6 +134,10 @@ class LinearTerms(TargetFamily):
         levels = spec._levels_in(table)
         for name in (name for name in self.levels or () if name not in levels):
             raise InputError(f"{name!r} is no predictor that could have levels.", *place, "levels", name)
+        if self.shared == "lags":
+            if not (lags := [own.name for own in spec._target_lags()]):
+                raise InputError("`shared` is 'lags', but `lags` has none of the target.", *place, "shared")
+            spec = spec.model_copy(update={"shared": lags})
         return spec.with_levels(levels)._with_zero_predictors(zeros)
 
     def with_levels(self, levels: Levels) -> Self:
@@ -131,9 +150,16 @@ class LinearTerms(TargetFamily):
 
     def needs(self) -> Needs:
         sides = map(Variable, self._side_columns().values())
-        inputs = list(dict.fromkeys([*self._variables(), *self._zero_variables(), *sides]))
+        of_mean, lags = [own for own in self._variables() if own.column not in self.targets], self._mean_lags
+        earlier = (own._replace(lag=own.lag + lag) for lag in lags for own in of_mean)
+        inputs = list(dict.fromkeys([*self._variables(), *earlier, *self._zero_variables(), *sides]))
         return Needs(
-            self.targets, inputs=inputs, has_targets=True, presample=self.presample, levels=self.levels or {}
+            self.targets,
+            inputs=inputs,
+            has_targets=True,
+            presample=self.presample,
+            levels=self.levels or {},
+            depth=max(lags, default=0),
         )
 
     # Terms.
@@ -164,6 +190,8 @@ class LinearTerms(TargetFamily):
         for factor, *others in terms:
             if isinstance(factor, Indicator) and not others:
                 found.setdefault(Variable(factor.column, factor.lag).name, []).append(factor.name)
+        if lags := [own.name for own in self._target_lags() if own.name in found]:
+            found.setdefault("lags", lags)
         return found
 
     def _shared_terms(self, terms: Sequence[Term]) -> set[str]:

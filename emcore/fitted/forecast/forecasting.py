@@ -153,7 +153,7 @@ def forecast(
     origin = origin_of(fitted, begun.start, chosen_series(begun, series), data, asked.steps)
     _check_size(origin.process, asked.steps)
     answers = _answers(origin, asked.steps, max((1 - asked.level) / 2, _LEAST_TAIL), asked.seed)
-    out = Forecast({}, {}, {}, answers.probabilities, {})
+    out = Forecast({}, {}, {}, origin.process.states.by_component(answers.probabilities.T).T, {})
     for law, span in origin.process.spans():
         if isinstance(law, Levels):
             shares = answers.probabilities @ law.probabilities

@@ -9,7 +9,6 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.data.cells import label, positions
-from emcore.data.order import in_time_order
 from emcore.data.table import Table, as_table
 from emcore.data.terms import Variable, factor_values
 from emcore.errors import InputError, suggestion
@@ -103,7 +102,7 @@ def _rows_of_series(fitted: FittedModel, table: Table, name: str | None) -> Arra
     )
     if not fitted.design.ordered and time is None:
         return np.arange(table.rows)
-    series = in_time_order(table, sequence if fitted.design.ordered else None, time)[0]
+    series = fitted.design.series(table, sequence if fitted.design.ordered else None, time)[0]
     if name is None and len(series.names) > 1:
         raise InputError(f"The data has {len(series.names)} series. Give the rows of one.", "data")
     if name is None or series.names == [None]:
@@ -148,7 +147,7 @@ def origin_of(fitted: FittedModel, start: str, own: SeriesState | None, data: An
     process, design = Process.of(fitted, start), fitted.design
     sources = np.append(np.zeros(process.components), 1.0)
     if own and design.chain and own.rows > design.presample:
-        sources = np.append(np.array(own.probabilities), 0.0)
+        sources = np.append(fitted.by_state(np.array(own.probabilities)), 0.0)
     lags, remembered = _lags(process), _remembered(process, own)
     past = {name: _past(name, lags[name], remembered.get(name, []), steps) for name in lags}
     needed = {name: steps - min(lags[name]) for name in lags if name not in process.outcomes}

@@ -15,11 +15,13 @@ from emcore.families.base.law import Predictor
 from emcore.fitted.model import FittedModel
 from emcore.formula.expression import Graph
 from emcore.kernels.formula import Program
-from emcore.regimes.base import constant_logits
+from emcore.parameters.states import States
 
 
 @dataclass(frozen=True, eq=False)
 class Process:
+    """Its K components are the fit's `states`."""
+
     distributions: Sequence[Distribution]
     predictor: Predictor  # 0 for a family that has none
     variables: Sequence[Factor]
@@ -27,16 +29,11 @@ class Process:
     gating: Array
     """(K + 1) × K × (1 + predictors): the logits of each step. The last source is the start of a series."""
     predictors: Array  # of the switching, as positions among the variables
+    states: States
 
     @classmethod
     def of(cls, fitted: FittedModel, start: str) -> "Process":
-        design, count, graph = fitted.design, fitted.components, Graph()
-        terms = design.spec.switches.terms
-        logits = design.spec.switches.regime.logits(fitted.given, count, terms)
-        # A mixture is a chain that forgets: every source, and the start, has the same logits.
-        first = (
-            constant_logits(fitted.first_probabilities(start)[None], len(terms)) if design.chain else logits
-        )
+        design, count, graph = fitted.design, fitted.states.count, Graph()
         variables = list(
             dict.fromkeys([*factors(design.needs.inputs, design.needs.levels), *design.gating_terms])
         )
@@ -46,8 +43,9 @@ class Process:
             or Predictor(graph, [graph.zero] * len(design.outcomes), [], np.empty((count, 0))),
             variables,
             design.levels,
-            np.concatenate([np.broadcast_to(logits, (count, *logits.shape[1:])), first]),
+            _gating(fitted, start),
             np.array([variables.index(own) for own in design.gating_terms], np.int64),
+            fitted.states,
         )
 
     @cached_property
@@ -127,3 +125,21 @@ class Process:
             logits = logits + np.einsum("ikj,jn->nik", self.gating[:, :, 1:], known[self.predictors])
         odds = np.exp(logits - logits.max(axis=2, keepdims=True))
         return odds / odds.sum(axis=2, keepdims=True)
+
+
+def _gating(fitted: FittedModel, start: str) -> Array:
+    """A mixture is a chain that forgets: every source, and the start, has the same logits."""
+    switching, count, states = fitted.design.spec.switches, fitted.components, fitted.states
+    regime, terms, fresh = switching.regime, switching.terms, fitted.first_probabilities(start)
+    steps = np.broadcast_to(regime.logits(fitted.given, count, terms), (count, count, len(terms)))
+    gating = np.concatenate([steps, regime.first_logits(fitted.given, count, terms, fresh)])
+    if states.count == count:
+        return gating
+    gating = gating[np.append(states.owners, count)].take(states.owners, axis=1)
+    gating[:, :, 0] += np.log(fitted.law.weights)
+    gating[:-1, :, 0][~states.can_follow()] = -np.inf
+    if states.depth:  # a first row has a history too, for which the predictors are taken as typical
+        logits = steps @ [1.0, *(fitted.result["stand_ins"] or {}).values()]
+        logs = np.maximum(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True), -1e250)
+        gating[-1, :, 0] = np.log(fresh)[states.histories[:, -1]] + states.steps @ logs.ravel()
+    return gating

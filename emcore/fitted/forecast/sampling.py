@@ -39,4 +39,4 @@ def sample(fitted: FittedModel, rows: int, seed: int, data: Any, state: Any) -> 
     columns, key = dict(zip(process.outcomes, cells, strict=True)), "component"
     while key in columns:
         key += "_"
-    return columns | {key: components}
+    return columns | {key: process.states.owners[components]}
