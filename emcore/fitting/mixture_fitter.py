@@ -29,6 +29,10 @@ class MixtureFitter:
             {"components": own.components, **spec_fields(own.covariance)} for own in self._ready.candidates
         ]
 
+    @property
+    def ordered(self) -> bool:
+        return self._ready.design.ordered
+
     def identity(self) -> str:
         return self._ready.identity(self._options)
 
