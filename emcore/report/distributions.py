@@ -36,14 +36,20 @@ def _panels(scene: Scene, part: Numeric) -> list[Panel]:
     return panels
 
 
+def _shares(scene: Scene) -> np.ndarray:
+    """Of the distributions' lines, which are the subcomponents if there are any."""
+    return scene.fitted.by_state(scene.shares)
+
+
 def _standardised_centres(scene: Scene, part: Numeric) -> np.ndarray:
-    offsets = part.centres - scene.shares @ part.centres
-    return offsets / np.sqrt(np.maximum(scene.shares @ (offsets**2 + part.spreads**2), np.finfo(float).tiny))
+    shares = _shares(scene)
+    offsets = part.centres - shares @ part.centres
+    return offsets / np.sqrt(np.maximum(shares @ (offsets**2 + part.spreads**2), np.finfo(float).tiny))
 
 
 def _most_telling(scene: Scene, part: Numeric) -> list[int]:
     """The columns, those whose variance lies most between the components first."""
-    between = scene.shares @ _standardised_centres(scene, part) ** 2
+    between = _shares(scene) @ _standardised_centres(scene, part) ** 2
     return np.argsort(-between, kind="stable").tolist()
 
 
@@ -63,7 +69,7 @@ def _curves(scene: Scene, column: Numeric, grid: np.ndarray, width: float) -> np
     if column.has_zero_mass and not column.discrete:  # which is no part of the density
         edges = np.maximum(edges, 0)
     low, high = np.mean([column.cdf(edges, own)[..., 0] for own in _inputs(scene, column)], axis=0)
-    return ((high - low) * scene.shares).T / width
+    return scene.fitted.states.by_component(((high - low) * _shares(scene)).T) / width
 
 
 def _observed(scene: Scene, column: Numeric, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -128,8 +134,9 @@ def _clusters(scene: Scene, part: Numeric, pair: list[int], axes: Axes) -> None:
     scene.scatter(axes, x, y)
     angles = np.linspace(0, 2 * np.pi, 120)
     title = "Clusters"
-    for k, centre in enumerate(part.centres[:, pair]):
-        if (ellipse := part.ellipse(k, pair, COVERAGE)) is not None:
+    for state, k in enumerate(scene.fitted.states.owners):
+        centre = part.centres[state, pair]
+        if (ellipse := part.ellipse(state, pair, COVERAGE)) is not None:
             axes.plot(*(centre[:, None] + ellipse @ [np.cos(angles), np.sin(angles)]), color=colour(k))
             title = f"Clusters, with {COVERAGE:.0%} ellipses"
         axes.plot(*centre, "X", color=colour(k), mec="white", ms=10)
@@ -142,7 +149,7 @@ def _clusters(scene: Scene, part: Numeric, pair: list[int], axes: Axes) -> None:
 
 def _profile(scene: Scene, part: Numeric, columns: list[int], axes: Axes) -> None:
     centres = part.centres if part.discrete else _standardised_centres(scene, part)
-    for k, centre in enumerate(centres):
+    for k, centre in zip(scene.fitted.states.owners, centres, strict=True):
         axes.plot(centre[columns], "o-", color=colour(k), ms=5)
     names = [label(part.columns[column], 18) for column in columns]
     slanted = sum(map(len, names)) > 50
@@ -155,7 +162,8 @@ def _profile(scene: Scene, part: Numeric, columns: list[int], axes: Axes) -> Non
 
 def _levels(scene: Scene, tables: list[Levels], axes: Axes) -> None:
     cells = [(own.columns[0], level) for own in tables for level in own.levels]
-    table = np.concatenate([own.probabilities.T for own in tables])
+    by_state = np.concatenate([own.probabilities.T for own in tables]) * scene.fitted.law.weights
+    table = scene.fitted.states.by_component(by_state.T).T
     shown = np.sort(np.argsort(-np.ptp(table, axis=1), kind="stable")[:MAX_LABELS])
     table = table[shown]
     tints = colours(np.arange(scene.components))[:, :3]

@@ -5,12 +5,14 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
 
 from emcore.data import order
 from emcore.report.scene import INK, Panel, Scene, colour, colours, label, note
 
 MAX_BINS = 1200  # about one a pixel
 MAX_COLUMNS = 2
+MAX_SUBJECTS = 200
 
 
 class Timeline:
@@ -48,9 +50,35 @@ class Timeline:
 
 def series_panels(scene: Scene) -> list[Panel]:
     names = scene.fitted.design.needs.numbers
+    if scene.fitted.design.grouped:
+        return [Panel(partial(_subjects, scene, name), wide=True) for name in names[:MAX_COLUMNS]]
     timeline = Timeline(scene)
     panels = [Panel(partial(_shaded, scene, timeline, name), True, 2.6) for name in names[:MAX_COLUMNS]]
     return [*panels, Panel(partial(_probabilities, scene, timeline), True, 1.8)]
+
+
+def _subjects(scene: Scene, name: str, axes: Axes) -> None:
+    """A line for each series of a panel."""
+    series, values, component = scene.series, scene.table.numbers(name), scene.predictions.component
+    count = len(series.names)
+    shown = np.unique(np.linspace(0, count - 1, min(count, MAX_SUBJECTS)).astype(int))
+    times = order.times(scene.table, scene.time) if scene.time else None
+    for first, stop in zip(series.bounds[shown], series.bounds[shown + 1], strict=True):
+        ages = np.arange(0, stop - first, -(-(stop - first) // MAX_BINS))
+        rows = scene.order[first + ages]
+        shade, marker = colours(component[rows[-1:]])[0], "." if len(rows) < 4 else ""
+        axes.plot(
+            ages if times is None else times[rows], values[rows], color=shade, lw=1, alpha=0.6, marker=marker
+        )
+    if len(shown) < count:
+        note(axes, f"{len(shown)} of {count:,} series shown")
+    if times is None:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(
+        title=f"{label(name)} of each {label(scene.sequence or 'series')}, by its most likely component",
+        xlabel=label(scene.time or "row of the series"),
+        ylabel=label(name, 24),
+    )
 
 
 def _shaded(scene: Scene, timeline: Timeline, name: str, axes: Axes) -> None:
