@@ -12,7 +12,7 @@ from emcore.options import Options
 from emcore.search.samples import most_searched_rows
 from emcore.threads import available_cores
 
-_LEAST_BYTES = 40e6
+LEAST_BYTES = 40e6
 """For threads, the stacks of small runs, and what a search keeps of small models."""
 _MODEL_COPIES = 60
 """In a search: the optima that are kept, the runs of a round, an accelerator's memory, and a checkpoint."""
@@ -73,7 +73,7 @@ def mixture_workload(table: Table, options: Options, rows: int) -> Workload:
         numbers += 5 * min(components * family.parameters, 10**6 if options.fixed else 2000) ** 2
     free = parameters - components * family.mirrored + family.common
     numbers += (9 * free**2 + 2**23) * options.standard_errors
-    memory = _LEAST_BYTES + 8 * numbers + _RESULT_COPIES * result + _SERIES_BYTES * series
+    memory = LEAST_BYTES + 8 * numbers + _RESULT_COPIES * result + _SERIES_BYTES * series
 
     iteration = 1e-9 * (40_000 + rows * (components * (1 + 2 * family.nanoseconds) + regime.row_numbers))
     iterations = candidates * _iterations(options, rows) + 2 * free * options.standard_errors

@@ -33,7 +33,7 @@ def summary(fitted: FittedModel) -> str:
         lines.append("Standard errors are in brackets.")
     if not table.complete:
         lines.append("Some parameters are not shown: the result has them all.")
-    if len(result["candidates"] or []) > 1:
+    if len(result["candidates"] or []) > 1 or "cv" in result:
         lines += ["", *_candidates(result, fitted.criterion)]
     for warning in result["warnings"]:
         text = printable(f"Warning ({warning['code']}): {warning['message']}")
@@ -65,19 +65,21 @@ def _candidates(result: Mapping[str, Any], criterion: str) -> list[str]:
     candidates = result["candidates"]
     fields = {"components": "components", "covariance": "covariance", "factors": "factors"}
     fields["log_likelihood"] = "log-likelihood"
-    fields |= {name: name.upper() for name in ("bic", "aic", "icl")}
+    fields |= {name: name.upper() for name in ("bic", "aic", "icl", "cv")}
+    fields |= {"against": "against", "likelihood_ratio": "LR", "replicates": "replicates", "p_value": "p"}
     columns = [
-        _padded([title, *(_cell(row.get(field)) for row in candidates)], right=True)
+        _padded([title, *(_cell(row.get(field), field) for row in candidates)], right=True)
         for field, title in fields.items()
         if any(row.get(field) is not None for row in candidates)
     ]
-    chosen = f"<- chosen by {criterion.upper()}"
+    chosen = f"<- chosen by {'the bootstrap tests' if criterion == 'bootstrap' else criterion.upper()}"
     marks = [chosen if row["chosen"] else printable(row["reason"] or "") for row in candidates]
     return ["   ".join(cells).rstrip() for cells in zip(*columns, ["", *marks], strict=True)]
 
 
-def _cell(value: Any) -> str:
-    return "-" if value is None else f"{value:.2f}" if isinstance(value, float) else str(value)
+def _cell(value: Any, field: str) -> str:
+    form = ".3g" if field == "p_value" else ".2f"
+    return "-" if value is None else f"{value:{form}}" if isinstance(value, float) else str(value)
 
 
 def _number(value: float | None, digits: int) -> str:
