@@ -1,0 +1,30 @@
+"""Users' names for things, cut to fit a plot."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import zip_longest
+
+_CONTEXT = 3  # letters kept before the place where two names part
+
+
+def shortened(names: Sequence[object], width: int = 32) -> list[str]:
+    """Each in at most `width` printable letters. Names that differ still differ afterwards."""
+    texts = ["".join(letter if letter.isprintable() else " " for letter in str(name)) for name in names]
+    shown = [_cut(text, width) for text in texts]
+    alike = defaultdict(list)
+    for position, text in enumerate(shown):
+        alike[text].append(position)
+    for positions in alike.values():
+        group = [texts[position] for position in positions]
+        parting = (n for n, letters in enumerate(zip_longest(*group)) if len(set(letters)) > 1)
+        if (start := next(parting, 0) - _CONTEXT) > 1:
+            rests = shortened([f"…{text[start:]}" for text in group], width)
+            for position, rest in zip(positions, rests, strict=True):
+                shown[position] = rest
+    return shown
+
+
+def _cut(text: str, width: int) -> str:
+    """In the middle, since long names mostly differ at one end."""
+    head = width // 2
+    return text if len(text) <= width else f"{text[:head]}…{text[len(text) - (width - head - 1) :]}"
