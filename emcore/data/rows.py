@@ -201,7 +201,9 @@ class Rows:
 
     @cached_property
     def effective_units(self) -> int:
-        return round(self.total(lambda own: own.fractions.sum())) if self.grouped else self.effective
+        if self.whole:
+            return self.whole.census.effective_units
+        return round(self.fractions.sum()) if self.grouped else self.effective
 
     # Known components.
 

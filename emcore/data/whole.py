@@ -13,6 +13,7 @@ class Census(NamedTuple):
 
     observations: float
     effective: int
+    effective_units: int
     skipped: int
 
 

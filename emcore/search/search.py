@@ -1,6 +1,6 @@
 """The search for one candidate's best optimum. Large data is searched on two subsamples in turn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from emcore.errors import FitError
 from emcore.model.model import Model
 from emcore.search import policy
 from emcore.search.checkpoint import stored
+from emcore.search.journal import Label
 from emcore.search.optima import Optimum, adjusted_rand_index, labels_of, merged, ranked, standing_of
 from emcore.search.rounds import Exploration, Rounds
 from emcore.search.samples import sample_sizes, subsample
@@ -49,9 +50,23 @@ class Search:
         self.model, self.settings = model, settings
         self._larger: Rounds | None = None
 
-    def run(self) -> Finding:
-        finding = self.settings.journal.loop(SearchState(Exploration()), self._step).finding
+    def run(self, elsewhere: Callable[[], Finding] | None = None) -> Finding:
+        """`elsewhere` gets this search done by others. One that a checkpoint has begun goes on here."""
+        fresh = SearchState(Exploration())
+
+        def step(state: SearchState) -> SearchState | None:
+            if elsewhere is None or state is not fresh:
+                return self._step(state)
+            return replace(fresh, finding=self._reported(elsewhere()))
+
+        finding = self.settings.journal.loop(fresh, step).finding
         assert finding is not None
+        return finding
+
+    def _reported(self, finding: Finding) -> Finding:
+        journal, model = self.settings.journal, self.model
+        label = Label("final", journal.new_run(), model.components, 1.0, model.blocks.describe)
+        journal.report(label, finding.winner.run, 0)
         return finding
 
     def run_from(self, init: Parameters) -> Finding:
