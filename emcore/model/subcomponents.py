@@ -188,6 +188,7 @@ class Submixture(Emission):
         weights, totals = near[WEIGHTS], responsibilities.sum(axis=1)
         rng = np.random.default_rng(crc32(weights.tobytes() + totals.tobytes()))
         fresh = (np.ptp(weights, axis=1) <= _BLANK) | (rng.random(len(weights)) < _FRESH_SHARE)
+        fresh |= weights.min(axis=1) * totals < 1  # an empty subcomponent would stay so
         lines = np.empty((*weights.shape, self.rows.width))
         if not fresh.all():
             lines[:] = self._whole(near, responsibilities).reshape(lines.shape)
