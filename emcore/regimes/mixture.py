@@ -30,7 +30,7 @@ class Mixture(Regime):
 
     @classmethod
     def quantities(cls, components: int, terms: Sequence[str]) -> Iterator[Quantity]:
-        yield Quantity("weight", ("weights", COMPONENT))
+        yield Quantity("weight", ("weights", COMPONENT), "probability")
 
     @classmethod
     def footprint(cls, components: int, terms: int) -> RegimeFootprint:

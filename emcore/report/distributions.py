@@ -10,6 +10,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator
 
 from emcore.families.base.distributions import NO_INPUTS, Inputs, Levels, Numeric
+from emcore.report.names import shortened
 from emcore.report.scene import INK, PALE, Panel, Scene, colour, colours, label
 
 MAX_PANELS = 6
@@ -144,14 +145,15 @@ def _clusters(scene: Scene, part: Numeric, pair: list[int], axes: Axes) -> None:
         low, high = _view(values[np.isfinite(values)], part.centres[:, column], margin=0.2)
         drawn = getattr(axes, f"get_{axis}")()
         axes.set(**{axis: (max(drawn[0], low), min(drawn[1], high))})
-    axes.set(title=title, xlabel=label(names[0]), ylabel=label(names[1]))
+    across, up = shortened(names)
+    axes.set(title=title, xlabel=across, ylabel=up)
 
 
 def _profile(scene: Scene, part: Numeric, columns: list[int], axes: Axes) -> None:
     centres = part.centres if part.discrete else _standardised_centres(scene, part)
     for k, centre in zip(scene.fitted.states.owners, centres, strict=True):
         axes.plot(centre[columns], "o-", color=colour(k), ms=5)
-    names = [label(part.columns[column], 18) for column in columns]
+    names = shortened([part.columns[column] for column in columns], 18)
     slanted = sum(map(len, names)) > 50
     axes.set_xticks(range(len(names)), names, rotation=45 * slanted, ha="right" if slanted else "center")
     axes.set(
@@ -182,8 +184,9 @@ def _levels(scene: Scene, tables: list[Levels], axes: Axes) -> None:
     for row in range(1, len(shown)):
         if cells[shown[row]][0] != cells[shown[row - 1]][0]:
             axes.axhline(row - 0.5, color="white", lw=3)
+    names, levels = (shortened([cells[n][side] for n in shown], width) for side, width in enumerate((20, 16)))
     axes.set_yticks(
-        range(len(shown)), [f"{label(cells[n][0], 20)} = {label(cells[n][1], 16)}" for n in shown]
+        range(len(shown)), [f"{name} = {level}" for name, level in zip(names, levels, strict=True)]
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.grid(False)

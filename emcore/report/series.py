@@ -8,20 +8,25 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from emcore.data import order
+from emcore.report.names import shortened
 from emcore.report.scene import INK, Panel, Scene, colour, colours, label, note
 
 MAX_BINS = 1200  # about one a pixel
 MAX_COLUMNS = 2
+GAP_STEPS = 6
+"""A step in time of more than this many usual ones is a gap. A long weekend is none."""
 MAX_SUBJECTS = 200
 
 
 class Timeline:
-    """The rows, series after series, gathered into at most `MAX_BINS` runs of neighbours."""
+    """The rows, series after series, gathered into at most `MAX_BINS` runs of neighbours.
+
+    A gap in time that is wide enough to see is a bin of its own, which is left empty.
+    """
 
     def __init__(self, scene: Scene) -> None:
         self.order, self.breaks = scene.order, scene.series.bounds[1:-1]
         rows = len(self.order)
-        self.starts = np.unique(np.linspace(0, rows, min(rows, MAX_BINS), endpoint=False).astype(int))
         self.name, times = "row", np.arange(rows)
         if len(self.breaks):
             self.name = f"row, in order of {label(scene.sequence)}"
@@ -29,14 +34,24 @@ class Timeline:
             self.name, times = label(name), order.times(scene.table, name)[self.order]
             times = times / np.timedelta64(1, "s") if times.dtype.kind == "m" else times
         times = times.astype("datetime64[us]" if times.dtype.kind == "M" else float)
-        self.x = times[self.starts]
-        half = np.diff(self.x) / 2 if rows > 1 else np.ones(1, int)
-        self.edges = np.concatenate(
-            [self.x[:1] - half[0], self.x[:-1] + half[: rows - 1], self.x[-1:] + half[-1]]
+        steps = np.diff(times)
+        usual = np.median(steps) if rows > 1 else 1
+        resumed = 1 + np.flatnonzero((steps > GAP_STEPS * usual) & (steps > (times[-1] - times[0]) / 200))
+        self.starts = np.union1d(
+            np.linspace(0, rows, min(rows, MAX_BINS), endpoint=False).astype(int), resumed
         )
+        self._gaps = np.searchsorted(self.starts, resumed)
+        self.x = np.insert(times[self.starts], self._gaps, times[resumed - 1] + usual / 2)
+        left = np.concatenate([times[:1] - usual / 2, times[:-1] + steps / 2])
+        left[resumed] = times[resumed] - usual / 2
+        left = np.insert(left[self.starts], self._gaps, times[resumed - 1] + usual / 2)
+        self.edges = np.concatenate([left, times[-1:] + usual / 2])
 
     def reduce(self, how: np.ufunc, values: np.ndarray) -> np.ndarray:
-        return how.reduceat(values[self.order], self.starts)
+        """A value for each bin; NaN for a gap."""
+        return np.insert(
+            how.reduceat(values[self.order], self.starts, dtype=float), self._gaps, np.nan, axis=0
+        )
 
     def finish(self, axes: Axes) -> None:
         for row in self.breaks if len(self.breaks) <= 40 else []:
@@ -49,11 +64,14 @@ class Timeline:
 
 
 def series_panels(scene: Scene) -> list[Panel]:
-    names = scene.fitted.design.needs.numbers
+    names = scene.fitted.design.needs.numbers[:MAX_COLUMNS]
     if scene.fitted.design.grouped:
-        return [Panel(partial(_subjects, scene, name), wide=True) for name in names[:MAX_COLUMNS]]
+        return [Panel(partial(_subjects, scene, name), wide=True) for name in names]
     timeline = Timeline(scene)
-    panels = [Panel(partial(_shaded, scene, timeline, name), True, 2.6) for name in names[:MAX_COLUMNS]]
+    panels = [
+        Panel(partial(_shaded, scene, timeline, name, shown), True, 2.6)
+        for name, shown in zip(names, shortened(names, 24), strict=True)
+    ]
     return [*panels, Panel(partial(_probabilities, scene, timeline), True, 1.8)]
 
 
@@ -81,30 +99,28 @@ def _subjects(scene: Scene, name: str, axes: Axes) -> None:
     )
 
 
-def _shaded(scene: Scene, timeline: Timeline, name: str, axes: Axes) -> None:
+def _shaded(scene: Scene, timeline: Timeline, name: str, shown: str, axes: Axes) -> None:
     values, component = scene.table.numbers(name), scene.predictions.component
-    if len(values) <= MAX_BINS:
-        axes.plot(timeline.x, values[timeline.order], color=INK, lw=0.9)
-    else:
+    seen = timeline.reduce(np.add, np.isfinite(values))
+    means = timeline.reduce(np.add, np.nan_to_num(values)) / np.where(seen, seen, np.nan)
+    lacking = np.pad(np.isnan(means), 1, constant_values=True)
+    alone = lacking[:-2] & ~lacking[1:-1] & lacking[2:]  # which no line would reach
+    axes.plot(timeline.x, means, color=INK, lw=0.9, marker=".", ms=4, markevery=alone)
+    if len(values) > MAX_BINS:
         low, high = timeline.reduce(np.fmin, values), timeline.reduce(np.fmax, values)
         axes.fill_between(timeline.x, low, high, color=INK, alpha=0.25, lw=0)
-        seen = timeline.reduce(np.add, np.isfinite(values).astype(int))
-        sums = timeline.reduce(np.add, np.nan_to_num(values))
-        axes.plot(timeline.x, sums / np.where(seen, seen, np.nan), color=INK, lw=0.9)
         note(axes, f"mean and range of every {len(values) / MAX_BINS:,.0f} rows")
-    counts = np.array(
-        [timeline.reduce(np.add, (component == k).astype(int)) for k in range(scene.components)]
-    )
-    rows = np.diff(timeline.starts, append=len(values))
-    shades = 1 - 0.3 * (counts / rows).T @ (1 - colours(np.arange(scene.components)))  # a blend in each bin
+    counts = np.array([timeline.reduce(np.add, component == k) for k in range(scene.components)])
+    shares = np.nan_to_num(counts / timeline.reduce(np.add, np.ones(len(values), bool)))
+    shades = 1 - 0.3 * shares.T @ (1 - colours(np.arange(scene.components)))  # a blend in each bin
     limits = axes.get_ylim()
     axes.pcolormesh(timeline.edges, limits, shades[None], zorder=0, rasterized=True)
     timeline.finish(axes)
-    axes.set(title=f"{label(name)}, shaded by the most likely component", ylabel=label(name, 24), ylim=limits)
+    axes.set(title=f"{shown}, shaded by the most likely component", ylabel=shown, ylim=limits)
 
 
 def _probabilities(scene: Scene, timeline: Timeline, axes: Axes) -> None:
-    sums = timeline.reduce(np.add, np.nan_to_num(scene.predictions.probabilities))
+    sums = np.nan_to_num(timeline.reduce(np.add, np.nan_to_num(scene.predictions.probabilities)))
     tops = np.cumsum(sums / np.maximum(sums.sum(axis=1, keepdims=True), 1e-300), axis=1)
     for k in reversed(range(scene.components)):
         axes.fill_between(timeline.edges, [*tops[:, k], tops[-1, k]], step="post", color=colour(k), lw=0)
