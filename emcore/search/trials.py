@@ -13,8 +13,6 @@ from emcore.search.optima import Optimum
 from emcore.search.starts import Start
 
 _STEPS = 3
-_MOST_STATES = 4
-"""For each of the fit's. With histories, twice the components may be too many to try."""
 
 
 def _stepped(model: Model, start: Start) -> Parameters:
@@ -38,8 +36,8 @@ class Trials:
     def split_gains(self) -> Array:
         """What each component's rows gain when all are split at once, by the better of two cuts."""
         model, moves = self.model.unfixed, self.moves
-        if model.regime.states(2 * model.components).count > _MOST_STATES * model.states.count:
-            return np.full(model.components, np.inf)
+        if model.states.depth:  # twice the components would have far too many histories
+            return self.fit.standing.sizes
         doubled, gains = replace(model, components=2 * model.components), []
         for cut in range(min(2, len(model.emission.features()))):
             row_terms = doubled.row_terms(_stepped(doubled, moves.halved(cut)))
@@ -61,7 +59,7 @@ class Trials:
         model, standing = self.model, self.fit.standing
         if model.rows.levels or model.has_fixed:  # its components may be in the wrong places
             return False
-        if model.emission.subcomponents > 1:  # the trials do not look inside a component
+        if model.emission.subcomponents > 1 or model.states.depth:  # the trials see only components
             return False
         rows_for_each_parameter = model.rows.effective_units / max(model.blocks.free, 1)
         if not (self.fit.run.converged and standing.sound) or standing.sizes.min() < 2 * min(
