@@ -10,6 +10,8 @@ x-emservice-settings: &settings
   EMSERVICE_REDIS_URL: redis://emservice-redis:6379/0
   EMSERVICE_PREFIX: ${EMSERVICE_PREFIX:-}
   EMSERVICE_DATA_DIR: ${EMSERVICE_DATA_DIR:-}
+  EMSERVICE_STORAGE_URL: ${EMSERVICE_STORAGE_URL:-/home/emservice/files}
+  EMSERVICE_SOURCES_URL: ${EMSERVICE_SOURCES_URL:-}
   EMSERVICE_CORS_ORIGINS: ${EMSERVICE_CORS_ORIGINS:-}
   EMSERVICE_ROOT_PATH: ${EMSERVICE_ROOT_PATH:-}
   EMSERVICE_LOG_LEVEL: ${EMSERVICE_LOG_LEVEL:-}
@@ -47,6 +49,8 @@ services:
     environment:
       <<: *settings
       EMSERVICE_API_KEYS: ${EMSERVICE_API_KEYS:?Put a secret in .env, as the first lines of docker-compose.yml show}
+    volumes:
+      - emservice-files:/home/emservice/files
     ports:
       - "127.0.0.1:${PORT:-8000}:8000"
     healthcheck:
@@ -62,6 +66,8 @@ services:
     build: .
     command: ["emservice", "worker"]
     environment: *settings
+    volumes:
+      - emservice-files:/home/emservice/files
     healthcheck:
       test: ["CMD", "emservice", "worker", "--check"]
       interval: 30s
@@ -88,3 +94,4 @@ services:
 
 volumes:
   redis-data:
+  emservice-files:

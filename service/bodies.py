@@ -19,18 +19,21 @@ State = Literal["new", "initial", "end"] | dict[str, Any]
 
 
 class Data(Spec):
-    """One of `columns`, `rows` (with `names`, if they are lists) and `dataset`. `null` is a missing value."""
+    """One of `columns`, `rows` (with `names`, if they are lists), `dataset` and `path`. `null` is missing."""
 
     # Cells are checked by the engine, which is quicker and names the first wrong one only.
     columns: SkipValidation[dict[str, list[Cell]] | None] = None
     rows: SkipValidation[list[list[Cell]] | list[dict[str, Cell]] | None] = None
     names: SkipValidation[list[str] | None] = None
     dataset: str | None = None
+    path: str | None = Field(
+        None, max_length=1000, description="Of Parquet files in the caller's own folder."
+    )
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if sum(form is not None for form in (self.columns, self.rows, self.dataset)) != 1:
-            raise InputError("Give exactly one of 'columns', 'rows' and 'dataset'.")
+        if sum(form is not None for form in (self.columns, self.rows, self.dataset, self.path)) != 1:
+            raise InputError("Give exactly one of 'columns', 'rows', 'dataset' and 'path'.")
         if self.names is not None and self.rows is None:
             raise InputError("'names' goes with 'rows' only.", "names")
         return self

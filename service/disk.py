@@ -6,10 +6,7 @@ from pathlib import Path
 from redis.connection import parse_url
 
 from worker.jobs.connection import redis_url
-from worker.jobs.settings import MIB, Settings
-
-#: New work is refused below this much free space, or below 1% of a small disk, so accepted jobs can end.
-RESERVE_BYTES = 32 * MIB
+from worker.jobs.settings import RESERVE_BYTES, Settings
 
 
 class DiskFull(Exception):

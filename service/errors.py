@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from emcore.errors import FitError, InputError
 from service import disk
-from worker.jobs.errors import OUTAGE, Conflict, LimitError, NotFound, cannot_save, is_full
+from worker.jobs.errors import OUTAGE, Conflict, LimitError, NotFound, StorageError, cannot_save, is_full
 from worker.jobs.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ def response_to(error: Exception, settings: Settings) -> Response:
             return problem(400, "The connection closed before the request was answered.")
         case redis.RedisError():
             return _redis_problem(error, settings)
-        case disk.DiskFull():
+        case disk.DiskFull() | StorageError():
             return problem(503, str(error), headers=RETRY_LATER)
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             detail = "The disk for the API's temporary files is full. Free some space on it, or set TMPDIR."
@@ -130,6 +130,6 @@ def install(app: FastAPI, settings: Settings) -> None:
     # The server logs the errors that only `Exception` catches.
     for kind in (
         *(InputError, InputErrors, FitError, RequestValidationError, LimitError, NotFound, Conflict, Refusal),
-        *(HTTPException, ClientDisconnect, redis.RedisError, disk.DiskFull, Exception),
+        *(HTTPException, ClientDisconnect, redis.RedisError, disk.DiskFull, StorageError, Exception),
     ):
         app.add_exception_handler(kind, respond)

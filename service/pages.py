@@ -101,7 +101,7 @@ def page(parts: Parts, offset: int, limit: int) -> dict[str, Any]:
         start = max(0, offset - number * size)
         count = max(0, stop - number * size - start)
         piece = block.predictions.to_dict(start, count)
-        content = _joined(content, piece) if content else piece
+        content = joined(content, piece) if content else piece
         if block.series is not None:
             touched.update(block.series[start : start + count].tolist())
     state = header.state
@@ -112,8 +112,14 @@ def page(parts: Parts, offset: int, limit: int) -> dict[str, Any]:
     return content | {"state": state, "offset": offset, "total": header.rows}
 
 
-def _joined(content: dict[str, Any], piece: dict[str, Any]) -> dict[str, Any]:
-    for name in piece.keys() - {"state", "warnings"}:
+def joined(content: dict[str, Any], piece: dict[str, Any]) -> dict[str, Any]:
+    """`content` with the rows, warnings and series of the page that follows it."""
+    content["warnings"] = content["warnings"] + [
+        own for own in piece["warnings"] if own not in content["warnings"]
+    ]
+    if piece["state"]:
+        content["state"] |= {"series": content["state"]["series"] + piece["state"]["series"]}
+    for name in piece.keys() - {"state", "warnings", "offset", "total"}:
         if isinstance(piece[name], dict):
             for column, cells in piece[name].items():
                 content[name][column] += cells

@@ -4,35 +4,49 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import emcore
 from emcore.data.sources import record_columns, unnamed_columns
 from emcore.errors import InputError, json_pointer
 from service.bodies import Data
 from worker.jobs.errors import NotFound
 from worker.jobs.settings import Settings
 from worker.jobs.store import Store
+from worker.storage.loaded import Inline
+from worker.storage.source import Source
+from worker.storage.table import StoredTable
 
 _COLUMNS = "/data/columns"
 
 
 @contextmanager
-def table_of(data: Data, store: Store, owner: str) -> Iterator[Any]:
-    """Yields an Arrow table or a mapping of columns. Input errors raised meanwhile point into `data`."""
+def opened(data: Data, store: Store, owner: str) -> Iterator[StoredTable]:
+    """The data, with no file's rows read yet. Input errors raised meanwhile point into `data`."""
+    table: StoredTable
     if data.dataset is not None:
         try:
             table = store.datasets.table(store.datasets.get(owner, data.dataset).id)
         except NotFound as error:
             raise InputError(str(error), "data", "dataset") from None
-        check_shape(store.settings, table.num_rows, table.num_columns)
+    elif data.path is not None:
+        table = store.source(owner, data.path)
     elif data.rows is not None:
-        table = _transposed(data.rows, data.names, store.settings)
+        table = Inline(_transposed(data.rows, data.names, store.settings))
     else:
-        table = _columns(data.columns, store.settings)
+        table = Inline(_columns(data.columns, store.settings))
+    check_shape(store.settings, table.rows, len(table.names))
     try:
         yield table
     except InputError as error:
         if error.pointer.startswith(_COLUMNS) and data.columns is None:
-            error.pointer = _pointer(error.pointer, data, table)
+            error.pointer = _pointer(error.pointer, data, table.names)
         raise
+
+
+def whole(table: StoredTable, settings: Settings) -> "emcore.Table":
+    """All the rows at once, for the engine."""
+    if isinstance(table, Source):  # other data has been in memory before
+        settings.enforce("max_request_memory_bytes", table.size, "bytes in these rows at once", "/data")
+    return emcore.as_table(table.whole())
 
 
 def check_shape(settings: Settings, rows: int, columns: int, pointer: str = "/data") -> None:
@@ -83,16 +97,16 @@ def _from_lists(rows: list[list[Any]], names: Any, settings: Settings) -> dict[s
     return unnamed_columns(columns) if names is None else dict(zip(names, columns, strict=True))
 
 
-def _pointer(pointer: str, data: Data, table: Any) -> str:
-    """From `/data/columns[/NAME[/ROW]]` to the same place in the rows, or to the dataset."""
+def _pointer(pointer: str, data: Data, names: list[str]) -> str:
+    """From `/data/columns[/NAME[/ROW]]` to the same place in the rows, or to the dataset or path."""
     if data.rows is None:
-        return "/data/dataset"
+        return "/data/dataset" if data.path is None else "/data/path"
     place = pointer.removeprefix(_COLUMNS).split("/")[1:]
     if len(place) < 2:
         return "/data/rows"
     name, row = place[:2]
     if isinstance(data.rows[0], dict):
         return f"/data/rows/{row}/{name}"
-    pointers = [json_pointer([column]) for column in table]
+    pointers = [json_pointer([column]) for column in names]
     known = f"/{name}" in pointers  # a fit may have given the column a name of its own
     return f"/data/rows/{row}/{pointers.index(f'/{name}')}" if known else f"/data/rows/{row}"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from pydantic_core import from_json
 
 import emcore
+from service.scoring import Scorer
 from worker.jobs.cache import Cache
 from worker.jobs.errors import Conflict
 from worker.jobs.records import Job
@@ -25,6 +26,8 @@ class Fitted(NamedTuple):
 class Workspace:
     def __init__(self, settings: Settings) -> None:
         self.store = Store(settings)
+        #: For jobs whose predictions come in pieces. Making one may take a pass over the data.
+        self.scorers: Cache[Scorer | None] = Cache(settings.cache_bytes)
         self._fits: Cache[emcore.Fit] = Cache(settings.cache_bytes)
 
     def succeeded_job(self, owner: str, job_id: str) -> Job:

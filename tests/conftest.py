@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.processes import Redis, Server, Worker
+from tests.support.s3 import MockS3
 
 
 @pytest.fixture(scope="session")
@@ -13,6 +14,13 @@ def server(tmp_path_factory):
         yield process.ready()
     finally:
         process.stop()
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    process = MockS3(tmp_path_factory.mktemp("s3"))
+    yield process
+    process.kill()
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import os
 import secrets
 import signal
 import socket
+import threading
 import time
 import warnings
 from contextlib import suppress
@@ -39,6 +40,7 @@ from worker.supervisor import Supervisor
 log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 0.25
+COLLECT_SECONDS = 0.5
 ROOM_SECONDS = 0.1  # between tries to claim a job that does not yet fit in memory
 GRACE_SECONDS = 8
 MAX_DEFAULT_CONCURRENCY = 8
@@ -85,6 +87,8 @@ def check_worker(settings: Settings) -> None:
 
 
 def _run_sweeper(store: Store, board: Board, name: str) -> None:
+    if store.files.in_use:  # apart, so that a slow S3 holds up no lease
+        threading.Thread(target=_keep_collecting, args=(store,), daemon=True).start()
     failing = False
     while True:
         try:
@@ -95,6 +99,12 @@ def _run_sweeper(store: Store, board: Board, name: str) -> None:
                 log.warning("Redis is unavailable: %s", error)
             failing = True
         time.sleep(SWEEP_SECONDS)
+
+
+def _keep_collecting(store: Store) -> None:
+    while True:
+        store.files.collect()
+        time.sleep(COLLECT_SECONDS)
 
 
 class EagerConsumer(Consumer):

@@ -2,10 +2,15 @@
 
 import ctypes
 import gc
+import mmap
 import os
+import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from weakref import WeakSet, ref
 
 import psutil
 import pyarrow as pa
@@ -14,6 +19,10 @@ from worker.jobs.settings import MIB
 
 #: Smaller leftovers are not worth the milliseconds that it takes to return them.
 LEFTOVER_BYTES = 32 * MIB
+UNMAP_SECONDS = 0.05
+
+#: The files that this process has mapped. One that is deleted takes up its disk until it is unmapped.
+_MAPPINGS: WeakSet[mmap.mmap] = WeakSet()
 
 _process = cache(psutil.Process)
 
@@ -24,9 +33,30 @@ def held_by(process: psutil.Process | None = None) -> int:
     return usage.rss - getattr(usage, "shared", 0)
 
 
+def mapped(path: str) -> mmap.mmap:
+    """A file as memory. The pages of a large one pass through the process, as they would if it were read.
+
+    A fit reads its columns only to copy them. Pages that stayed mapped would count as the process's own,
+    for the kernel's choice of what to evict or kill, and for Dask's limits.
+    """
+    with open(path, "rb") as file:
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    _MAPPINGS.add(mapping)
+    if len(mapping) > LEFTOVER_BYTES:
+        threading.Thread(target=_keep_unmapping, args=(ref(mapping),), daemon=True).start()
+    return mapping
+
+
+def _keep_unmapping(in_use: Callable[[], mmap.mmap | None]) -> None:
+    while (mapping := in_use()) is not None:
+        mapping.madvise(mmap.MADV_DONTNEED)  # a page that is wanted again comes from the system's cache
+        del mapping
+        time.sleep(UNMAP_SECONDS)
+
+
 def give_back(before: int) -> None:
     """After a piece of work, return what the allocators would keep. `before` is `held_by()` at its start."""
-    if held_by() - before > LEFTOVER_BYTES:
+    if _MAPPINGS or held_by() - before > LEFTOVER_BYTES:
         gc.collect()
         pa.default_memory_pool().release_unused()
         with suppress(AttributeError):  # only glibc has it

@@ -14,8 +14,8 @@ import emcore
 from worker import endings
 from worker.board import Board, Duty, Reason, Seat
 from worker.jobs.connection import encoded
-from worker.jobs.errors import LimitError, NotFound, may_heal
-from worker.jobs.lease import Lease
+from worker.jobs.errors import Conflict, LimitError, NotFound, StorageError, may_heal
+from worker.jobs.lease import Inputs, Lease
 from worker.jobs.progress import Recorder
 from worker.jobs.records import Failure, Summary
 
@@ -25,6 +25,8 @@ REPORT_SECONDS = 0.1
 RETRY_SECONDS = 0.5
 #: Redis hangs up on a value that is too large for it. This many hang-ups by a healthy Redis are a refusal.
 MAX_HANG_UPS = 3
+#: How long a job waits for its files to come back.
+OUTAGE_SECONDS = 300
 
 Reply = TypeVar("Reply")
 
@@ -71,13 +73,15 @@ class Attempt:
 
     def _outcome(self) -> Success | Failure | Reason:
         try:
-            return self._fit()
+            return self._fit_through_outages()
         except Interrupted as interruption:
             return interruption.reason
-        except (emcore.InputError, NotFound, LimitError) as error:
+        except (emcore.InputError, NotFound, Conflict, LimitError) as error:
             return Failure(code="invalid_input", message=str(error))
         except emcore.FitError as error:
             return Failure(code="fit_failed", message=str(error))
+        except StorageError as error:
+            return Failure(code="internal", message=f"The job waited {OUTAGE_SECONDS} s in vain. {error}")
         except MemoryError:
             return "out_of_memory"
         except redis.RedisError as error:
@@ -87,18 +91,33 @@ class Attempt:
             advice = "The worker's log has the details, under this job's id."
             return Failure(code="internal", message=f"The fit hit a bug ({type(error).__name__}). {advice}")
 
-    def _fit(self) -> Success:
-        inputs = self._through_outage(self._lease.inputs)
+    def _fit_through_outages(self) -> Success:
+        failing_since, furthest = time.monotonic(), -1
+        while True:
+            try:
+                return self._fit(self._through_outage(self._lease.inputs))
+            except StorageError as error:
+                if self._recorder.count > furthest:
+                    failing_since, furthest = time.monotonic(), self._recorder.count
+                    self._log(logging.WARNING, f"interrupted: {error}")
+                if time.monotonic() - failing_since > OUTAGE_SECONDS:
+                    raise
+            time.sleep(RETRY_SECONDS)
+            if reason := self._reason_to_end():
+                raise Interrupted(reason)
+
+    def _fit(self, inputs: Inputs) -> Success:
         count = inputs.checkpoint_at
         self._recorder = Recorder(self._settings.max_progress_items, count, inputs.recorded)
         self._log(logging.DEBUG, f"resumed after iteration {count}" if count else "started")
         result = emcore.fit(
-            inputs.data,
+            inputs.data.whole(),
             threads=self._threads,
             on_iteration=self._on_iteration,
             resume=inputs.checkpoint,
             **inputs.options,
         ).to_dict()
+        inputs.data.check()
         content = encoded(result)
         self._settings.enforce("max_result_bytes", len(content), "bytes in the result")
         return Success(content, Summary.of(result))
@@ -135,10 +154,10 @@ class Attempt:
         """A checkpoint gets one try, as it only saves time. Progress that is not taken goes with the next."""
         # Taken first, so that the progress sent reaches at least as far.
         checkpoint = self._checkpoints.pop() if self._checkpoints else {}
-        report = self._report()
+        recorder, report = self._recorder, self._report()
         with suppress(redis.RedisError):
             self._lease.report(report | checkpoint)
-            self._recorder.sent(report)
+            recorder.sent(report)
 
     def _conclude(self, outcome: Success | Failure | Reason) -> str:
         """Store the outcome, and return a line for the log."""

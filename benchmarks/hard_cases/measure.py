@@ -32,11 +32,12 @@ class Peak:
     It adds proportional set sizes, so a page that forks share counts once.
     """
 
-    def __init__(self, service: Process) -> None:
+    def __init__(self, service: Process, pause: float = 0.05) -> None:
         self.growth = 0
-        self._service = service
+        self._service, self._pause = service, pause
+        self.before = self._total()
         self._ended = threading.Event()
-        self._sampler = threading.Thread(target=self._sample, args=(self._total(),))
+        self._sampler = threading.Thread(target=self._sample)
 
     def _total(self) -> int:
         total = 0
@@ -45,10 +46,10 @@ class Peak:
                 total += 0 if "-server" in process.name() else process.memory_full_info().pss
         return total
 
-    def _sample(self, before: int) -> None:
+    def _sample(self) -> None:
         while True:
-            last = self._ended.wait(0.05)
-            self.growth = max(self.growth, self._total() - before)
+            last = self._ended.wait(self._pause)
+            self.growth = max(self.growth, self._total() - self.before)
             if last:
                 return
 

@@ -53,7 +53,7 @@ def serve(
     workers: Concurrency = None,
     data_dir: Annotated[
         Path | None,
-        typer.Option(help="Where the private Redis keeps its files. Default: EMSERVICE_DATA_DIR."),
+        typer.Option(help="For the private Redis and the datasets. Default: EMSERVICE_DATA_DIR."),
     ] = None,
     example: Annotated[
         bool, typer.Option("--example", help="Fit the bundled example if the store is empty, and print it.")

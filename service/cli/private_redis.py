@@ -31,6 +31,7 @@ class PrivateRedis(NamedTuple):
     command: list[str]
     socket: Path
     log: Path
+    files: Path  # the folder for datasets, unless another place is set
 
     @property
     def url(self) -> str:
@@ -76,7 +77,7 @@ def private_redis(data_dir: Path) -> Iterator[PrivateRedis]:
         }
         arguments = [word for name, value in options.items() for word in (f"--{name}", str(value))]
         try:
-            yield PrivateRedis([program, *arguments], socket, log)
+            yield PrivateRedis([program, *arguments], socket, log, folder / "files")
         finally:
             link.unlink(missing_ok=True)
 

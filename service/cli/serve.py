@@ -36,7 +36,9 @@ def run_all(
         redis = None if settings.redis_url else stack.enter_context(private_redis(data_dir))
         supervisor = stack.enter_context(Supervisor(GRACE_SECONDS))
         if redis:
-            settings = settings.model_copy(update={"redis_url": SecretStr(redis.url), "data_dir": data_dir})
+            storage = settings.storage_url or SecretStr(str(redis.files))
+            own = {"redis_url": SecretStr(redis.url), "data_dir": data_dir, "storage_url": storage}
+            settings = settings.model_copy(update=own)
             supervisor.start("Redis", partial(_become, redis.command, settings))
             try:
                 if not supervisor.wait_until(redis.answers):
@@ -44,6 +46,8 @@ def run_all(
             except StartupError as error:
                 raise StartupError(f"{error} See {redis.log}.") from None
         store = Store(settings)
+        if redis:
+            store.files.start_afresh_if_empty()
         store.check()
         if with_example:
             example.submit_if_empty(store)
@@ -68,6 +72,8 @@ def run_all(
 def _become(command: list[str], settings: Settings) -> None:
     os.setsid()  # Ctrl-C then reaches the parent alone, which stops Redis last
     given = {"EMSERVICE_REDIS_URL": redis_url(settings), "EMSERVICE_DATA_DIR": str(settings.data_dir)}
+    if settings.storage_url:
+        given["EMSERVICE_STORAGE_URL"] = settings.storage_url.get_secret_value()
     os.execve(command[0], command, os.environ | given)
 
 

@@ -1,6 +1,7 @@
 """Any supported file as an Arrow table. The format is told from the file's first bytes."""
 
 import gzip
+import os
 import re
 import zlib
 from pathlib import Path
@@ -33,12 +34,18 @@ def read_table(
     `name` and `content_type` are often wrong, so they only tell the ending and type that a message
     quotes. `settings` are those of `ReadOptions.parse`. `reading_of` the table says how it was read.
     """
+    if isinstance(file, Path):
+        with file.open("rb") as stream:
+            return read_table(stream, name=name, content_type=content_type, max_bytes=max_bytes, **settings)
     options, report = ReadOptions.parse(**settings), Report()
-    data = _unpacked(file.read_bytes() if isinstance(file, Path) else file.read(), max_bytes)
-    if data.startswith(b"PAR1"):
+    # Parquet is read a column at a time, so that the file's bytes are not held beside its table.
+    in_place = file.seekable() and _is_parquet(file, max_bytes)
+    data = b"" if in_place else _unpacked(file.read(), max_bytes)
+    if in_place or data.startswith(b"PAR1"):
         from service.files.parquet import read_parquet
 
-        format, table = "parquet", read_parquet(data, max_bytes, options, report)
+        source = pa.PythonFile(file, "r") if in_place else pa.BufferReader(data)
+        format, table = "parquet", read_parquet(source, max_bytes, options, report)
     elif data.startswith(b"\x93NUMPY"):
         format, table = "npy", typed.read_npy(data, options, report)
     elif data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -54,6 +61,13 @@ def read_table(
         raise InputError("The file has no rows of data.")
     report.choices["format"] = format
     return report.attached(table)
+
+
+def _is_parquet(file: IO[bytes], max_bytes: int) -> bool:
+    start = file.read(4)
+    check_size(file.seek(0, os.SEEK_END), max_bytes)
+    file.seek(0)
+    return start == b"PAR1"
 
 
 def _unpacked(data: bytes, max_bytes: int) -> bytes:

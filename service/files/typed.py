@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from emcore.arrays import Array
 from emcore.errors import InputError
@@ -19,8 +18,7 @@ from service.files.limits import check_size, check_width
 from service.files.names import column_names, named_table
 from service.files.options import ReadOptions
 from service.files.report import Report
-
-TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+from worker.storage.column_types import standard_column
 
 
 def read_npy(data: bytes, options: ReadOptions, report: Report) -> pa.Table:
@@ -123,38 +121,10 @@ def standard_table(
     for column, name, own in zip(columns, column_names(header), header, strict=True):
         if pa.types.is_duration(column.type):
             report.notice("respelled", "durations were read as seconds.", name)
-        if (standard := _standard(column)) is None:
+        if (standard := standard_column(column)) is None:
             report.notice("left_out", f"left out, as its type is {column.type!s:.80}.", name)
         else:
             kept[name] = standard
             given.append(own)
     read = ColumnReader(options, declared=True).read(list(kept.values()), list(kept), report)
     return named_table(dict(zip(kept, read, strict=True)), given, report)
-
-
-def _standard(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """As int64, float64, booleans, dates, timestamps, text or categories."""
-    kind = column.type
-    if any(test(kind) for test in (pa.types.is_date, pa.types.is_timestamp, pa.types.is_boolean)):
-        return column
-    if pa.types.is_dictionary(kind):
-        codes = column.unify_dictionaries().combine_chunks()
-        levels = _standard(pa.chunked_array([codes.dictionary]))
-        if levels is None:
-            return None
-        indices = codes.indices.cast(pa.int32())
-        return pa.chunked_array(
-            [pa.DictionaryArray.from_arrays(indices, levels.combine_chunks(), ordered=kind.ordered)]
-        )
-    if pa.types.is_duration(kind):
-        return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), TICKS_PER_SECOND[kind.unit])
-    if pa.types.is_floating(kind) or (pa.types.is_decimal(kind) and kind.scale > 0):
-        column = column.cast(pa.float64())
-        is_nan = pc.is_nan(column)
-        return pc.if_else(is_nan, pa.scalar(None, column.type), column) if pc.any(is_nan).as_py() else column
-    for target in [pa.int64()] * (pa.types.is_integer(kind) or pa.types.is_decimal(kind)) + [pa.string()]:
-        try:
-            return column.cast(target)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            continue
-    return None

@@ -103,7 +103,7 @@ def _chosen_sheet(book: CalamineWorkbook, name: str | None, max_bytes: int, repo
         chosen = max(
             grids, key=lambda each: sum(cell != "" for row in grids[each] for cell in row), default=""
         )
-    report.choices["sheet"] = chosen
+    report.choices |= {"sheet": chosen, "sheets": visible}
     if name is None and (others := [f"{each!r:.60}" for each in visible if each != chosen][:20]):
         message = f"Sheet {chosen!r:.60} was read, and not {', '.join(others)}. `sheet` picks another."
         report.notice("sheet", message)

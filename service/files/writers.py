@@ -1,7 +1,8 @@
 """Tables as CSV or Parquet, in pieces that can be streamed."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,10 +13,11 @@ FORMULA_START = r"^(\s*[-=+@＝＋－＠]|[\t\r])"
 SIGNED_NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
-def _pieces(table: pa.Table) -> Iterator[pa.Table]:
-    rows = max(CELLS_PER_PIECE // max(table.num_columns, 1), 1)
-    for start in range(0, max(table.num_rows, 1), rows):
-        yield table.slice(start, rows)
+def _pieces(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    for table in tables:
+        rows = max(CELLS_PER_PIECE // max(table.num_columns, 1), 1)
+        for start in range(0, max(table.num_rows, 1), rows):
+            yield table.slice(start, rows)
 
 
 def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -33,16 +35,17 @@ def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
 
 
-def csv_chunks(table: pa.Table) -> Iterator[bytes]:
+def csv_chunks(table: pa.Table, rest: Iterable[pa.Table] = ()) -> Iterator[bytes]:
+    """`rest` has further rows, with the same schema."""
     names = _inert(pa.chunked_array([table.column_names], pa.string())).to_pylist()
-    for position, piece in enumerate(_pieces(table)):
+    for position, piece in enumerate(_pieces(chain([table], rest))):
         sink = io.BytesIO()
         piece = pa.table([_inert(column) for column in piece.columns], names=names)
         pyarrow.csv.write_csv(piece, sink, pyarrow.csv.WriteOptions(include_header=position == 0))
         yield sink.getvalue()
 
 
-def parquet_chunks(table: pa.Table) -> Iterator[bytes]:
+def parquet_chunks(table: pa.Table, rest: Iterable[pa.Table] = ()) -> Iterator[bytes]:
     import pyarrow.parquet as pq
 
     sink = io.BytesIO()
@@ -56,7 +59,7 @@ def parquet_chunks(table: pa.Table) -> Iterator[bytes]:
     # Probabilities hardly repeat, so a dictionary of them only costs time.
     repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
     with pq.ParquetWriter(sink, table.schema, use_dictionary=repeating) as writer:
-        for piece in _pieces(table):
+        for piece in _pieces(chain([table], rest)):
             writer.write_table(piece)
             yield written()
     yield written()

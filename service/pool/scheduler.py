@@ -38,6 +38,11 @@ class StartAgain(Exception):
     """The call's process is needed for others, or its memory is. It goes to the slow lane's queue."""
 
 
+def _died() -> HTTPException:
+    detail = "The process that was answering died, perhaps for lack of memory. Try again."
+    return HTTPException(503, detail, RETRY_SOON)
+
+
 class Pool:
     """Make it before the API starts any thread."""
 
@@ -82,6 +87,20 @@ class Pool:
             raise answer
         return Download(answer, call, self._rest, self._end) if isinstance(answer, Streamed) else answer
 
+    async def run_apart(self, work: Callable[..., Any], *arguments: Any, file: IO[bytes]) -> Any:
+        """Run `work` once, in a process that then ends and so returns all its memory. No limit applies."""
+        process = await self._forks.fork()
+        try:
+            process.send((work, arguments), file)
+            answer = await process.receive()
+        except (EOFError, ConnectionError):
+            raise _died() from None
+        finally:
+            process.kill()
+        if isinstance(answer, Refusal):
+            raise answer
+        return answer
+
     async def warm_up(self, work: Callable[..., Any]) -> None:
         """Have processes ready for the first requests, each having run `work` once."""
         for _ in range(2):
@@ -112,8 +131,7 @@ class Pool:
                 lane = self._slow
                 self._join_slow_lane(call)
             except (EOFError, ConnectionError):
-                detail = "The process that was answering died, perhaps for lack of memory. Try again."
-                raise HTTPException(503, detail, RETRY_SOON) from None
+                raise _died() from None
 
     async def _attempt(self, call: Call, lane: Lane, message: Any, file: IO[bytes] | None) -> Any:
         seconds = self._settings.max_request_seconds

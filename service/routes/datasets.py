@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import fields
 from tempfile import SpooledTemporaryFile
-from typing import IO, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -16,15 +16,12 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
 from emcore.errors import InputError
-from service import bodies, openapi
+from service import bodies, openapi, uploads
 from service.auth import Reader, Writer
-from service.dependencies import store_of
+from service.dependencies import pool_of, store_of
 from service.files.options import ReadOptions
-from service.files.reader import TooLarge, describe, read_table
 from service.replies import Page, json_reply, page_reply
-from service.tables import check_shape
 from worker.jobs.dataset_records import Dataset
-from worker.jobs.store import Store
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
@@ -72,7 +69,10 @@ async def upload_dataset(
         async with SMALL_TURNS if small else LARGE_TURNS:
             if await request.is_disconnected():
                 raise ClientDisconnect
-            dataset = await run_in_threadpool(_add, store_of(request), owner, upload.file, hints)
+            if small:
+                dataset = await run_in_threadpool(uploads.add, store_of(request), owner, hints, upload.file)
+            else:
+                dataset = await pool_of(request).run_apart(uploads.add_apart, owner, hints, file=upload.file)
     return json_reply(dataset, 201, {"Location": f"{router.prefix}/{dataset.id}"})
 
 
@@ -107,18 +107,6 @@ async def _form_field(request: Request, stack: AsyncExitStack) -> UploadFile:
     if not isinstance(upload, UploadFile):
         raise InputError("The form must have a file in a field named 'file'.")
     return upload
-
-
-def _add(store: Store, owner: str, file: IO[bytes], hints: dict[str, Any]) -> Dataset:
-    file.seek(0)
-    settings = store.settings
-    try:
-        table = read_table(file, max_bytes=settings.max_upload_bytes, **hints)
-    except TooLarge:
-        what = "The file unpacks to too many bytes"
-        raise settings.limit_error("max_upload_bytes", what, status=413) from None
-    check_shape(settings, table.num_rows, table.num_columns, pointer="")
-    return store.datasets.add(owner, hints["name"] or None, table, describe(table))
 
 
 @router.get("", response_model=Page[Dataset])

@@ -22,6 +22,7 @@ SERVICES = {
     for name, service in yaml.safe_load(FILE.read_text())["services"].items()
 }
 KEY = "compose-secret"
+FILES = "/home/emservice/files"
 
 
 def test_only_the_api_is_published_and_only_on_loopback():
@@ -34,12 +35,20 @@ def test_only_the_api_is_published_and_only_on_loopback():
 
 def test_every_setting_passes_through():
     names = {f"EMSERVICE_{name.upper()}" for name in Settings.model_fields}
-    for name in names - {"EMSERVICE_REDIS_URL", "EMSERVICE_API_KEYS"}:
+    for name in names - {"EMSERVICE_REDIS_URL", "EMSERVICE_API_KEYS", "EMSERVICE_STORAGE_URL"}:
         assert (
             SERVICES["api"]["environment"][name]
             == SERVICES["worker"]["environment"][name]
             == f"${{{name}:-}}"
         )
+
+
+def test_the_files_lie_on_a_volume_that_every_reader_has():
+    assert (
+        SERVICES["worker"]["environment"]["EMSERVICE_STORAGE_URL"] == f"${{EMSERVICE_STORAGE_URL:-{FILES}}}"
+    )
+    for name in ("api", "worker"):
+        assert [own.removesuffix(":ro") for own in SERVICES[name]["volumes"]] == [f"emservice-files:{FILES}"]
 
 
 def make_key(folder):
@@ -83,6 +92,7 @@ def test_compose_passes_settings_and_merges_nothing_with_a_users_services(resolv
         "EMSERVICE_CORS_ORIGINS": "https://a.example",
         "EMSERVICE_MAX_ROWS": "7",
         "EMSERVICE_REDIS_URL": "redis://emservice-redis:6379/0",
+        "EMSERVICE_STORAGE_URL": FILES,
     }
     assert (
         resolved(tmp_path / "emservice", api_keys=KEY)["volumes"]["redis-data"]["name"]
@@ -96,9 +106,10 @@ def test_the_services_fit_a_job(tmp_path):
 
     def local(text):
         """What compose and its network would make of `text`, on this machine's loopback."""
-        text = re.sub(r"\$\{(\w+)[^}]*}", lambda match: KEY if match[1] == "EMSERVICE_API_KEYS" else "", text)
         text = text.replace("//emservice-redis:", "//127.0.0.1:").replace("0.0.0.0", "127.0.0.1")
-        return re.sub("6379|8000", lambda match: ports[match[0]], text)
+        text = re.sub("6379|8000", lambda match: ports[match[0]], text)
+        given = {"EMSERVICE_API_KEYS": KEY, "EMSERVICE_STORAGE_URL": str(tmp_path / "files")}
+        return re.sub(r"\$\{(\w+)[^}]*}", lambda match: given.get(match[1], ""), text)
 
     def variables(name):
         return {key: local(value) for key, value in SERVICES[name].get("environment", {}).items()} | {

@@ -23,12 +23,15 @@ def test_the_present_version_has_a_file():
 
 
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("*.json.gz")), ids=lambda file: file.name)
-def test_an_old_store_opens(launch, start_server, file):
+def test_an_old_store_opens(launch, start_server, tmp_path, file):
     saved = json.loads(gzip.decompress(file.read_bytes()))
     store = launch(Redis)
     for command in saved["commands"]:
         store.client.execute_command(*(word.encode("latin-1") for word in command))
-    http = start_server(redis_url=store.url).http
+    for name, content in saved.get("files", {}).items():
+        (path := tmp_path / "files" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode("latin-1"))
+    http = start_server(redis_url=store.url, storage_url=tmp_path / "files").http
     for path, reply in saved["replies"].items():
         assert http.get(path).json().items() >= reply.items(), path
     for job_id, components in saved["predictions"].items():
@@ -62,7 +65,8 @@ def _commands(client: redis.Redis) -> list[list[str]]:
 
 def _write(folder: Path) -> None:
     store = Redis(folder / "redis")
-    server = Server(folder / "serve", "--workers", 1, redis_url=store.url, max_progress_items=200)
+    settings = {"redis_url": store.url, "storage_url": (files := folder / "files"), "max_progress_items": 200}
+    server = Server(folder / "serve", "--workers", 1, **settings)
     try:
         http = server.ready().http
         dataset = jobs.upload(http, jobs.blobs(60))
@@ -93,6 +97,10 @@ def _write(folder: Path) -> None:
         jobs.under_way(http, saved["unfinished"][0])
         server.kill()  # one job is left running, and one queued
         saved["commands"] = _commands(store.client)
+        stored = (path for path in files.rglob("*") if path.is_file())
+        saved["files"] = {
+            str(path.relative_to(files)): path.read_bytes().decode("latin-1") for path in stored
+        }
     finally:
         server.kill()
         store.kill()

@@ -2,7 +2,6 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
-import redis
 
 from tests.support import jobs
 from tests.support.jobs import refusal
@@ -59,7 +58,7 @@ def uploaded(server, lines):
 
 
 def test_the_private_redis_writes_to_disk_before_it_confirms(server):
-    with redis.Redis(unix_socket_path=str((server.folder / "data/redis.sock").resolve())) as store:
+    with server.redis() as store:
         assert store.config_get("append*").items() >= {"appendonly": "yes", "appendfsync": "always"}.items()
 
 
@@ -113,8 +112,26 @@ def test_a_job_outlives_the_deletion_of_its_dataset(server):
     assert server.http.get(f"/v1/jobs/{job_id}/predictions").json()["total"] == 272
 
 
+def test_a_large_upload_is_a_file_that_no_process_holds_once_it_is_deleted(server):
+    http, folder = server.http, server.folder / "data/files/datasets"
+    before = set(folder.glob("*"))
+    columns = jobs.blobs(80_000, seed=5)
+    dataset = http.post("/v1/datasets", files={"file": jobs.parquet(columns)}).json()["id"]
+    assert jobs.upload(http, columns) == dataset
+    (file,) = set(folder.glob("*")) - before
+    job_id = jobs.fitted(http, jobs.small(data={"dataset": dataset}, starts=1))["id"]
+    assert http.get(f"/v1/jobs/{job_id}/predictions?limit=1").json()["total"] == 80_000
+    refusal(http.post("/v1/jobs", json=jobs.small(data={"dataset": dataset}, time="none")), 422)
+    for path in (f"/v1/datasets/{dataset}", f"/v1/jobs/{job_id}"):
+        assert file.exists()
+        http.delete(path)
+    assert not file.exists()
+    wait_for(lambda: not any(file.name in own.path for one in server.family() for own in one.memory_maps()))
+
+
 def test_a_wrong_upload_is_a_422(server):
-    refusal(server.http.post("/v1/datasets", content=b""), 422)
+    for content in (b"", b"PAR1" + bytes(2**21)):
+        refusal(server.http.post("/v1/datasets", content=content), 422)
     assert "'file'" in refusal(server.http.post("/v1/datasets", files={"data": CSV}), 422)["detail"]
     form = {"Content-Type": "multipart/form-data; boundary=b"}
     refusal(server.http.post("/v1/datasets", content=CSV, headers=form), 422)

@@ -149,6 +149,10 @@ class Server(Process):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         return httpx.Client(base_url=self.url, headers=headers, timeout=90, trust_env=False, verify=False)
 
+    def redis(self) -> redis.Redis:
+        """A client of the private Redis."""
+        return redis.Redis(unix_socket_path=str((self.folder / "data/redis.sock").resolve()))
+
     def ready(self) -> "Server":
         self.wait_until(lambda: self.http.get(self._probe).is_success)
         return self

@@ -33,6 +33,20 @@ def test_sizes_take_units_and_an_empty_value_is_the_default(monkeypatch):
     assert (settings.max_body_bytes, settings.threads) == (2**21, None)
 
 
+def test_a_place_is_a_folder_or_s3_and_raises_the_limits(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    plain = load_settings()
+    monkeypatch.setenv("EMSERVICE_STORAGE_URL", "files")
+    settings = load_settings()
+    assert settings.storage_url.get_secret_value() == str(tmp_path / "files")
+    assert settings.max_rows > plain.max_rows and settings.max_stored_bytes > plain.max_stored_bytes
+    monkeypatch.setenv("EMSERVICE_SOURCES_URL", "ftp://ann:hush@127.0.0.1/data")
+    with pytest.raises(
+        StartupError, match=r"^EMSERVICE_SOURCES_URL: expected a folder, or s3://BUCKET/PREFIX\.$"
+    ):
+        load_settings()
+
+
 def test_running_jobs_share_the_cores():
     board = Board(concurrency=8, cores=8)
     shares = []

@@ -10,7 +10,7 @@ from tests.support.processes import wait_for
 from tests.support.store import claim
 from worker.jobs.connection import encoded
 from worker.jobs.errors import Conflict, LimitError, NotFound
-from worker.jobs.records import Failure, Job, JobWithResult, Summary
+from worker.jobs.records import FORMAT_VERSION, Failure, Job, JobWithResult, Summary
 from worker.jobs.store import Retry, Submission
 from worker.jobs.sweeper import sweep
 
@@ -51,7 +51,7 @@ def test_a_job_is_claimed_once_and_finished_once(open_store):
     store = open_store()
     job_id = submit(store)
     lease = claim(store, job_id)
-    assert lease.inputs()[:2] == ({"y": [1, None]}, {"seed": 1})
+    assert (lease.inputs().data.whole(), lease.inputs().options) == ({"y": [1, None]}, {"seed": 1})
     assert claim(store, job_id) is None
     assert lease.succeed(*SUCCESS, REPORT)
     assert not lease.fail(Failure(code="internal", message="late"), REPORT)
@@ -128,7 +128,7 @@ def test_a_deleted_dataset_stays_for_its_jobs(open_store):
         store.datasets.get("ann", dataset.id)
     with pytest.raises(InputError, match="deleted"):
         submit(store, dataset=dataset.id)
-    assert claim(open_store(), job_id).inputs().data.equals(table)
+    assert claim(open_store(), job_id).inputs().data.whole().equals(table)
 
 
 def test_nothing_expires_without_a_retention(open_store):
@@ -157,7 +157,7 @@ def test_limits_are_counted_for_each_owner(open_store):
 def test_a_record_from_a_newer_version_is_left_alone(open_store):
     store = open_store()
     job_id = submit(store)
-    store.redis.hset(store.key("job", job_id), "version", 2)
+    store.redis.hset(store.key("job", job_id), "version", FORMAT_VERSION + 1)
     assert claim(store, job_id) is None
     with pytest.raises(Conflict, match="newer version"):
         status(store, job_id)

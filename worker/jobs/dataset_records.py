@@ -30,6 +30,7 @@ class FileReading(BaseModel):
     separator: str | None = None
     decimal: str | None = None
     sheet: str | None = None
+    sheets: list[str] | None = Field(None, description="All of a workbook's that are not hidden.")
     header: int | None = Field(None, description="The line with the names; null if there is none.")
     notices: list[Notice]
 

@@ -1,24 +1,45 @@
-"""Tables stored once, under a hash of their owner and content, so a worker needs nothing but Redis."""
+"""Tables stored once, under a hash of their owner and content: in a file, or else in Redis itself."""
 
 import hashlib
 import secrets
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
+from pydantic_core import from_json
 
 from worker.jobs.cache import Cache
 from worker.jobs.connection import Connection, encoded
 from worker.jobs.dataset_records import Dataset
 from worker.jobs.errors import Conflict, LimitError, NotFound
+from worker.jobs.files import Files
 from worker.jobs.records import FORMAT_VERSION
+from worker.jobs.settings import REDIS_BYTES
+from worker.storage import arrow_file
+from worker.storage.loaded import Loaded, deserialised, serialised, write_stream
+from worker.storage.table import StoredTable
 
 CHUNK_BYTES = 2**20
 UPLOAD_SECONDS = 600  # chunks left by an API that died expire after this
 
 
+class _Digest:
+    """A stream that keeps only the hash and the size of what is written to it."""
+
+    closed = False
+
+    def __init__(self, start: bytes) -> None:
+        self.hash, self.size = hashlib.sha256(start), 0
+
+    def write(self, content: Any) -> None:
+        self.hash.update(content)
+        self.size += len(content)
+
+
 class Datasets:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, files: Files) -> None:
         self._connection = connection
+        self._files = files
         self._redis = connection.redis
         self._key = connection.key
         self._tables: Cache[pa.Table] = Cache(connection.settings.cache_bytes)
@@ -26,10 +47,10 @@ class Datasets:
     def add(self, owner: str, name: str | None, table: pa.Table, columns: list[dict[str, Any]]) -> Dataset:
         """The id follows the cells alone. Like the name, the metadata is that of the latest upload."""
         metadata = table.schema.metadata or {}
-        stream = _serialised(table.replace_schema_metadata(None))
-        content = hashlib.sha256(owner.encode() + b":")
-        content.update(stream)
-        dataset_id = content.hexdigest()[:32]
+        # As one record batch, each column is read back as one array without a copy.
+        table = table.replace_schema_metadata(None).combine_chunks()
+        write_stream(table, content := _Digest(owner.encode() + b":"))
+        dataset_id = content.hash.hexdigest()[:32]
         record = {
             "version": FORMAT_VERSION,
             "id": dataset_id,
@@ -39,18 +60,28 @@ class Datasets:
             "columns": encoded(columns),
             "reading": metadata.get(b"reading", b""),
             "layout": metadata.get(b"emcore", b""),
-            "size": stream.size,
-            "max_stored_bytes": int(self._connection.settings.max_stored_bytes),
+            "size": content.size,
+            "in_file": 1 if self._files.in_use else None,
+            **self._connection.settings.quotas,
         }
-        outcome = self._connection.step("add_dataset", **record)
-        if outcome == b"needs_chunks":
-            outcome = self._add_with_chunks(record, memoryview(stream).cast("B"))
-        if outcome == b"over_quota":
-            raise self.quota_error()
+        outcome, *file = self._connection.step("add_dataset", **record)
+        if file and not self._files.place.has(file[0].decode()):
+            outcome = self._add_with_file(record | {"lost": file[0]}, table)
+        elif outcome == b"needs_content" and self._files.in_use:
+            outcome = self._add_with_file(record, table)
+        elif outcome == b"needs_content":
+            outcome = self._add_with_chunks(record, memoryview(serialised(table)).cast("B"))
+        if outcome == b"needs_content":
+            raise Conflict("A part of the upload was dropped, as storing it stalled. Send it again.")
         if outcome != b"added":
-            raise Conflict("Redis dropped a part of the upload. Send it again.")
-        self._tables.get(dataset_id, lambda: (_deserialised(stream), stream.size))
+            raise self.quota_error(outcome)
         return self.get(owner, dataset_id)
+
+    def _add_with_file(self, record: dict[str, Any], table: pa.Table) -> bytes:
+        write = partial(arrow_file.write, table, place=self._files.place)
+        key = self._key("dataset", record["id"])
+        with self._files.written("datasets/{}.arrow", record["size"], write, key) as file:
+            return self._connection.step("add_dataset", file=file, **record)[0]
 
     def _add_with_chunks(self, record: dict[str, Any], stream: memoryview) -> bytes:
         upload = self._key("upload", secrets.token_hex(12))
@@ -60,12 +91,15 @@ class Datasets:
                 pipeline = self._redis.pipeline(transaction=False)
                 pipeline.rpush(upload, stream[start : start + CHUNK_BYTES]).expire(upload, UPLOAD_SECONDS)
                 pipeline.execute()
-            return self._connection.step("add_dataset", upload=upload, chunks=len(starts), **record)
+            return self._connection.step("add_dataset", upload=upload, chunks=len(starts), **record)[0]
         finally:
             self._redis.unlink(upload)
 
-    def quota_error(self) -> LimitError:
+    def quota_error(self, outcome: bytes) -> LimitError:
         what = "No room for more stored bytes until you delete jobs or datasets"
+        if outcome == b"over_redis_quota":
+            limit = f"{REDIS_BYTES:,} in Redis, where inline data is kept (EMSERVICE_MAX_STORED_BYTES)"
+            return LimitError(f"{what}: the limit is {limit}.", 413, "")
         return self._connection.settings.limit_error("max_stored_bytes", what, status=413)
 
     def get(self, owner: str, dataset_id: str) -> Dataset:
@@ -82,17 +116,22 @@ class Datasets:
         """Hide the dataset at once. Its bytes stay until the last job that uses it is deleted."""
         if not self._connection.step("delete_dataset", id=dataset_id, owner=owner):
             raise _no_dataset(dataset_id)
+        self._files.collect()
 
-    def table(self, dataset_id: str) -> pa.Table:
-        """The table itself, with the file's line of each row. The caller has checked whose it is."""
-        table = self._tables.get(dataset_id, lambda: self._load(dataset_id))
-        layout = self._redis.hget(self._key("dataset", dataset_id), "layout")
-        return table.replace_schema_metadata({"emcore": layout}) if layout else table
-
-    def _load(self, dataset_id: str) -> tuple[pa.Table, int]:
-        size = int(self._redis.hget(self._key("dataset", dataset_id), "size") or 0)
+    def table(self, dataset_id: str) -> StoredTable:
+        """The caller has checked whose it is."""
+        names = ("rows", "size", "file", "columns", "layout")
+        values = self._redis.hmget(self._key("dataset", dataset_id), names)
+        rows, size, file, columns, layout = (from_json(value or "null") for value in values)
         if not size:
             raise _no_dataset(dataset_id)
+        if not file:
+            load = partial(self._tables.get, dataset_id, partial(self._load, dataset_id, size))
+            return Loaded(load, rows, size, layout or {})
+        gappy = [column["name"] for column in columns if column["missing"]]
+        return arrow_file.ArrowFile(self._files.place, file, size, gappy, layout or {})
+
+    def _load(self, dataset_id: str, size: int) -> tuple[pa.Table, int]:
         stream = pa.allocate_buffer(size)
         writer = pa.FixedSizeBufferWriter(stream)
         position = 0
@@ -102,19 +141,7 @@ class Datasets:
                 raise _no_dataset(dataset_id)
             writer.write(chunk)
             position += 1
-        return _deserialised(stream), size
-
-
-def _serialised(table: pa.Table) -> pa.Buffer:
-    """One record batch, so that each column is read back as one array without a copy."""
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table.combine_chunks())
-    return sink.getvalue()
-
-
-def _deserialised(stream: pa.Buffer) -> pa.Table:
-    return pa.ipc.open_stream(stream).read_all()
+        return deserialised(stream), size
 
 
 def _no_dataset(dataset_id: str) -> NotFound:

@@ -41,6 +41,14 @@ class Conflict(Exception):
     """The record is not in a state that allows the request."""
 
 
+class SourceChanged(Conflict):
+    """Files that are read in place are no longer those that the job was given."""
+
+
+class StorageError(Exception):
+    """A folder or S3 cannot be read or written. Trying again later may work."""
+
+
 class LimitError(Exception):
     """A request is past a limit. `status` is 413, 422 or 429, as in HTTP."""
 

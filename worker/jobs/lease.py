@@ -1,6 +1,8 @@
 """A worker's hold on one job. Every write carries its token, so a replaced worker changes nothing."""
 
 import secrets
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -9,11 +11,13 @@ from pydantic_core import from_json
 import emcore
 from worker.jobs import broker
 from worker.jobs.connection import encoded
-from worker.jobs.errors import NotFound
-from worker.jobs.records import FORMAT_VERSION, Failure, Lane, Summary
-from worker.jobs.settings import LONG_JOBS_SHARE
+from worker.jobs.errors import NotFound, StorageError
+from worker.jobs.records import FORMAT_VERSION, ClusterWork, Failure, Job, Lane, Summary
+from worker.jobs.settings import LONG_JOBS_SHARE, MIB
 from worker.jobs.store import Store, digest
+from worker.storage.table import StoredTable
 
+LARGE_RESULT_BYTES = MIB
 #: A checkpoint continues to the same result only under the very code that wrote it.
 ENGINE = digest(b"".join(path.read_bytes() for path in sorted(Path(emcore.__file__).parent.rglob("*.py"))))
 
@@ -37,11 +41,12 @@ class Claim(NamedTuple):
 class Inputs(NamedTuple):
     """What a fit starts from. `checkpoint_at` and `recorded` count iterations."""
 
-    data: Any
+    data: StoredTable
     options: dict[str, Any]
     checkpoint: bytes | None
     checkpoint_at: int
     recorded: int
+    cluster: ClusterWork | None
 
 
 class Lease:
@@ -73,13 +78,18 @@ class Lease:
         )
 
     def inputs(self) -> Inputs:
-        names = ("dataset", "data", "options", "checkpoint", "checkpoint_at", "recorded")
-        job = self.store.key("job", self.claimed.job_id)
-        dataset, inline, options, checkpoint, checkpoint_at, recorded = self.store.redis.hmget(job, names)
+        names = ("options", "checkpoint", "checkpoint_at", "recorded", *Job.model_fields)
+        options, checkpoint, checkpoint_at, recorded, *record = self.store.redis.hmget(self._key, names)
         if options is None:
             raise NotFound("The job has been deleted.")
-        data = self.store.datasets.table(from_json(dataset)) if dataset else from_json(inline)
-        return Inputs(data, from_json(options), checkpoint, int(checkpoint_at or 0), int(recorded or 0))
+        job, counts = Job.decode(record), (int(checkpoint_at or 0), int(recorded or 0))
+        data = self.store.data(job)
+        data.fetch()
+        return Inputs(data, from_json(options), checkpoint, *counts, job.cluster)
+
+    @property
+    def _key(self) -> str:
+        return self.store.key("job", self.claimed.job_id)
 
     def _write(self, step: str, **arguments: Any) -> Any:
         return self.store.step(
@@ -102,7 +112,17 @@ class Lease:
         return bool(reply)
 
     def succeed(self, result: bytes, summary: Summary, report: dict[str, Any]) -> bool:
-        return bool(self._write("finish", result=result, summary=encoded(summary), **report))
+        """A large result goes to a file. If that fails it goes to Redis, so that no fit is lost."""
+        files, size = self.store.files, len(result)
+        finish = partial(self._write, "finish", summary=encoded(summary), size=size, **report)
+        if files.in_use and size > LARGE_RESULT_BYTES:
+            with (
+                suppress(StorageError),
+                files.written("results/{}.json", size, lambda sink: sink.write(result), self._key) as file,
+            ):
+                if finish(file=file, version=FORMAT_VERSION):
+                    return True
+        return bool(finish(result=result))
 
     def fail(self, failure: Failure, report: dict[str, Any]) -> bool:
         return bool(self._write("finish", error=encoded(failure), **report))

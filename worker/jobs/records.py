@@ -10,11 +10,13 @@ from pydantic_core import from_json
 from worker.jobs.errors import Conflict
 
 #: Written into every record. Raise it when older code could no longer read what this code writes.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
 Lane = Literal["short", "long"]
 LANES: tuple[Lane, ...] = ("short", "long")
+#: What a job hands to the Dask cluster: its rows, being too many for a worker, or the fits of its selection.
+ClusterWork = Literal["rows", "selection"]
 
 
 class Ticket(NamedTuple):
@@ -83,10 +85,15 @@ class Job(Record):
     status: Status
     spec: dict[str, Any]
     dataset: str | None = Field(exclude=True)
+    source: dict[str, Any] | None = Field(exclude=True)  # `Source.pinned`
+    file: str | None = Field(exclude=True)  # with a large result
+    file_bytes: int | None = Field(exclude=True)
+    cluster: ClusterWork | None = Field(description="What the job hands to the Dask cluster, if anything.")
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
     attempts: int
+    spent_seconds: float | None = Field(description="How long workers have run it, over all attempts.")
     progress: ProgressItem | None
     error: Failure | None
     summary: Summary | None

@@ -1,9 +1,11 @@
 """Every setting, read from `EMSERVICE_*` environment variables."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
+from urllib.parse import unquote
 
 from pydantic import (
     ByteSize,
@@ -25,6 +27,10 @@ KIB, MIB, GIB = 2**10, 2**20, 2**30
 IDLE_BYTES = 512 * MIB
 #: The part of a worker's memory that long jobs may take. The rest keeps the short lane moving.
 LONG_JOBS_SHARE = 0.9
+#: New work is refused below this much free space, or below 1% of a small disk, so accepted jobs can end.
+RESERVE_BYTES = 32 * MIB
+#: What one owner may have in Redis, unless `max_stored_bytes` is set.
+REDIS_BYTES = 8 * GIB
 
 _KEY = re.compile(r"(?:(?P<owner>[\w.@-]{1,64}):)??(?P<secret>[!-9;-~]+)(?P<read>:read)?", re.ASCII)
 
@@ -52,12 +58,26 @@ def _request_memory(given: dict[str, Any]) -> ByteSize:
     return _share(1 / 3, at_most=given["max_job_memory_bytes"])(given)
 
 
+def _upload_bytes(given: dict[str, Any]) -> ByteSize:
+    return _share(1 / 4, at_most=16 * GIB if given["storage_url"] else 2 * GIB)(given)
+
+
+def _stored_bytes(given: dict[str, Any]) -> ByteSize:
+    return ByteSize(256 * GIB if given["storage_url"] else REDIS_BYTES)
+
+
+def _rows(given: dict[str, Any]) -> int:
+    return 2_000_000_000 if given["storage_url"] or given["sources_url"] else 50_000_000
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="EMSERVICE_", env_ignore_empty=True, frozen=True)
 
     redis_url: SecretStr | None = None
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{1,64}$")] = "emservice"
     data_dir: Path = Path("~/.local/share/emservice")
+    storage_url: SecretStr | None = None
+    sources_url: SecretStr | None = None
     api_keys: Annotated[list[ApiKey], NoDecode] = []
     cors_origins: Annotated[list[str], NoDecode] = []
     root_path: Annotated[str, Field(pattern=r"^(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)*$")] = ""
@@ -74,15 +94,15 @@ class Settings(BaseSettings):
 
     max_body_bytes: ByteSize = ByteSize(16 * MIB)
     max_spec_bytes: ByteSize = ByteSize(256 * KIB)
-    max_upload_bytes: ByteSize = Field(default_factory=_share(1 / 4, at_most=2 * GIB))
-    max_rows: PositiveInt = 50_000_000
+    max_upload_bytes: ByteSize = Field(default_factory=_upload_bytes)
+    max_rows: PositiveInt = Field(default_factory=_rows)
     max_columns: PositiveInt = 10_000
     max_components: PositiveInt = 1_000
     max_terms: PositiveInt = 20_000
     max_candidates: PositiveInt = 200
     max_forecast_steps: PositiveInt = 10_000
     max_queued_jobs: PositiveInt = 10_000
-    max_stored_bytes: ByteSize = ByteSize(8 * GIB)
+    max_stored_bytes: ByteSize = Field(default_factory=_stored_bytes)
     max_job_memory_bytes: ByteSize = Field(default_factory=_share(1 / 2, at_most=8 * GIB))
     max_result_bytes: ByteSize = ByteSize(256 * MIB)
     max_request_memory_bytes: ByteSize = Field(default_factory=_request_memory)
@@ -119,6 +139,25 @@ class Settings(BaseSettings):
     @classmethod
     def _parse_root_path(cls, given: str) -> str:
         return f"/{given.strip('/')}".rstrip("/")
+
+    @field_validator("storage_url", "sources_url")
+    @classmethod
+    def _parse_place(cls, given: SecretStr | None) -> SecretStr | None:
+        """An `s3://` URL as it is, and a folder as its absolute path."""
+        url = given.get_secret_value() if given else ""
+        if not url or url.startswith("s3://"):
+            return given
+        if url.startswith("file:///"):
+            url = unquote(url.removeprefix("file://"))
+        elif "://" in url:
+            raise ValueError("expected a folder, or s3://BUCKET/PREFIX")
+        return SecretStr(os.path.abspath(os.path.expanduser(url)))
+
+    @property
+    def quotas(self) -> dict[str, int]:
+        """For the steps: the bytes that an owner may store in all, and of those in Redis."""
+        in_redis = self.max_stored_bytes if "max_stored_bytes" in self.model_fields_set else REDIS_BYTES
+        return {"max_stored_bytes": int(self.max_stored_bytes), "max_redis_bytes": int(in_redis)}
 
     @property
     def worker_memory_bytes(self) -> int:

@@ -13,8 +13,13 @@ from worker.jobs import broker
 from worker.jobs.connection import Connection, encoded
 from worker.jobs.datasets import Datasets
 from worker.jobs.errors import NotFound
-from worker.jobs.records import FORMAT_VERSION, LANES, Job, Lane, Status, Ticket
+from worker.jobs.files import Files
+from worker.jobs.records import FORMAT_VERSION, LANES, ClusterWork, Job, Lane, Status, Ticket
 from worker.jobs.settings import Settings
+from worker.storage.loaded import Inline
+from worker.storage.place import Place
+from worker.storage.source import Source
+from worker.storage.table import StoredTable
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +35,7 @@ class Retry(NamedTuple):
 
 @dataclass(frozen=True)
 class Submission:
-    """`spec` is shown to the owner and `options` go to the engine. The data is `columns` or a `dataset`."""
+    """`spec` is shown to the owner and `options` go to the engine. The data is in one of three fields."""
 
     owner: str
     spec: dict[str, Any]
@@ -38,10 +43,12 @@ class Submission:
     lane: Lane
     columns: dict[str, list[Any]] | None = None
     dataset: str | None = None
+    source: dict[str, Any] | None = None
     name: str | None = None
     timeout_seconds: float | None = None
     retry: Retry | None = None
     memory_bytes: int = 0
+    cluster: ClusterWork | None = None
 
     def packed(self) -> dict[str, Any]:
         """The arguments of `steps/submit.lua`. Encoding them takes a while if the data is large."""
@@ -54,6 +61,8 @@ class Submission:
             "options": encoded(self.options),
             "data": None if self.columns is None else encoded(self.columns),
             "dataset": self.dataset,
+            "source": self.source and encoded(self.source),
+            "cluster": self.cluster,
             "lane": self.lane,
             "timeout_seconds": self.timeout_seconds,
             "memory_bytes": self.memory_bytes,
@@ -78,7 +87,12 @@ class Store(Connection):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.celery = broker.celery_app(self)
-        self.datasets = Datasets(self)
+        self.files = Files(self)
+        self.datasets = Datasets(self, self.files)
+
+    def check(self) -> None:
+        super().check()
+        self.files.check()
 
     def submit(self, new: Submission) -> str:
         """Queue a job and return its id. A retry returns the id of the first."""
@@ -90,7 +104,7 @@ class Store(Connection):
             "submit",
             version=FORMAT_VERSION,
             max_queued_jobs=self.settings.max_queued_jobs,
-            max_stored_bytes=int(self.settings.max_stored_bytes),
+            **self.settings.quotas,
             **new,
         )
         match outcome:
@@ -101,8 +115,8 @@ class Store(Connection):
                 raise InputError("The dataset has been deleted.", "data", "dataset")
             case b"queue_full":
                 raise self.settings.limit_error("max_queued_jobs", "Too many queued jobs", status=429)
-            case b"over_quota":
-                raise self.datasets.quota_error()
+            case b"over_quota" | b"over_redis_quota":
+                raise self.datasets.quota_error(outcome)
         broker.send(self.celery, Ticket(job_id, lane, rest[0]))
         log.debug("queued", extra={"job": job_id, "owner": owner, "lane": lane})
         return job_id
@@ -126,28 +140,45 @@ class Store(Connection):
         raise _no_job(job_id)
 
     def page(
-        self, owner: str, status: Status | None, name: str | None, limit: int, cursor: int | None
+        self,
+        owner: str,
+        status: Status | None,
+        name: str | None,
+        limit: int,
+        cursor: int | None,
+        search: str = "",
     ) -> tuple[list[Job], int | None]:
-        """Up to `limit` jobs, newest first, and the cursor of the next page."""
+        """Up to `limit` jobs, newest first, and the cursor of the next page. `search` is part of a name."""
         narrowed = ["name", digest(name)] if name is not None else [status] if status else []
         index = self.key("jobs", owner, *narrowed)
         jobs: list[Job] = []
         while True:
             found, cursor = self.records(index, "job", Job, limit - len(jobs), cursor)
-            jobs += [job for job in found if status in (None, job.status)]
+            named = (job for job in found if search.casefold() in (job.name or "").casefold())
+            jobs += [job for job in named if status in (None, job.status)]
             if cursor is None or len(jobs) == limit:
                 return jobs, cursor
 
     def result(self, job: Job) -> bytes:
         """The JSON result of a job that succeeded."""
-        return self._field(job, "result")
+        return self.files.read(job.file) if job.file else self._field(job, "result")
 
     def result_bytes(self, job: Job) -> int:
-        return self.redis.hstrlen(self.key("job", job.id), "result")
+        return job.file_bytes or self.redis.hstrlen(self.key("job", job.id), "result")
 
-    def data(self, job: Job) -> Any:
-        """The job's own data: an Arrow table or a mapping of columns."""
-        return self.datasets.table(job.dataset) if job.dataset else from_json(self._field(job, "data"))
+    def data(self, job: Job) -> StoredTable:
+        """The job's own data."""
+        if job.source:
+            return self.source(job.owner, **job.source)
+        return (
+            self.datasets.table(job.dataset) if job.dataset else Inline(from_json(self._field(job, "data")))
+        )
+
+    def source(self, owner: str, path: str, columns: list[str] | None = None, version: str = "") -> Source:
+        if not (url := self.settings.sources_url):
+            message = "This service reads no paths, as EMSERVICE_SOURCES_URL is not set. Upload the file."
+            raise InputError(message, "data", "path")
+        return Source(Place(url.get_secret_value(), "EMSERVICE_SOURCES_URL"), owner, path, columns, version)
 
     def _field(self, job: Job, name: str) -> bytes:
         if value := self.redis.hget(self.key("job", job.id), name):
@@ -160,6 +191,7 @@ class Store(Connection):
     def delete(self, owner: str, job_id: str) -> None:
         if not self.step("delete_job", id=job_id, owner=owner):
             raise _no_job(job_id)
+        self.files.collect()
 
     def census(self) -> Census:
         workers, queued, stored_bytes, flat = self.step("census")

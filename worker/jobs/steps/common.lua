@@ -12,10 +12,13 @@
 --   leases               zset    running ids by the end of their lease
 --   finished             zset    ids by the time they ended
 --   dataset:ID           hash    the record, and how many jobs use it
---   chunks:ID            list    the table, as an Arrow stream
+--   chunks:ID            list    the table, as an Arrow stream, unless the record names a `file`
 --   datasets:OWNER       zset    ids by order of upload; a deleted dataset is absent, though jobs may hold it
 --   datasets             zset    the same ids, of all owners, by the time of their last use
 --   stored               hash    owner -> bytes
+--   filed                hash    owner -> those of its bytes that are in files
+--   storage              hash    the `id` of the marker that lies among the files, if files are in use
+--   loose                zset    files that no record names: by when their writer counts as gone, or 0 to delete
 --   metrics              hash    counters
 --   workers              zset    names by the time they count as gone
 
@@ -38,13 +41,32 @@ local function count(name, amount) return redis.call('HINCRBY', key('metrics'), 
 -- Steps that must go on when Redis is full, so that accepted jobs can end, call this first.
 local function even_when_full() redis.call('DEL', key('nothing')) end
 
-local function over_quota(owner, size)
-  return (redis.call('HGET', key('stored'), owner) or 0) + size > tonumber(given.max_stored_bytes)
+local function over_quota(owner, size, in_file)
+  local stored = (redis.call('HGET', key('stored'), owner) or 0) + size
+  if stored > tonumber(given.max_stored_bytes) then return {'over_quota'} end
+  local in_redis = stored - (redis.call('HGET', key('filed'), owner) or 0)
+  if not in_file and in_redis > tonumber(given.max_redis_bytes) then return {'over_redis_quota'} end
 end
 
 local function charge(record, size)
   redis.call('HINCRBY', record, 'size', size)
   redis.call('HINCRBY', key('stored'), field(record, 'owner'), size)
+end
+
+-- A file is always in `loose` or named by one record, from before its first byte until after its removal.
+local function is_being_written(file) return tonumber(redis.call('ZSCORE', key('loose'), file) or 0) > 0 end
+
+local function attach_file(record, file, size)
+  redis.call('ZREM', key('loose'), file)
+  redis.call('HSET', record, 'file', cjson.encode(file), 'file_bytes', size, 'version', given.version)
+  redis.call('HINCRBY', key('filed'), field(record, 'owner'), size)
+end
+
+local function detach_file(record)
+  local file = field(record, 'file')
+  if not file then return end
+  redis.call('ZADD', key('loose'), 0, file)
+  redis.call('HINCRBY', key('filed'), field(record, 'owner'), 0 - field(record, 'file_bytes'))
 end
 
 -- Tell the API processes of a change, as `ID`, or of a job's last one, as `ID end`.
@@ -136,6 +158,7 @@ local function free_dataset(id)
   local dataset = key('dataset', id)
   if field(dataset, 'jobs') > 0 or redis.call('ZSCORE', key('datasets'), id) then return end
   charge(dataset, 0 - field(dataset, 'size'))
+  detach_file(dataset)
   redis.call('UNLINK', dataset, key('chunks', id))
 end
 
@@ -159,6 +182,7 @@ local function delete_job(id)
     free_dataset(dataset)
   end
   charge(job, 0 - field(job, 'size'))
+  detach_file(job)
   redis.call('UNLINK', job, key('progress', id))
   announce(id, true)
 end

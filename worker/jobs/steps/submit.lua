@@ -12,14 +12,15 @@ end
 if redis.call('ZCARD', key('jobs', given.owner, 'queued')) >= tonumber(given.max_queued_jobs) then
   return {'queue_full'}
 end
-if over_quota(given.owner, size) then return {'over_quota'} end
+local refusal = over_quota(given.owner, size)
+if refusal then return refusal end
 
 local sequence = count('sequence', 1)
 redis.call('HSET', job, 'version', given.version, 'sequence', sequence, 'created_at', now, 'attempts', 0)
-for _, name in ipairs({'id', 'owner', 'dataset', 'name_hash', 'idempotency_key', 'fingerprint'}) do
+for _, name in ipairs({'id', 'owner', 'dataset', 'cluster', 'name_hash', 'idempotency_key', 'fingerprint'}) do
   if given[name] then redis.call('HSET', job, name, cjson.encode(given[name])) end
 end
-for _, name in ipairs({'name', 'spec', 'options', 'data', 'timeout_seconds', 'memory_bytes'}) do
+for _, name in ipairs({'name', 'spec', 'options', 'data', 'source', 'timeout_seconds', 'memory_bytes'}) do
   if given[name] then redis.call('HSET', job, name, given[name]) end
 end
 charge(job, size)

@@ -1,4 +1,4 @@
--- Find the jobs that lost their worker or their message, and expire what is past the retention.
+-- Find the jobs that lost their worker or message and the files that lost their writer, and apply the retention.
 -- Returns the tickets that need a message, and the ids whose lease ran out.
 local BATCH, GRACE_MS = 200, 2000
 even_when_full()
@@ -14,6 +14,9 @@ if now - (field(sweeps, 'last') or 0) > 2 * GRACE_MS then redis.call('HSET', swe
 redis.call('HSET', sweeps, 'last', now)
 
 if now - field(sweeps, 'resumed') > GRACE_MS then
+  for _, file in ipairs(redis.call('ZRANGEBYSCORE', key('loose'), '(0', now, 'LIMIT', 0, BATCH)) do
+    redis.call('ZADD', key('loose'), 0, file)
+  end
   expired = before(key('leases'), now)
   for _, id in ipairs(expired) do
     local job = key('job', id)
