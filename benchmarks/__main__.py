@@ -15,7 +15,7 @@ import warnings
 from importlib import metadata
 
 import emcore
-from benchmarks import coverage, fits, growth, iterations, peak, predictions, solvers
+from benchmarks import coverage, fits, growth, iterations, peak, predictions, solvers, switching
 from benchmarks.table import HEADER
 
 GROUPS = {
@@ -24,6 +24,7 @@ GROUPS = {
     "families": iterations.FAMILIES,
     "chains": iterations.CHAINS,
     "fits": fits.GROUP,
+    "switching": switching.GROUP,
     "predictions": predictions.GROUP,
     "solvers": solvers.GROUP,
     "growth": growth.GROUP,

@@ -60,6 +60,16 @@ flexmix_fit <- function() {
   best_of(function() stepFlexmix(V1 ~ ., data = frame, k = counts[1], nrep = counts[2], verbose = FALSE)@logLik)
 }
 
+# The columns are the subject, the target and the predictors.
+flexmix_panel <- function() {
+  frame <- as.data.frame(x)
+  formula <- as.formula(paste("V2 ~", paste(names(frame)[-(1:2)], collapse = " + "), "| V1"))
+  counts <- as.integer(settings[1:2])
+  best_of(function() stepFlexmix(
+    formula, data = frame, k = counts[1], nrep = counts[2], model = FLXMRglm(family = settings[3]), verbose = FALSE
+  )@logLik)
+}
+
 glm_iteration <- function() {
   frame <- as.data.frame(x)
   y <- if (settings[2] == "binomial") cbind(x[, 1], as.numeric(settings[3]) - x[, 1]) else x[, 1]

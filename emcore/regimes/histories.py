@@ -23,11 +23,13 @@ from emcore.kernels.histories import (
     smooth_histories,
 )
 from emcore.kernels.simd import aligned
+from emcore.parameters.groups import Groups
 from emcore.parameters.states import States
 from emcore.regimes.base import Decoding, Entries, Inference, LogDensity, Regime, Visit
 from emcore.regimes.chain import Chain
 from emcore.regimes.gated_markov import GatedMarkov
 from emcore.regimes.markov import Markov
+from emcore.regimes.stacks import RegimeStack
 from emcore.regimes.stationary import StationaryMarkov
 
 
@@ -56,6 +58,9 @@ class Histories(Chain):
 
     def cost(self, components: int) -> float:
         return super().cost(components) + 1.5 * self.states(components).count
+
+    def stacked(self, runs: Sequence[Parameters], groups: Groups) -> RegimeStack:
+        return Chain.stacked(self, runs, groups)  # not that of the plain chain
 
     @cached_property
     def _firsts(self) -> Array:

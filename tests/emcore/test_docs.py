@@ -6,11 +6,13 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
-NAMES = ["models", "distributions", "regressions", "known", "solvers", "python", "formulas", "forecasts"]
-NAMES += ["migrating", "architecture"]
+WITH_A_SERVICE = {"http", "integration", "operations", "clusters"}
+"""The pages whose examples other tests run."""
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
-    page for name in NAMES if (page := DOCS / f"{name}.md").exists() and BLOCK.search(page.read_text("utf-8"))
+    page
+    for page in sorted(DOCS.glob("*.md"))
+    if page.stem not in WITH_A_SERVICE and BLOCK.search(page.read_text("utf-8"))
 ]
 
 

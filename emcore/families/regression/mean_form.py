@@ -213,6 +213,11 @@ class MeanRegression(LinearRegression):
         return float(super().cost * 2 ** (max(self.form.lags) - 1))
 
     @property
+    def has_inputs(self) -> bool:
+        """Its components are mostly levels of the series, which distances between rows do show."""
+        return bool(self.form.of_mean)
+
+    @property
     def can_pool(self) -> bool:
         return False
 
