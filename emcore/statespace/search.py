@@ -1,0 +1,140 @@
+"""A few varied starts for one candidate, each climbed to its own maximum."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isfinite
+
+import numpy as np
+
+from emcore.driver.em import Driver, Rule, Run
+from emcore.errors import FitError, InputError
+from emcore.options import Options
+from emcore.search.checkpoint import stored
+from emcore.search.journal import Journal, Label
+from emcore.statespace.candidate import Candidate
+from emcore.statespace.constraints import Chart, Constraints
+from emcore.statespace.em import EmProblem
+from emcore.statespace.newton import NewtonProblem
+from emcore.statespace.peaks import Peak, ranked, with_exact_zeros
+from emcore.statespace.starts import Starts
+from emcore.statespace.system import System
+
+FEWEST_STARTS, MOST_STARTS = 4, 10
+"""Between these, the search ends once two starts have found its best maximum."""
+MOST_NEWTON_PARAMETERS = 1500
+"""A Hessian costs a pass for each parameter. Larger models have accelerated EM alone."""
+_EM_ITERATIONS = 15
+_ROUND_ITERATIONS = 30
+"""From one Hessian to the next. Both are raised for a model whose Hessian costs more passes."""
+_SEARCH_ITERATIONS = 300
+"""For each start. Only the best goes on beyond them."""
+_LONG_HESSIAN = 10**6  # rows × parameters
+
+
+@stored
+@dataclass(frozen=True)
+class Climbs:
+    """The starts that have been climbed, and the distinct maxima that they found, best first."""
+
+    starts: int
+    peaks: list[Peak]
+
+
+class Search:
+    def __init__(self, candidate: Candidate, options: Options, journal: Journal, smaller: System | None) -> None:
+        """`smaller` is the best fit with fewer states, if there is one."""
+        self._candidate, self._options, self._journal, self._smaller = candidate, options, journal, smaller
+        self._smoother, self._constraints = candidate.smoother(), candidate.constraints
+        self._rule = Rule.of(options, options.solver)
+        is_accelerated = self._rule.acceleration is not None and options.tolerance > 0
+        self._has_newton = is_accelerated and self._constraints.count <= MOST_NEWTON_PARAMETERS
+
+    def run(self) -> list[Peak]:
+        peaks = self._journal.loop(Climbs(0, []), self._next).peaks
+        if not peaks:
+            hint = " Check `fixed` and `init`: each output needs some noise." * bool(self._options.fixed or self._options.init)
+            raise FitError(f"No start gave a finite likelihood.{hint}")
+        run = self._climb(peaks[0].run, "final", self._options.max_iterations)
+        if run.converged and self._has_newton:
+            run = with_exact_zeros(run, self._constraints, self._smoother)
+        return [replace(Peak.of(run, self._smoother), times=peaks[0].times), *peaks[1:]]
+
+    @property
+    def _wanted_starts(self) -> int | None:
+        if self._candidate.init is not None or not self._constraints.count:
+            return 1
+        return None if self._options.starts == "auto" else self._options.starts
+
+    def _next(self, climbs: Climbs) -> Climbs | None:
+        number, peaks = climbs.starts, climbs.peaks
+        is_replicated = number >= FEWEST_STARTS and bool(peaks) and peaks[0].times > 1
+        if number == (self._wanted_starts or MOST_STARTS) or (is_replicated and not self._wanted_starts):
+            return None
+        most = self._options.max_iterations
+        phase, most = ("final", most) if self._wanted_starts == 1 else ("search", min(most, _SEARCH_ITERATIONS))
+        run = self._climb(Run(self._start(number)), phase, most)
+        if not isfinite(run.log_likelihood):
+            return Climbs(number + 1, peaks)
+        return Climbs(number + 1, ranked(peaks, Peak.of(run, self._smoother)))
+
+    @cached_property
+    def _starts(self) -> Starts:
+        return Starts(self._smoother.signals, self._candidate.given)
+
+    def _start(self, number: int) -> System:
+        given, rng = self._candidate.given, np.random.default_rng([self._options.seed, self._candidate.states, number])
+        if not np.isnan(given.flat()).any():
+            return self._constraints.imposed(given)
+        if number < 2:
+            start = self._starts.principal() if number else self._starts.subspace()
+        elif self._smaller is not None and number % 2 == 0:
+            start = self._starts.grown(self._smaller, rng)
+        else:
+            start = self._starts.random(rng)
+        start = self._constraints.imposed(start.under(given))
+        return start if self._candidate.init is None else self._completed(start)
+
+    def _completed(self, start: System) -> System:
+        """What a partial `init` leaves out is fitted to what it gives. Part of a covariance is only a hint."""
+        with suppress(InputError):
+            held, run = Constraints(self._candidate.given, self._candidate.spherical), Run(start)
+            problem = EmProblem(self._smoother, held, Chart(held, start))
+            Driver(problem, Rule(0.1, 2 * _EM_ITERATIONS), run).climb(lambda: self._journal.beat(start.states))
+            start = run.parameters
+        return start
+
+    def _climb(self, run: Run, phase: str, most: int) -> Run:
+        if run.trace and (run.ended or run.iterations >= most):
+            return run
+        candidate, constraints = self._candidate, self._constraints
+        label = Label(phase, self._journal.new_run(), candidate.states, 1.0, lambda own: candidate.in_data_units(own).to_json())
+        if not (run.trace and self._has_newton):
+            limit = min(most, _EM_ITERATIONS + constraints.count // 2) if self._has_newton else most
+            problem = EmProblem(self._smoother, constraints, Chart(constraints, run.parameters))
+            rule, run = replace(self._rule, max_iterations=limit), replace(run, memory=None)
+            run = replace(self._journal.climb(problem, rule, run, label, max(run.iterations, 0)), earlier=[], plain_steps=0)
+        if not (self._has_newton and isfinite(run.log_likelihood) and run.iterations < most):
+            return run
+        run = Run(run.parameters, run.trace, e_steps=run.e_steps)
+        return self._journal.loop(
+            run, lambda own: None if own.ended or own.iterations >= most else self._round(own, label, most)
+        )
+
+    def _round(self, run: Run, label: Label, most: int) -> Run:
+        """Newton's steps from one Hessian. The run has converged once a fresh one finds nothing to gain."""
+        candidate, smoother, count = self._candidate, self._smoother, self._constraints.count
+        origin = candidate.balanced(run.parameters, smoother)
+
+        def beat() -> None:
+            if smoother.rows * count > _LONG_HESSIAN:
+                self._journal.beat(origin.states)
+
+        problem = NewtonProblem(smoother, self._constraints, origin, candidate.identification.allowed_changes(origin), beat)
+        limit = min(most, run.iterations + _ROUND_ITERATIONS + count // 2)
+        rule = Rule(self._rule.tolerance, limit, "auto" if problem.size else None)
+        shown = replace(label, describe=lambda own: label.describe(problem.system(own)))
+        steps = self._journal.climb(problem, rule, Run(np.zeros(problem.size), run.trace), shown, run.iterations)
+        converged = steps.converged and steps.log_likelihood - run.log_likelihood < 10 * rule.tolerance
+        e_steps = run.e_steps + problem.size + steps.e_steps
+        return Run(problem.system(steps.parameters), steps.trace, converged, steps.fell_to, e_steps)
