@@ -1,7 +1,7 @@
 """The spec of a fit: the model, and the options beside it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -9,8 +9,16 @@ from emcore.data.weights import WeightKind
 from emcore.driver.steering import Steering
 from emcore.errors import InputError
 from emcore.families.base.family import Settings, Taken
-from emcore.model.spec import MODELS, AnyModel
-from emcore.spec import CountOrAuto, Names, Seed, no_bool
+from emcore.model.spec import MODELS, ModelSpec
+from emcore.model.state_space import StateSpace
+from emcore.spec import CountOrAuto, Names, Seed, no_bool, one_of
+
+_SPECS: dict[str, type[ModelSpec | StateSpace]] = {**MODELS, "state_space": StateSpace}
+
+if TYPE_CHECKING:
+    AnyModel = ModelSpec  # as most code sees it: `fitting/kinds.py` leads a state space past that code
+else:
+    AnyModel = one_of(_SPECS)
 
 
 class Options(Steering):
@@ -48,7 +56,7 @@ class Options(Steering):
                         name,
                     )
             for name in given:
-                if name not in cls.model_fields and any(name in own.model_fields for own in MODELS.values()):
+                if name not in cls.model_fields and any(name in own.model_fields for own in _SPECS.values()):
                     raise InputError(f"{name!r} is a field of the model. Put it inside `model`.", name)
         return cls.refuse_unknown(given)
 
@@ -77,7 +85,8 @@ class Options(Steering):
 
     @property
     def named_columns(self) -> set[str]:
-        return {*self.roles, *self.model.named_columns(), *self.model.switches.predictors}
+        gating = self.model.switches.predictors if isinstance(self.model, ModelSpec) else []
+        return {*self.roles, *self.model.named_columns(), *gating}
 
     @property
     def settings(self) -> Settings:

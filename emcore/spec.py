@@ -74,6 +74,10 @@ def as_list(one_or_many: Item | list[Item]) -> list[Item]:
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(no_bool)]
 Lag = Annotated[int, Field(ge=0, le=100_000), BeforeValidator(no_bool)]
 Names = Annotated[list[str], AfterValidator(distinct)]
+Lags = Annotated[
+    Lag | Annotated[list[Lag], AfterValidator(distinct)],
+    expecting("a number of lags up to 100000, or a list of lags without repeats"),
+]
 SomeNames = Annotated[Names, Field(min_length=1)]
 CountOrAuto = Annotated[Count | Literal["auto"], expecting("'auto' or a whole number from 1 up")]
 Seed = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(no_bool)]

@@ -1,5 +1,6 @@
 """What `predict` returns, as arrays, as JSON and as a flat table."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from datetime import date, time
 from functools import cached_property
@@ -37,25 +38,37 @@ def as_json(values: Array) -> list[Any]:
     return cells
 
 
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    """An entry for each input row. Where a row has no answer, `component` is -1 and numbers are NaN."""
+def arrow_column(values: Any) -> Any:
+    import pyarrow as pa
 
-    component: Array
-    probabilities: Array
-    filtered: Array | None
+    try:
+        return values if is_arrow(values) else pa.array(to_array(values), from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # cells of mixed kinds, or integers past 64 bits
+        return pa.array([None if is_missing(cell) else label(cell) for cell in to_array(values)])
+
+
+@dataclass(frozen=True, eq=False)
+class RowAnswers(ABC):
+    """What every model says of each input row. Where a row has no answer, numbers are NaN."""
+
     log_likelihood: Array
     expected: dict[str, Array]
     imputed: dict[str, Array]
     kept_sources: dict[str, Any]
     state: dict[str, Any] | None
     warnings: list[Note]
-    label: Array | None = None
-    """After a fit with `labels`: that of each row's `component`, or None where it has none."""
+
+    @abstractmethod
+    def _hidden_json(self, span: slice) -> dict[str, Any]:
+        """What the model says of its hidden variable in these rows."""
+
+    @abstractmethod
+    def _hidden_columns(self) -> dict[str, Any]:
+        """The same of all rows, as Arrow columns."""
 
     @property
     def rows(self) -> int:
-        return len(self.component)
+        return len(self.log_likelihood)
 
     @cached_property
     def kept(self) -> dict[str, Array]:
@@ -66,10 +79,7 @@ class Predictions:
 
     def to_dict(self, offset: int = 0, limit: int | None = None) -> dict[str, Any]:
         span = slice(offset, None if limit is None else offset + limit)
-        out: dict[str, Any] = {"component": [None if k < 0 else k for k in self.component[span].tolist()]}
-        for key in ("label", "probabilities", "filtered", "log_likelihood"):
-            if self[key] is not None:
-                out[key] = as_json(self[key][span])
+        out = self._hidden_json(span) | {"log_likelihood": as_json(self.log_likelihood[span])}
         for key in ("expected", "imputed", "kept"):
             if self[key]:
                 out[key] = {name: as_json(values[span]) for name, values in self[key].items()}
@@ -79,25 +89,45 @@ class Predictions:
         """One flat pyarrow table. A kept column whose name is taken gets the prefix `kept_`."""
         import pyarrow as pa
 
-        def column(values: Any) -> Any:
-            try:
-                return values if is_arrow(values) else pa.array(to_array(values), from_pandas=True)
-            except (pa.ArrowException, OverflowError):  # cells of mixed kinds, or integers past 64 bits
-                return pa.array([None if is_missing(cell) else label(cell) for cell in to_array(values)])
-
-        answers = {"component": pa.array(self.component, mask=self.component < 0)}
-        if self.label is not None:
-            answers["label"] = column(self.label)
-        for prefix, matrix in (("probability", self.probabilities), ("filtered", self.filtered)):
-            answers |= {
-                f"{prefix}_{k}": column(line) for k, line in enumerate(() if matrix is None else matrix.T)
-            }
-        answers["log_likelihood"] = column(self.log_likelihood)
+        answers = self._hidden_columns() | {"log_likelihood": arrow_column(self.log_likelihood)}
         for prefix in ("expected", "imputed"):
-            answers |= {f"{prefix}_{name}": column(values) for name, values in self[prefix].items()}
+            answers |= {f"{prefix}_{name}": arrow_column(values) for name, values in self[prefix].items()}
         leading = {"row": pa.array(np.arange(self.rows))}
         for name, source in self.kept_sources.items():
             while name in answers or name in leading:
                 name = f"kept_{name}"
-            leading[name] = column(source)
+            leading[name] = arrow_column(source)
         return pa.table(leading | answers)
+
+
+def numbered_columns(prefix: str, matrix: Array | None) -> dict[str, Any]:
+    lines = () if matrix is None else matrix.T
+    return {f"{prefix}_{k}": arrow_column(line) for k, line in enumerate(lines)}
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions(RowAnswers):
+    """Of a mixture or a chain. Where a row has no answer, `component` is -1."""
+
+    component: Array
+    probabilities: Array
+    filtered: Array | None
+    label: Array | None = None
+    """After a fit with `labels`: that of each row's `component`, or None where it has none."""
+
+    def _hidden_json(self, span: slice) -> dict[str, Any]:
+        others = (key for key in ("label", "probabilities", "filtered") if self[key] is not None)
+        component = [None if k < 0 else k for k in self.component[span].tolist()]
+        return {"component": component} | {key: as_json(self[key][span]) for key in others}
+
+    def _hidden_columns(self) -> dict[str, Any]:
+        import pyarrow as pa
+
+        answers = {"component": pa.array(self.component, mask=self.component < 0)}
+        if self.label is not None:
+            answers["label"] = arrow_column(self.label)
+        return (
+            answers
+            | numbered_columns("probability", self.probabilities)
+            | numbered_columns("filtered", self.filtered)
+        )

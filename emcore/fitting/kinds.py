@@ -8,8 +8,11 @@ from emcore.data.table import Table
 from emcore.fitting.interface import Fitted, Fitter
 from emcore.fitting.mixture_fitted import FittedMixture
 from emcore.fitting.mixture_fitter import MixtureFitter
+from emcore.fitting.state_space.fitter import StateSpaceFitter
+from emcore.fitting.state_space.workload import state_space_workload
 from emcore.fitting.workload import Workload, mixture_workload
 from emcore.options import Options
+from emcore.statespace.fitted import FittedStateSpace
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Kind:
 
 
 _MIXTURE = Kind(mixture_workload, MixtureFitter, FittedMixture, ("parameters", "shares"))
-_OTHERS: dict[str, Kind] = {}
+_OTHERS = {"state_space": Kind(state_space_workload, StateSpaceFitter, FittedStateSpace, ("parameters",))}
 
 
 def kind_of(model_type: str) -> Kind:

@@ -60,7 +60,7 @@ def _eigh(matrix: Array) -> tuple[Array, Array]:
     return np.linalg.eigh(np.where(np.abs(matrix) < 1e100, matrix, 0.0))
 
 
-def _axes(score: Score, point: Array, free: Array) -> tuple[Array, Array]:
+def error_axes(score: Score, point: Array, free: Array) -> tuple[Array, Array]:
     """Directions scaled to one standard error each, and the directions that have none."""
     information = _information(score, point, free)
     diagonal = np.abs(np.diag(information))
@@ -143,7 +143,9 @@ def standard_errors(
         own.name: own.coordinates.boundary(parameters[own.name], gradients[own.name])
         for own, _ in blocks.spans
     }
-    axes, ridges = _axes(score, point, np.flatnonzero(~np.concatenate([held for held, _ in edges.values()])))
+    axes, ridges = error_axes(
+        score, point, np.flatnonzero(~np.concatenate([held for held, _ in edges.values()]))
+    )
     if sandwich:
         axes = _sandwich_axes(model, point, axes, beat)
 
@@ -155,11 +157,13 @@ def standard_errors(
         unidentified = ~bounded & ~(drift <= 1e-3 * error)
         counts += [bounded.sum(), unidentified.sum()]
         reported.append(np.where(bounded | unidentified | ~np.isfinite(error), None, error))  # type: ignore[call-overload]
-    notes = [
+    return blocks.to_json(reported), missing_error_notes(*counts)
+
+
+def missing_error_notes(on_boundary: int, unidentified: int) -> list[Note]:
+    reasons = (on_boundary, "lie on a boundary"), (unidentified, "are not pinned down by the data")
+    return [
         note("no_standard_error", f"{count} of the estimates {reason}, so their standard errors are null.")
-        for count, reason in zip(
-            counts, ("lie on a boundary", "are not pinned down by the data"), strict=True
-        )
+        for count, reason in reasons
         if count
     ]
-    return blocks.to_json(reported), notes

@@ -48,3 +48,5 @@ def warm_up() -> None:
     normal = fit(data, model, max_iterations=8, standard_errors=True, threads=1).parameters
     one_way = {"initial": [1, 0], "transition": [[0.9, 0.1], [0, 1]], **normal}
     fit(data, model | {"switching": "markov"}, init=one_way, max_iterations=1, threads=1)
+    system = {"type": "state_space", "states": 1, "columns": ["y", "gappy"]}
+    fit(data, system, starts=1, max_iterations=1, threads=1).predict(data, threads=1)

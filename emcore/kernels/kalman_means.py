@@ -56,7 +56,12 @@ def filter_means(
     firsts, gains, precisions, constants = stretches
     n, p, known = np.uint64(len(transition)), np.uint64(len(measurement)), np.uint64(data.shape[1])
     size, width, one = known + n, forward.shape[1], np.uint64(1)
-    given, unit, answer, matrix = np.zeros(size), np.zeros(size), np.zeros((1, width)), np.empty((size, width))
+    given, unit, answer, matrix = (
+        np.zeros(size),
+        np.zeros(size),
+        np.zeros((1, width)),
+        np.empty((size, width)),
+    )
     for stretch in range(count):
         first, stop, base = firsts[stretch], firsts[stretch + 1], np.uint64(stretch) * (n + p) + n
         for j in range(n if opens[first] >= 0 else np.uint64(0)):
@@ -120,7 +125,12 @@ def smooth_means(
     firsts, gains, precisions, _ = stretches
     n, p, width = np.uint64(len(dynamics)), np.uint64(len(loadings)), backward.shape[1] - column
     known, size, start = p + n, p + n + n, np.uint64(column)
-    given, unit, answer, matrix = np.zeros(size), np.zeros(size), np.zeros((1, width)), np.empty((size, width))
+    given, unit, answer, matrix = (
+        np.zeros(size),
+        np.zeros(size),
+        np.zeros((1, width)),
+        np.empty((size, width)),
+    )
     squares = np.zeros((1, width))
     for stretch in range(count - 1, -1, -1):
         first, stop, base = firsts[stretch], firsts[stretch + 1], np.uint64(stretch) * known

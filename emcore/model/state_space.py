@@ -94,6 +94,8 @@ class StateSpace(Spec):
         levels = predictor_levels(table, self.input_columns, self.levels)
         for name in (name for name in self.levels or () if name not in levels):
             raise InputError(f"{name!r} is no input that could have levels.", "model", "levels", name)
+        for name, listed in (self.levels or {}).items():  # these keep their terms, seen or not
+            levels[name] = list(dict.fromkeys([*listed, *levels[name]]))
         spec = self.model_copy(update={"columns": columns, "levels": levels or None})
         spec._check_size()
         return spec
@@ -101,7 +103,9 @@ class StateSpace(Spec):
     def _check_size(self) -> None:
         most = MOST_CORRELATED_OUTPUTS if self.covariance == "full" else MOST_OUTPUTS
         if len(self.outputs) > most:
-            message = f"With covariance {self.covariance!r}, a state-space model takes at most {most:,} columns"
+            message = (
+                f"With covariance {self.covariance!r}, a state-space model takes at most {most:,} columns"
+            )
             raise InputError(f"{message}, and this one has {len(self.outputs):,}.", "model", "columns")
         lags = sum(own if isinstance(own, int) else len(own) for own in self.lags.values())
         if lags > MOST_INPUTS or len(self.inputs) > MOST_INPUTS:

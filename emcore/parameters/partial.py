@@ -89,6 +89,17 @@ def read_entries(blocks: Blocks, given: Given, may_be_short: int = 0) -> list[En
     return found
 
 
+def partial_array(given: Given, shape: tuple[int, ...]) -> Array:
+    """With NaN for each entry, or whole row, that is null."""
+    if is_missing(given.value):
+        return np.full(shape, np.nan)
+    if not shape:
+        return np.array(_number(given))
+    return np.array([partial_array(item, shape[1:]) for item in _items(given, shape[0], False)]).reshape(
+        shape
+    )
+
+
 def _items(given: Given, count: int, may_be_fewer: bool) -> list[Given]:
     """An error points at the whole array."""
     is_list = isinstance(given.value, list | tuple) or np.ndim(given.value) > 0

@@ -24,6 +24,7 @@ class EstimateTable:
     title: str
     rows: list[Estimate]
     complete: bool  # false if the result has parameters that would not fit in a table
+    headings: list[str]  # of the columns of values
 
 
 def estimates(fitted: FittedModel) -> EstimateTable:
@@ -41,7 +42,8 @@ def estimates(fitted: FittedModel) -> EstimateTable:
     listed = list(islice(quantities, MAX_ROWS + 1))
     shown = [own for own in listed if own.form != "hidden"]
     rows += [_estimate(own, fitted) for own in shown]
-    return EstimateTable(_title(fitted), rows[:MAX_ROWS], len(rows) <= MAX_ROWS and shown == listed)
+    complete = len(rows) <= MAX_ROWS and shown == listed
+    return EstimateTable(_title(fitted), rows[:MAX_ROWS], complete, fitted.component_names)
 
 
 def _title(fitted: FittedModel) -> str:

@@ -3,10 +3,12 @@
 import io
 import threading
 import warnings
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -60,19 +62,23 @@ def render(drawing: Figure, format: str) -> bytes:
 
 
 def figure(fitted: FittedModel, table: Table) -> Figure:
+    scene = Scene(fitted, table)
+    return figure_of(_panels(scene), scene.legend())
+
+
+def figure_of(panels: list[Panel], legend: Sequence[Artist]) -> Figure:
     with _drawing, matplotlib.rc_context(STYLE):
-        return _drawn(Scene(fitted, table))
+        return _drawn(_rows(panels), legend)
 
 
-def _drawn(scene: Scene) -> Figure:
-    rows = _rows(_panels(scene))
+def _drawn(rows: list[list[Panel]], legend: Sequence[Artist]) -> Figure:
     heights = [max(panel.height for panel in row) for row in rows]
     drawing = Figure((WIDTH, sum(heights) + 0.4), layout="constrained")
     grid = drawing.add_gridspec(len(rows), 2, height_ratios=heights, hspace=0.05, wspace=0.04)
     for position, row in enumerate(rows):
         for side, panel in enumerate(row):
             panel.draw(drawing.add_subplot(grid[position, side if len(row) == 2 else slice(None)]))
-    drawing.legend(handles=scene.legend(), loc="outside upper center", ncols=5)
+    drawing.legend(handles=legend, loc="outside upper center", ncols=5)
     return drawing
 
 
@@ -82,9 +88,13 @@ def _panels(scene: Scene) -> list[Panel]:
     panels += (
         regression_panels(scene) if scene.fitted.design.needs.has_targets else distribution_panels(scene)
     )
-    if len(scene.result["candidates"] or []) > 1:
-        panels.append(Panel(partial(_criterion, scene)))
-    return panels
+    return panels + criterion_panels(scene.result, scene.fitted.criterion, "components")
+
+
+def criterion_panels(result: Mapping[str, Any], criterion: str, size: str) -> list[Panel]:
+    """One, if there was a choice. `size` is the field that the candidates differ in."""
+    name = "bic" if criterion == "bootstrap" else criterion  # tests give no curve
+    return [Panel(partial(_criterion, result, name, size))] if len(result["candidates"] or []) > 1 else []
 
 
 def _rows(panels: list[Panel]) -> list[list[Panel]]:
@@ -92,13 +102,12 @@ def _rows(panels: list[Panel]) -> list[list[Panel]]:
     return [[panel] for panel in panels if panel.wide] + [narrow[n : n + 2] for n in range(0, len(narrow), 2)]
 
 
-def _criterion(scene: Scene, axes: Axes) -> None:
-    name = scene.fitted.criterion
+def _criterion(result: Mapping[str, Any], name: str, size: str, axes: Axes) -> None:
     curves: dict[str, list[tuple[int, float]]] = {}
-    for candidate in scene.result["candidates"]:
+    for candidate in result["candidates"]:
         if candidate[name] is not None and (candidate["chosen"] or not candidate["collapsed"]):
             kind = factor_kind(count) if (count := candidate.get("factors")) else candidate.get("covariance")
-            curves.setdefault(kind or "", []).append((candidate["components"], candidate[name]))
+            curves.setdefault(kind or "", []).append((candidate[size], candidate[name]))
     # The best few structures get a style and a name. More could not be told apart.
     for kind in sorted(curves, key=lambda kind: min(height for _, height in curves[kind]))[
         len(_CURVE_STYLES) :
@@ -114,11 +123,9 @@ def _criterion(scene: Scene, axes: Axes) -> None:
             label=covariance if len(curves) > 1 else None,
         )
     axes.plot(
-        scene.components, scene.result[name], "o", ms=14, mfc="none", mec="#d6336c", mew=2, label="chosen"
+        result["model"][size], result[name], "o", ms=14, mfc="none", mec="#d6336c", mew=2, label="chosen"
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(markerscale=0.8)
     axes.margins(0.08)
-    axes.set(
-        title=f"{name.upper()} of each candidate (lower is better)", xlabel="components", ylabel=name.upper()
-    )
+    axes.set(title=f"{name.upper()} of each candidate (lower is better)", xlabel=size, ylabel=name.upper())

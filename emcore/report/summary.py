@@ -14,7 +14,11 @@ MAX_LABEL = 48
 
 
 def summary(fitted: FittedModel) -> str:
-    result, table, width = fitted.result, estimates(fitted), shutil.get_terminal_size((110, 24)).columns
+    return summary_of(fitted.result, estimates(fitted), fitted.criterion)
+
+
+def summary_of(result: Mapping[str, Any], table: EstimateTable, criterion: str) -> str:
+    width = shutil.get_terminal_size((110, 24)).columns
     ending = "Converged after" if result["converged"] else "NOT CONVERGED: stopped at"
     iterations = f"{result['iterations']:,} iteration{'s' * (result['iterations'] != 1)}"
     lines = [
@@ -22,8 +26,10 @@ def summary(fitted: FittedModel) -> str:
         f"{ending} {iterations} of {result['solver']}, on {result['observations']:,.12g} observations, "
         f"with {result['free_parameters']:,} free parameters",
         f"Log-likelihood {result['log_likelihood']:.3f}   "
-        + "   ".join(f"{name.upper()} {result[name]:.2f}" for name in ("bic", "aic", "icl")),
-        *_estimates(table, fitted.component_names, width),
+        + "   ".join(
+            f"{name.upper()} {result[name]:.2f}" for name in ("bic", "aic", "icl") if name in result
+        ),
+        *_estimates(table, width),
     ]
     if result["stop_reason"] == "failed_step":
         lines.insert(
@@ -34,21 +40,21 @@ def summary(fitted: FittedModel) -> str:
     if not table.complete:
         lines.append("Some parameters are not shown: the result has them all.")
     if len(result["candidates"] or []) > 1 or "cv" in result:
-        lines += ["", *_candidates(result, fitted.criterion)]
+        lines += ["", *_candidates(result, criterion)]
     for warning in result["warnings"]:
         text = printable(f"Warning ({warning['code']}): {warning['message']}")
         lines += ["", *textwrap.wrap(text, max(width, 40), subsequent_indent="  ")]
     return "\n".join(lines)
 
 
-def _estimates(table: EstimateTable, names: list[str], width: int) -> list[str]:
+def _estimates(table: EstimateTable, width: int) -> list[str]:
     """In as many blocks of components as the terminal's width needs."""
     labels = [printable(row.label) for row in table.rows]
     labels = _padded(
         ["", *(text if len(text) <= MAX_LABEL else text[: MAX_LABEL - 3] + "..." for text in labels)]
     )
     blocks = [labels]
-    for k, name in enumerate(names):
+    for k, name in enumerate(table.headings):
         values = _padded([_number(row.values[k], 5) for row in table.rows], right=True)
         errors = [
             "" if row.standard_errors[k] is None else f" ({_number(row.standard_errors[k], 2)})"
@@ -63,7 +69,7 @@ def _estimates(table: EstimateTable, names: list[str], width: int) -> list[str]:
 
 def _candidates(result: Mapping[str, Any], criterion: str) -> list[str]:
     candidates = result["candidates"]
-    fields = {"components": "components", "covariance": "covariance", "factors": "factors"}
+    fields = {name: name for name in ("components", "states", "covariance", "factors")}
     fields["log_likelihood"] = "log-likelihood"
     fields |= {name: name.upper() for name in ("bic", "aic", "icl", "cv")}
     fields |= {"against": "against", "likelihood_ratio": "LR", "replicates": "replicates", "p_value": "p"}

@@ -76,7 +76,10 @@ class Candidate:
         if not self.identification.is_basis_free or statistics is None:
             return None
         spreads = np.nanstd(smoother.signals.outputs, axis=0) + 1e-12
-        pivots, shifted = choose_pivots(system, state_spread(statistics)[1], spreads), self.identification.is_shift_free
+        pivots, shifted = (
+            choose_pivots(system, state_spread(statistics)[1], spreads),
+            self.identification.is_shift_free,
+        )
 
         def convert(own: System) -> System:
             return in_echelon_form(self.units.original(own), pivots, shifted).under(self.fixed)
@@ -85,4 +88,8 @@ class Candidate:
             back = replace(self.units, state_scales=np.ones(self.states)).standard(convert(system))
         except np.linalg.LinAlgError:
             return None
-        return convert if abs(smoother.filter(back) - log_likelihood) < 1e-5 + 1e-10 * abs(log_likelihood) else None
+        return (
+            convert
+            if abs(smoother.filter(back) - log_likelihood) < 1e-5 + 1e-10 * abs(log_likelihood)
+            else None
+        )

@@ -81,7 +81,9 @@ class Constraints:
         self.state_noise = Pattern.of(fixed.state_noise, "state_covariance", 0.0)
         self.noise = Pattern.of(fixed.noise, "noise_covariance", NOISE_FLOOR, spherical)
         self.coefficients = int(self.free.transition.sum() + self.free.measurement.sum())
-        self.count = self.coefficients + self.state_noise.count + self.noise.count + int(self.free.initial.sum())
+        self.count = (
+            self.coefficients + self.state_noise.count + self.noise.count + int(self.free.initial.sum())
+        )
 
     def imposed(self, system: System) -> System:
         own = system.under(self.fixed)
@@ -165,10 +167,16 @@ class Chart:
 
     def unpack(self, vector: Array) -> System:
         origin, free, (first, second, q, r, last) = self._origin, self._free, self._spans
-        transition, measurement, initial = origin.transition.copy(), origin.measurement.copy(), origin.initial.copy()
+        transition, measurement, initial = (
+            origin.transition.copy(),
+            origin.measurement.copy(),
+            origin.initial.copy(),
+        )
         transition[free.transition], measurement[free.measurement] = vector[first], vector[second]
         initial[free.initial] = vector[last]
-        return System(transition, self.state_noise.unpack(vector[q]), measurement, self.noise.unpack(vector[r]), initial)
+        return System(
+            transition, self.state_noise.unpack(vector[q]), measurement, self.noise.unpack(vector[r]), initial
+        )
 
     def score(self, vector: Array, score: System) -> Array:
         roots = self.state_noise.score(vector[self._spans[2]], score.state_noise)

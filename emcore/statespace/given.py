@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.data.cells import is_missing
 from emcore.model.state_space import StateSpace
 from emcore.parameters.given import Given
 from emcore.parameters.partial import partial_array
@@ -17,16 +16,16 @@ def read_system(value: Any, place: str, spec: StateSpace, states: int) -> System
     system = System.filled(np.nan, states, len(spec.inputs), len(spec.outputs), spec.covariance == "full")
     given, arrays = Given(value or {}, (place,)), system.named()
     given.only(list(arrays))
-    for key in (key for key in arrays if key in given and not is_missing(given[key].value)):
+    for key in (key for key in arrays if key in given):
         array = partial_array(given[key], arrays[key].shape)
         if key == "noise_covariance" and spec.covariance != "full":
-            system.noise[:] = _diagonal(given[key], _covariance(given[key], array), spec.covariance)
+            system.noise[:] = _diagonal(given[key], checked_covariance(given[key], array), spec.covariance)
         else:
-            arrays[key][:] = _covariance(given[key], array) if key.endswith("covariance") else array
+            arrays[key][:] = checked_covariance(given[key], array) if key.endswith("covariance") else array
     return system
 
 
-def _covariance(given: Given, array: Array) -> Array:
+def checked_covariance(given: Given, array: Array) -> Array:
     """With what symmetry implies, and the covariances of 0 that follow from a variance of 0."""
     array, variances = np.where(np.isnan(array), array.T, array), np.diag(array)
     if (variances < 0).any():
@@ -37,7 +36,10 @@ def _covariance(given: Given, array: Array) -> Array:
     certain = (variances == 0)[:, None] | (variances == 0)
     correlations = array / np.where(certain, 1.0, bounds)
     whole = np.flatnonzero(~np.isnan(correlations).any(axis=1))
-    if np.nan_to_num(array[certain]).any() or (np.linalg.eigvalsh(correlations[whole][:, whole]) < -1e-7).any():
+    if (
+        np.nan_to_num(array[certain]).any()
+        or (np.linalg.eigvalsh(correlations[whole][:, whole]) < -1e-7).any()
+    ):
         raise given.error("a covariance matrix must be positive semidefinite.")
     return symmetric(np.where(certain, 0.0, array))
 

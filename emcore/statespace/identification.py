@@ -89,7 +89,10 @@ class Identification:
     @property
     def is_basis_free(self) -> bool:
         """Whether any T is allowed, and with it either any s or none."""
-        return bool(self._allowed[:, :-1].all()) and self.open_changes == self._states**2 + self._states * self.is_shift_free
+        return (
+            bool(self._allowed[:, :-1].all())
+            and self.open_changes == self._states**2 + self._states * self.is_shift_free
+        )
 
     @property
     def is_shift_free(self) -> bool:

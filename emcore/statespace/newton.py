@@ -49,19 +49,27 @@ def natural_directions(
     first = statistics.opening[: -system.states]  # x₀ can be far out, and is no guide to the other rows
     later = statistics.transition_moments - np.outer(first, first) / first[-1]
     lines, start = np.zeros((constraints.coefficients,) * 2), 0
-    for masks, moments, scales in ((free.transition, later, x), (free.measurement, statistics.measurement_moments, y)):
+    for masks, moments, scales in (
+        (free.transition, later, x),
+        (free.measurement, statistics.measurement_moments, y),
+    ):
         distinct = {mask.tobytes(): mask for mask in masks}
         whiteners = {key: whitener(moments[mask][:, mask] / rows) for key, mask in distinct.items()}
         for mask, scale in zip(masks, scales, strict=True):
             span, start = slice(start, start + mask.sum()), start + mask.sum()
             lines[span, span] = scale * whiteners[mask.tobytes()]
     if changes and len(lines):
-        tangents = np.linalg.solve(lines.T, np.array([np.concatenate(chart.coefficients(own)) for own in changes]).T)
+        tangents = np.linalg.solve(
+            lines.T, np.array([np.concatenate(chart.coefficients(own)) for own in changes]).T
+        )
         tangents[free.transition.sum() :] *= _LOADINGS_WEIGHT
         lines = complement(tangents.T) @ lines
     others = np.concatenate([chart.state_noise.scales(x), chart.noise.scales(y), x[free.initial]])
     directions = np.zeros((len(lines) + len(others), constraints.count))
-    directions[: len(lines), : lines.shape[1]], directions[len(lines) :, lines.shape[1] :] = lines, np.diag(others)
+    directions[: len(lines), : lines.shape[1]], directions[len(lines) :, lines.shape[1] :] = (
+        lines,
+        np.diag(others),
+    )
     return directions
 
 
@@ -73,7 +81,12 @@ class NewtonProblem(Problem):
     """
 
     def __init__(
-        self, smoother: Smoother, constraints: Constraints, origin: System, changes: list[System], beat: Callable[[], None]
+        self,
+        smoother: Smoother,
+        constraints: Constraints,
+        origin: System,
+        changes: list[System],
+        beat: Callable[[], None],
     ) -> None:
         self._smoother, self._solved = smoother, np.flatnonzero(constraints.free.initial)
         statistics, _ = smoother.expect(origin)
@@ -81,7 +94,10 @@ class NewtonProblem(Problem):
             raise FloatingPointError("The likelihood is not finite at the origin.")
         self._chart = Chart(constraints, origin)
         directions = natural_directions(constraints, self._chart, origin, statistics, changes)
-        self._point, self._directions = self._chart.pack(origin), directions[: len(directions) - len(self._solved)]
+        self._point, self._directions = (
+            self._chart.pack(origin),
+            directions[: len(directions) - len(self._solved)],
+        )
         self.size = len(self._directions)
         score, products = self._score_at(np.zeros(self.size)), np.empty((self.size, self.size))
         for product, step in zip(products, _DIFFERENCE * np.eye(self.size), strict=True):

@@ -58,7 +58,10 @@ def ranked(peaks: list[Peak], new: Peak) -> list[Peak]:
     for index, old in enumerate(peaks):
         if abs(old.merit - new.merit) < _SAME_HEIGHT and old.is_sound == new.is_sound:
             is_better = new.merit > old.merit + _SAME_HEIGHT / 20 or new.run.converged > old.run.converged
-            new, peaks = replace(new if is_better else old, times=old.times + 1), peaks[:index] + peaks[index + 1 :]
+            new, peaks = (
+                replace(new if is_better else old, times=old.times + 1),
+                peaks[:index] + peaks[index + 1 :],
+            )
             break
     return sorted([*peaks, new], key=lambda own: (bool(own.exact), -own.merit))[:LISTED]
 
@@ -84,7 +87,9 @@ def with_exact_zeros(run: Run, constraints: Constraints, smoother: Smoother) -> 
     height = smoother.filter(system)
     trials = [(own, 0.0) for own in _flattened(constraints.state_noise, system.state_noise)]
     for q, r in [*trials, *((0.0, own) for own in _flattened(constraints.noise, system.noise))]:
-        trial = constraints.imposed(replace(system, state_noise=system.state_noise + q, noise=system.noise + r))
+        trial = constraints.imposed(
+            replace(system, state_noise=system.state_noise + q, noise=system.noise + r)
+        )
         if (reached := smoother.filter(trial)) > height - 1e-9:
             system, height = trial, reached
     return replace(run, parameters=system, trace=[*run.trace[:-1], max(height, run.log_likelihood)])

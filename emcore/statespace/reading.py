@@ -69,7 +69,9 @@ class Reading:
         for column, term in zip(inputs.T, terms, strict=True):
             values = self._histories[term.column][self._slot(self._counted, members) - term.lag]
             if (gaps := np.isnan(values)).any():
-                raise self._unusable(term.column, self._counted[gaps.argmax()] - term.lag, members[gaps.argmax()])
+                raise self._unusable(
+                    term.column, self._counted[gaps.argmax()] - term.lag, members[gaps.argmax()]
+                )
             column[:] = factor_values(term, values, self.spec.levels or {})
         return inputs
 
@@ -103,10 +105,10 @@ class Reading:
 
     @cached_property
     def _histories(self) -> dict[str, Array]:
-        everything, histories = np.arange(self.table.rows), {}
+        everything, histories = np.arange(self.series.bounds[-1]), {}
         slots = self._slot(everything, self.series.members())
         for name in self.spec.input_columns:
-            history = histories[name] = np.full(self.table.rows + self._room[-1], np.nan)
+            history = histories[name] = np.full(len(everything) + self._room[-1], np.nan)
             history[slots] = self._coded.numbers(name)[self.series.table_rows(everything)]
             known = positions(self._coded.coding[name]) if name in self._coded.coding else None
             for number, past in enumerate((self.pasts or []) if name in self.spec.lags else []):

@@ -8,7 +8,7 @@ from math import isfinite
 import numpy as np
 
 from emcore.driver.em import Driver, Rule, Run
-from emcore.errors import FitError, InputError
+from emcore.errors import InputError
 from emcore.options import Options
 from emcore.search.checkpoint import stored
 from emcore.search.journal import Journal, Label
@@ -42,7 +42,9 @@ class Climbs:
 
 
 class Search:
-    def __init__(self, candidate: Candidate, options: Options, journal: Journal, smaller: System | None) -> None:
+    def __init__(
+        self, candidate: Candidate, options: Options, journal: Journal, smaller: System | None
+    ) -> None:
         """`smaller` is the best fit with fewer states, if there is one."""
         self._candidate, self._options, self._journal, self._smaller = candidate, options, journal, smaller
         self._smoother, self._constraints = candidate.smoother(), candidate.constraints
@@ -51,10 +53,10 @@ class Search:
         self._has_newton = is_accelerated and self._constraints.count <= MOST_NEWTON_PARAMETERS
 
     def run(self) -> list[Peak]:
+        """The best first. None at all if no start has a finite likelihood."""
         peaks = self._journal.loop(Climbs(0, []), self._next).peaks
         if not peaks:
-            hint = " Check `fixed` and `init`: each output needs some noise." * bool(self._options.fixed or self._options.init)
-            raise FitError(f"No start gave a finite likelihood.{hint}")
+            return []
         run = self._climb(peaks[0].run, "final", self._options.max_iterations)
         if run.converged and self._has_newton:
             run = with_exact_zeros(run, self._constraints, self._smoother)
@@ -72,7 +74,9 @@ class Search:
         if number == (self._wanted_starts or MOST_STARTS) or (is_replicated and not self._wanted_starts):
             return None
         most = self._options.max_iterations
-        phase, most = ("final", most) if self._wanted_starts == 1 else ("search", min(most, _SEARCH_ITERATIONS))
+        phase, most = (
+            ("final", most) if self._wanted_starts == 1 else ("search", min(most, _SEARCH_ITERATIONS))
+        )
         run = self._climb(Run(self._start(number)), phase, most)
         if not isfinite(run.log_likelihood):
             return Climbs(number + 1, peaks)
@@ -83,7 +87,10 @@ class Search:
         return Starts(self._smoother.signals, self._candidate.given)
 
     def _start(self, number: int) -> System:
-        given, rng = self._candidate.given, np.random.default_rng([self._options.seed, self._candidate.states, number])
+        given, rng = (
+            self._candidate.given,
+            np.random.default_rng([self._options.seed, self._candidate.states, number]),
+        )
         if not np.isnan(given.flat()).any():
             return self._constraints.imposed(given)
         if number < 2:
@@ -100,7 +107,9 @@ class Search:
         with suppress(InputError):
             held, run = Constraints(self._candidate.given, self._candidate.spherical), Run(start)
             problem = EmProblem(self._smoother, held, Chart(held, start))
-            Driver(problem, Rule(0.1, 2 * _EM_ITERATIONS), run).climb(lambda: self._journal.beat(start.states))
+            Driver(problem, Rule(0.1, 2 * _EM_ITERATIONS), run).climb(
+                lambda: self._journal.beat(start.states)
+            )
             start = run.parameters
         return start
 
@@ -108,12 +117,22 @@ class Search:
         if run.trace and (run.ended or run.iterations >= most):
             return run
         candidate, constraints = self._candidate, self._constraints
-        label = Label(phase, self._journal.new_run(), candidate.states, 1.0, lambda own: candidate.in_data_units(own).to_json())
+        label = Label(
+            phase,
+            self._journal.new_run(),
+            candidate.states,
+            1.0,
+            lambda own: candidate.in_data_units(own).to_json(),
+        )
         if not (run.trace and self._has_newton):
             limit = min(most, _EM_ITERATIONS + constraints.count // 2) if self._has_newton else most
             problem = EmProblem(self._smoother, constraints, Chart(constraints, run.parameters))
             rule, run = replace(self._rule, max_iterations=limit), replace(run, memory=None)
-            run = replace(self._journal.climb(problem, rule, run, label, max(run.iterations, 0)), earlier=[], plain_steps=0)
+            run = replace(
+                self._journal.climb(problem, rule, run, label, max(run.iterations, 0)),
+                earlier=[],
+                plain_steps=0,
+            )
         if not (self._has_newton and isfinite(run.log_likelihood) and run.iterations < most):
             return run
         run = Run(run.parameters, run.trace, e_steps=run.e_steps)
@@ -130,11 +149,15 @@ class Search:
             if smoother.rows * count > _LONG_HESSIAN:
                 self._journal.beat(origin.states)
 
-        problem = NewtonProblem(smoother, self._constraints, origin, candidate.identification.allowed_changes(origin), beat)
+        problem = NewtonProblem(
+            smoother, self._constraints, origin, candidate.identification.allowed_changes(origin), beat
+        )
         limit = min(most, run.iterations + _ROUND_ITERATIONS + count // 2)
         rule = Rule(self._rule.tolerance, limit, "auto" if problem.size else None)
         shown = replace(label, describe=lambda own: label.describe(problem.system(own)))
-        steps = self._journal.climb(problem, rule, Run(np.zeros(problem.size), run.trace), shown, run.iterations)
+        steps = self._journal.climb(
+            problem, rule, Run(np.zeros(problem.size), run.trace), shown, run.iterations
+        )
         converged = steps.converged and steps.log_likelihood - run.log_likelihood < 10 * rule.tolerance
         e_steps = run.e_steps + problem.size + steps.e_steps
         return Run(problem.system(steps.parameters), steps.trace, converged, steps.fell_to, e_steps)

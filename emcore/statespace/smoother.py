@@ -17,6 +17,12 @@ def padded(width: int) -> int:
     return -(-width // LANES) * LANES
 
 
+def row_numbers(states: int, inputs: int, outputs: int, full: bool) -> int:
+    """In a smoother's tables, for each row, if its covariances never settle."""
+    n, p = states + outputs * full, outputs
+    return (n + p) * padded(n) + padded(p) + padded(p + n) + padded(2 * n + p) + n + p + 2 * inputs + 7
+
+
 def _in_vectors(matrix: Array) -> Array:
     out = np.zeros((len(matrix), padded(matrix.shape[1])))
     out[:, : matrix.shape[1]] = matrix
@@ -42,7 +48,7 @@ class Signals:
 
     @cached_property
     def lasts(self) -> Array:
-        return np.append(self.firsts[1:], len(self.outputs)) - 1
+        return np.append(self.firsts, len(self.outputs))[1:] - 1
 
 
 class Entries(NamedTuple):
@@ -74,7 +80,10 @@ class Smoother:
         self._repeats = np.append(False, (signals.observed[1:] == signals.observed[:-1]).all(axis=1))
         self._repeats[signals.firsts] = False
         self._data = np.ones((rows, p + m + 1))
-        self._data[:, :p], self._data[:, p:-1] = np.where(signals.observed, signals.outputs, 0), signals.inputs
+        self._data[:, :p], self._data[:, p:-1] = (
+            np.where(signals.observed, signals.outputs, 0),
+            signals.inputs,
+        )
         # Room for a stretch in every row. Pages that are never written take no memory.
         gains, precisions = aligned(rows * (n + p), padded(n)), np.zeros((rows, padded(p)))
         self._stretches = np.empty(rows + 1, np.int64), gains, precisions, np.empty(rows)
@@ -94,7 +103,10 @@ class Smoother:
         own, n = system.with_noise_as_states(), self._n
         means, covariances = own.initial[None], np.zeros((n, padded(n)))
         if entries is not None:
-            means, covariances = np.zeros((len(entries.means), n)), np.zeros((len(entries.means), n, padded(n)))
+            means, covariances = (
+                np.zeros((len(entries.means), n)),
+                np.zeros((len(entries.means), n, padded(n))),
+            )
             means[:, : self.states], covariances[:, : self.states, : self.states] = entries
         matrices = map(_in_vectors, (own.dynamics, own.dynamics.T, own.state_noise, own.loadings))
         self._matrices = (*matrices, np.array(own.noise))
@@ -127,7 +139,9 @@ class Smoother:
         return squares[0, 2 * self._n : 2 * self._n + self._p]
 
     def _smooth_covariances(self, variances: Array) -> tuple[Array, Array]:
-        sums, spreads = smooth_covariances(self._matrices, self._opens, self._stretches, self._count, variances)
+        sums, spreads = smooth_covariances(
+            self._matrices, self._opens, self._stretches, self._count, variances
+        )
         return sums[:, : self._n], spreads
 
     # What a pass of the filter leaves.
@@ -138,7 +152,7 @@ class Smoother:
     @property
     def _filtered_covariances(self) -> Array:
         lines = self._n + self._p
-        gains = self._stretches[1][: self._count * lines].reshape(self._count, lines, -1)
+        gains = self._stretches[1][: self._count * lines].reshape(self._count, lines, padded(self._n))
         return gains[:, : self.states, : self.states]
 
     def filtered(self) -> Array:

@@ -50,7 +50,9 @@ class Units:
             scales[:] = _size(scales)
         centres = signals.inputs.mean(axis=0) * np.isnan(given.drift).all()
         spreads = np.array([_size(column) or 1.0 for column in (signals.inputs - centres).T])
-        return cls(np.nanmean(signals.outputs, axis=0), scales, centres, spreads, _state_scales(given, scales))
+        return cls(
+            np.nanmean(signals.outputs, axis=0), scales, centres, spreads, _state_scales(given, scales)
+        )
 
     def signals(self, raw: Signals) -> Signals:
         outputs = (raw.outputs - self.output_centres) / self.output_scales
@@ -63,7 +65,9 @@ class Units:
     def _factors(self, full: bool) -> System:
         x, y = self.state_scales, self.output_scales
         transition = x[:, None] / np.concatenate([x, self.input_scales, [1.0]])
-        return System(transition, np.outer(x, x), y[:, None] / np.append(1.0, x), np.outer(y, y) if full else y * y, x)
+        return System(
+            transition, np.outer(x, x), y[:, None] / np.append(1.0, x), np.outer(y, y) if full else y * y, x
+        )
 
     def standard(self, system: System) -> System:
         system = system.map(np.copy)
