@@ -89,22 +89,32 @@ def error_axes(score: Score, point: Array, free: Array) -> tuple[Array, Array]:
 
 def _sandwich_axes(model: Model, point: Array, axes: Array, beat: Callable[[], None]) -> Array:
     """The axes of H⁻¹·(Σ wᵢ²·sᵢ·sᵢᵀ)·H⁻¹, where sᵢ is row i's score and `axes` are those of H⁻¹."""
-    middle, size = np.zeros((len(axes), len(axes))), max(4096, _SANDWICH_CELLS // max(len(axes), 1))
+    unpack, lengths = model.blocks.unpack, [_STEP / max(1.0, 10 * np.abs(axis).max()) for axis in axes]
+    probes = [
+        (unpack(point - length * axis), unpack(point + length * axis), length)
+        for axis, length in zip(axes, lengths, strict=True)
+    ]
+    beat_here = None if model.rows.whole else beat  # a cluster's workers cannot reach the caller
+    values, vectors = _eigh(model.total(lambda own: _score_products(own, probes, beat_here)))
+    return (vectors * np.sqrt(np.maximum(values, 0))).T @ axes
+
+
+def _score_products(
+    model: Model, probes: list[tuple[Parameters, Parameters, float]], beat: Callable[[], None] | None
+) -> Array:
+    """Σ wᵢ²·sᵢ·sᵢᵀ, with each score by a central difference between two probes, each so far from the top."""
+    middle, size = np.zeros((len(probes), len(probes))), max(4096, _SANDWICH_CELLS // max(len(probes), 1))
     for piece in model.rows.pieces(size):
         block = model.on(piece)
-        scores = np.empty((len(axes), block.rows.width))
-        for own, axis in zip(scores, axes, strict=True):
-            beat()
-            length = _STEP / max(1.0, 10 * np.abs(axis).max())
-            low, high = (
-                block.row_terms(model.blocks.unpack(point + sign * length * axis)) for sign in (-1, 1)
-            )
-            own[:] = block.rows.regime_weights * (high - low) / (2 * length)
+        scores = np.empty((len(probes), block.rows.width))
+        for own, (low, high, length) in zip(scores, probes, strict=True):
+            if beat:
+                beat()
+            own[:] = piece.regime_weights * (block.row_terms(high) - block.row_terms(low)) / (2 * length)
         if piece.grouped:  # each row has an equal part of its series' score
             scores /= np.sqrt(np.maximum(piece.fractions, 1e-300))
         middle += scores @ scores.T
-    values, vectors = _eigh(middle)
-    return (vectors * np.sqrt(np.maximum(values, 0))).T @ axes
+    return middle
 
 
 def _spreads(

@@ -127,7 +127,7 @@ def smooth_covariances(
     count: int,
     variances: Array,
 ) -> tuple[Array, Array]:
-    """Sums over the rows, by the backward recursion for N. `variances` gets each row's diag V, if it has rows.
+    """Sums over the rows, by the recursion for N. `variances` gets each row's diag V, if it has rows.
 
     With V the smoothed covariance and P the filtered one, the first result has n lines for each of: N;
     N[t+1]·A·P; V; V at the last rows of series; and N at the first rows. Then come p lines of

@@ -6,8 +6,10 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from emcore.covariance.registry import STRUCTURES
+from emcore.families.base.family import Family
 from emcore.families.registry import column_families, families
 from emcore.families.regression.family import LINEAR, RESPONSES
+from emcore.model.state_space import StateSpace
 from emcore.regimes.spec import PURPOSES
 
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
@@ -64,13 +66,14 @@ def _entry(description: str, annotation: Any) -> FieldEntry:
 def catalogue() -> Catalogue:
     """A field is listed if it has a description."""
     entries, fields = {}, {}
-    for name, family in families().items():
+    kinds: dict[str, type[Family | StateSpace]] = {**families(), "state_space": StateSpace}
+    for name, family in kinds.items():
         own = [field for field in family.model_fields if field != "type"]
         structures = (
             _entry("", family.model_fields["covariance"].annotation).choices if "covariance" in own else []
         )
-        kinds, is_part = list(map(str, family.column_kinds)), name in column_families()
-        entries[name] = FamilyEntry(family.title, family.purpose, own, kinds, structures, is_part)
+        columns, is_part = list(map(str, family.column_kinds)), name in column_families()
+        entries[name] = FamilyEntry(family.title, family.purpose, own, columns, structures, is_part)
         for field, info in family.model_fields.items():
             if info.description and field not in fields:
                 fields[field] = _entry(info.description, info.annotation)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Literal
 
 from emcore.fitted.model import FittedModel
 from emcore.parameters.quantities import COMPONENT, Quantity
@@ -17,6 +17,7 @@ class Estimate:
     label: str
     values: list[float | None]
     standard_errors: list[float | None]
+    form: Literal["plain", "probability", "spread", "duration"] = "plain"  # which tells how to round it
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,10 @@ def estimates(fitted: FittedModel) -> EstimateTable:
     if switching.regime.identical_rows:  # its weights are the shares
         quantities = chain(regime, family)
     else:
-        quantities, facts = (
-            chain(family, regime),
-            (("shares", "share of rows"), ("durations", "expected stay")),
-        )
-        rows = [Estimate(label, result[key], [None] * count) for key, label in facts if result.get(key)]
+        quantities = chain(family, regime)
+        rows = [Estimate("share of rows", result["shares"], [None] * count, "probability")]
+        if result.get("durations"):
+            rows.append(Estimate("expected stay", result["durations"], [None] * count, "duration"))
     listed = list(islice(quantities, MAX_ROWS + 1))
     shown = [own for own in listed if own.form != "hidden"]
     rows += [_estimate(own, fitted) for own in shown]
@@ -60,7 +60,8 @@ def _estimate(quantity: Quantity, fitted: FittedModel) -> Estimate:
     )
     row = Estimate(quantity.label, values, errors)
     if quantity.form == "probability":
-        return replace(row, values=[value and round(value, 12) for value in values])  # 1e-30 is 0
+        rounded = [value and round(value, 12) for value in values]  # 1e-30 is 0
+        return replace(row, values=rounded, form="probability")
     if quantity.form == "ratio":
         return _exponential(row)
     return _square_root(row) if quantity.form == "variance" else row
@@ -93,4 +94,4 @@ def _square_root(variance: Estimate) -> Estimate:
         error / (2 * root) if error is not None and root else None
         for error, root in zip(variance.standard_errors, roots, strict=True)
     ]
-    return Estimate(variance.label, roots, errors)
+    return Estimate(variance.label, roots, errors, "spread")

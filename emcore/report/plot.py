@@ -11,6 +11,7 @@ import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 from matplotlib.ticker import MaxNLocator
 
 from emcore.covariance.registry import factor_kind
@@ -23,10 +24,16 @@ from emcore.report.series import series_panels
 
 _CURVE_STYLES = ("o-", "s--", "^:", "d-.")
 WIDTH = 11  # inches
+#: Where they are installed, these supply the Chinese, Japanese and Korean letters that DejaVu lacks.
+_MORE_FONTS = {
+    *("Noto Sans CJK JP", "IPAexGothic", "IPAGothic", "WenQuanYi Zen Hei", "Droid Sans Fallback"),
+    *("Hiragino Sans", "Arial Unicode MS", "Yu Gothic", "Microsoft YaHei", "Malgun Gothic"),
+}
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with dollar signs is no formula
     "svg.fonttype": "none",  # the viewer's fonts cover more scripts than ours
     "font.size": 9.5,
+    "font.family": ["sans-serif", *sorted(_MORE_FONTS.intersection(get_font_names()))],
     "font.sans-serif": ["DejaVu Sans"],
     "text.color": INK,
     "axes.titlesize": 10.5,

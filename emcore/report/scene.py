@@ -13,12 +13,9 @@ from emcore.data.series import Series
 from emcore.data.table import Table
 from emcore.fitted.model import FittedModel
 from emcore.fitted.predictions import Predictions
+from emcore.report.names import shortened
+from emcore.report.palette import PALETTE
 
-# The dashboard's style sheet has the same colours.
-PALETTE = [
-    *("#2f6fde", "#e8830c", "#1a9e77", "#d6336c", "#7950d6"),
-    *("#17a2b8", "#a0692d", "#82a31a", "#e377c2", "#5c677d"),
-]
 INK, GREY, PALE = "#1c2433", "#8a93a3", "#d5dae3"
 MAX_POINTS = 5000
 
@@ -41,8 +38,7 @@ def colours(components: np.ndarray) -> np.ndarray:
 
 def label(text: object, width: int = 32) -> str:
     """A user's name for something, cut to fit and free of control characters."""
-    shown = "".join(letter if letter.isprintable() else " " for letter in str(text)[: width + 1])
-    return shown if len(shown) <= width else shown[: width - 1] + "…"
+    return shortened([text], width)[0]
 
 
 def note(axes: Axes, text: str) -> None:

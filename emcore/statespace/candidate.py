@@ -55,7 +55,7 @@ class Candidate:
         return Smoother(signals, self.states, full, self.units.log_jacobian(self.raw))
 
     def balanced(self, system: System, smoother: Smoother) -> System:
-        """If the basis is free, with a state of mean 0 and covariance I, in which rounding does least harm."""
+        """If the basis is free, with a state of mean 0 and covariance I, where rounding does least harm."""
         if not self.identification.is_basis_free or (statistics := smoother.expect(system)[0]) is None:
             return system
         mean, covariance = state_spread(statistics)
@@ -70,7 +70,7 @@ class Candidate:
     def canonical(self, system: System, smoother: Smoother) -> Callable[[System], System] | None:
         """What takes this system, and those near it, to the canonical basis in the data's units.
 
-        None if the basis is not free, or if some state is so hidden from the outputs that there is no such form.
+        None if the basis is not free, or if some state is too hidden from the outputs for that form.
         """
         statistics, log_likelihood = smoother.expect(system)
         if not self.identification.is_basis_free or statistics is None:

@@ -36,8 +36,8 @@ class Pattern:
         groups = [own for own in groups if np.isnan(fixed[own]).any()]
         if not all(np.isnan(fixed[np.ix_(own, own)]).all() for own in groups):
             raise InputError(
-                f"fixed.{key}: fix a covariance matrix by whole blocks, with 0 between the blocks. To fix one "
-                "variance, fix its covariances at 0 too.",
+                f"fixed.{key}: fix a covariance matrix by whole blocks, with 0 between the blocks. To fix "
+                "one variance, fix its covariances at 0 too.",
                 *("fixed", key),
             )
         singles = np.array([own[0] for own in groups if len(own) == 1], int)

@@ -33,6 +33,9 @@ class FittedStateSpace:
     def description(self) -> str:
         return f"state_space, {self.result['model']['states']} states"
 
+    def named(self, table: Table) -> Table:
+        return self._model.named(table)
+
     def predict(self, table: Table, state: Any) -> StatePredictions:
         return self._model.predict(table, state)
 

@@ -1,7 +1,7 @@
 """How many of the free parameters the outputs can determine.
 
-Any invertible x → T·x + s gives another system with the same law of the outputs. Fixed entries rule out some
-or all of these *changes of basis*. They can also hide parameters in other ways, as a state that nothing loads.
+Any invertible x → T·x + s gives another system with the same law of the outputs. Fixed entries rule out
+some or all of these *changes of basis*. They can also hide parameters, as of a state that nothing loads.
 """
 
 from functools import cached_property
@@ -55,7 +55,7 @@ class Identification:
 
     @cached_property
     def _typical(self) -> System:
-        rng, n, fixed = np.random.default_rng(0), self._states, self._constraints.fixed
+        rng, fixed = np.random.default_rng(0), self._constraints.fixed
         system = fixed.map(lambda own: rng.normal(size=own.shape))
         system.dynamics[:] = 0.95 * np.linalg.qr(system.dynamics)[0]
         for covariance in (system.state_noise, system.noise):

@@ -19,6 +19,7 @@ _DIFFERENCE = 1e-6
 _REACH = 0.5
 """The longest first step, in the units of `natural_directions`."""
 _LEAST_DAMPING = 1e-4
+_LEAST_GAIN = 1e-9
 _LOADINGS_WEIGHT = 1e3
 """The basis is held still mostly by the loadings. That keeps the ridges of the likelihood straight."""
 
@@ -130,7 +131,8 @@ class NewtonProblem(Problem):
         return parameters + statistics
 
     def retries(self, statistics: Array, parameters: Array) -> Iterator[Array]:
-        return (parameters + statistics / 4**power for power in range(1, 12))
+        gain = statistics @ statistics / _LEAST_GAIN
+        return (parameters + statistics / 4**power for power in range(1, 12) if gain > 4**power)
 
     def escapes(self, statistics: Array, parameters: Array, log_likelihood: float) -> Iterator[Array]:
         """A variance of 0 has no score even where it should grow, but the likelihood is convex there."""

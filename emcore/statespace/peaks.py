@@ -10,12 +10,12 @@ from emcore.arrays import Array
 from emcore.driver.em import Run
 from emcore.search.checkpoint import stored
 from emcore.statespace.constraints import NOISE_FLOOR, Constraints, Pattern
-from emcore.statespace.smoother import Smoother
+from emcore.statespace.smoother import Entries, Smoother
 from emcore.statespace.system import System, symmetric
 
 _SAME_HEIGHT = 0.02
-_PINNED = 1e-3
-"""A cell whose innovation has less than this share of its column's usual variance is fitted exactly."""
+_ORDINARY_EXCESS = 3.0
+"""With half a nat for each state: the most that a known initial state is worth at an ordinary maximum."""
 _SMALL = 1e-2
 """In standard units, a larger variance is not even tried at 0."""
 LISTED = 10
@@ -26,9 +26,9 @@ LISTED = 10
 class Peak:
     """The likelihood has two kinds of pole, at which only the floor of the noise keeps it finite.
 
-    The initial state is certain, so where neither noise reaches an output at once, a series' first row can be
-    fitted *exactly*. That earns an `excess` which says nothing of the other rows. And if the model can
-    reproduce a whole column, that column is `exact`.
+    The initial state is certain and free. So where noise is 0, it can be tuned until a series' first rows are
+    predicted far better than any later ones can be. That earns an `excess`, which says nothing of the
+    system. And if the model can reproduce a whole column, that column is `exact`.
     """
 
     run: Run
@@ -37,33 +37,35 @@ class Peak:
     times: int = 1
 
     @classmethod
-    def of(cls, run: Run, smoother: Smoother) -> Self:
-        smoother.filter(run.parameters)
-        variances = smoother.innovation_variances()
-        usual = np.nanmedian(variances, axis=0)
-        excess = -np.log((variances / usual)[variances < _PINNED * usual]).sum() / 2
-        return cls(run, float(excess), np.flatnonzero(usual < 30 * NOISE_FLOOR).tolist())
+    def of(cls, run: Run, smoother: Smoother, is_initial_free: bool) -> Self:
+        system, series = run.parameters, len(smoother.signals.firsts)
+        smoother.filter(system)
+        variances, ends = smoother.innovation_variances(), smoother.ends()
+        smoother.filter(system, Entries(system.initial[None], ends.covariances))  # as unsure as at the end
+        usual = smoother.innovation_variances()
+        excess = float(np.nansum(np.log(usual / variances))) / 2
+        is_tuned = is_initial_free and excess > series * (_ORDINARY_EXCESS + system.states / 2)
+        exact = np.flatnonzero(np.nanmedian(usual, axis=0) < 30 * NOISE_FLOOR)
+        return cls(run, excess if is_tuned else 0.0, exact.tolist())
 
     @property
     def merit(self) -> float:
         return self.run.log_likelihood - self.excess
 
-    @property
-    def is_sound(self) -> bool:
-        return not (self.excess or self.exact)
 
-
-def ranked(peaks: list[Peak], new: Peak) -> list[Peak]:
+def ranked(peaks: list[Peak], new: Peak, by_merit: bool) -> list[Peak]:
     """With one more. Of two at the same height the earlier one stays, unless it had yet to converge."""
-    for index, old in enumerate(peaks):
-        if abs(old.merit - new.merit) < _SAME_HEIGHT and old.is_sound == new.is_sound:
-            is_better = new.merit > old.merit + _SAME_HEIGHT / 20 or new.run.converged > old.run.converged
-            new, peaks = (
-                replace(new if is_better else old, times=old.times + 1),
-                peaks[:index] + peaks[index + 1 :],
-            )
+    for old in peaks:
+        if abs(gain := new.run.log_likelihood - old.run.log_likelihood) < _SAME_HEIGHT:
+            is_better = gain > _SAME_HEIGHT / 20 or new.run.converged > old.run.converged
+            new = replace(new if is_better else old, times=old.times + 1)
+            peaks = [own for own in peaks if own is not old]
             break
-    return sorted([*peaks, new], key=lambda own: (bool(own.exact), -own.merit))[:LISTED]
+
+    def key(own: Peak) -> tuple[bool, float]:
+        return bool(own.exact), -(own.merit if by_merit else own.run.log_likelihood)
+
+    return sorted([*peaks, new], key=key)[:LISTED]
 
 
 def _flattened(pattern: Pattern, covariance: Array) -> Iterator[Array]:

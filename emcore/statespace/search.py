@@ -25,10 +25,12 @@ FEWEST_STARTS, MOST_STARTS = 4, 10
 MOST_NEWTON_PARAMETERS = 1500
 """A Hessian costs a pass for each parameter. Larger models have accelerated EM alone."""
 _EM_ITERATIONS = 15
-_ROUND_ITERATIONS = 30
+_ROUND_ITERATIONS = 2
 """From one Hessian to the next. Both are raised for a model whose Hessian costs more passes."""
-_SEARCH_ITERATIONS = 300
+_SEARCH_ITERATIONS = 150
 """For each start. Only the best goes on beyond them."""
+_HOPELESS_STARTS, _HOPELESS_GAP = 3, 3.0
+"""A candidate that is so many nats short of winning after so many starts gets no more."""
 _LONG_HESSIAN = 10**6  # rows × parameters
 
 
@@ -43,10 +45,11 @@ class Climbs:
 
 class Search:
     def __init__(
-        self, candidate: Candidate, options: Options, journal: Journal, smaller: System | None
+        self, candidate: Candidate, options: Options, journal: Journal, smaller: System | None, bar: float
     ) -> None:
-        """`smaller` is the best fit with fewer states, if there is one."""
-        self._candidate, self._options, self._journal, self._smaller = candidate, options, journal, smaller
+        """`smaller` is the best fit with fewer states, if any, and `bar` the merit it takes to win."""
+        self._candidate, self._options, self._journal = candidate, options, journal
+        self._smaller, self._bar = smaller, bar
         self._smoother, self._constraints = candidate.smoother(), candidate.constraints
         self._rule = Rule.of(options, options.solver)
         is_accelerated = self._rule.acceleration is not None and options.tolerance > 0
@@ -60,7 +63,7 @@ class Search:
         run = self._climb(peaks[0].run, "final", self._options.max_iterations)
         if run.converged and self._has_newton:
             run = with_exact_zeros(run, self._constraints, self._smoother)
-        return [replace(Peak.of(run, self._smoother), times=peaks[0].times), *peaks[1:]]
+        return [replace(self._peak(run), times=peaks[0].times), *peaks[1:]]
 
     @property
     def _wanted_starts(self) -> int | None:
@@ -70,8 +73,10 @@ class Search:
 
     def _next(self, climbs: Climbs) -> Climbs | None:
         number, peaks = climbs.starts, climbs.peaks
-        is_replicated = number >= FEWEST_STARTS and bool(peaks) and peaks[0].times > 1
-        if number == (self._wanted_starts or MOST_STARTS) or (is_replicated and not self._wanted_starts):
+        is_replicated = number >= FEWEST_STARTS and peaks and peaks[0].times > 1
+        is_hopeless = number >= _HOPELESS_STARTS and peaks and peaks[0].merit < self._bar - _HOPELESS_GAP
+        wanted = self._wanted_starts
+        if number == (wanted or MOST_STARTS) or (not wanted and (is_replicated or is_hopeless)):
             return None
         most = self._options.max_iterations
         phase, most = (
@@ -80,7 +85,10 @@ class Search:
         run = self._climb(Run(self._start(number)), phase, most)
         if not isfinite(run.log_likelihood):
             return Climbs(number + 1, peaks)
-        return Climbs(number + 1, ranked(peaks, Peak.of(run, self._smoother)))
+        return Climbs(number + 1, ranked(peaks, self._peak(run), self._options.ranking == "evidence"))
+
+    def _peak(self, run: Run) -> Peak:
+        return Peak.of(run, self._smoother, bool(self._constraints.free.initial.any()))
 
     @cached_property
     def _starts(self) -> Starts:
@@ -103,7 +111,7 @@ class Search:
         return start if self._candidate.init is None else self._completed(start)
 
     def _completed(self, start: System) -> System:
-        """What a partial `init` leaves out is fitted to what it gives. Part of a covariance is only a hint."""
+        """What a partial `init` leaves out is fitted to what it gives, if that can be held fixed."""
         with suppress(InputError):
             held, run = Constraints(self._candidate.given, self._candidate.spherical), Run(start)
             problem = EmProblem(self._smoother, held, Chart(held, start))
@@ -152,7 +160,7 @@ class Search:
         problem = NewtonProblem(
             smoother, self._constraints, origin, candidate.identification.allowed_changes(origin), beat
         )
-        limit = min(most, run.iterations + _ROUND_ITERATIONS + count // 2)
+        limit = min(most, run.iterations + _ROUND_ITERATIONS + count // 3)
         rule = Rule(self._rule.tolerance, limit, "auto" if problem.size else None)
         shown = replace(label, describe=lambda own: label.describe(problem.system(own)))
         steps = self._journal.climb(

@@ -99,7 +99,7 @@ class Smoother:
     # The passes.
 
     def filter(self, system: System, entries: Entries | None = None) -> float:
-        """The log-likelihood, or -inf. Without `entries`, each series starts at the system's initial state."""
+        """The log-likelihood, or -inf. Without `entries`, each series starts at `system.initial`."""
         own, n = system.with_noise_as_states(), self._n
         means, covariances = own.initial[None], np.zeros((n, padded(n)))
         if entries is not None:

@@ -1,4 +1,4 @@
-"""Where climbs begin: a subspace estimate, principal components, a smaller fit with more states, or chance."""
+"""Where climbs begin: a subspace estimate, principal components, a smaller fit grown, or chance."""
 
 from functools import cached_property
 
@@ -57,7 +57,7 @@ class Starts:
         return centred @ _leading_axes(centred, 2 * self._states + 4)
 
     def subspace(self) -> System:
-        """Canonical variate analysis (Larimore 1990): the state is what of the past best predicts the future."""
+        """Canonical variate analysis (Larimore 1990): the part of the past that predicts the future."""
         y, u, n = self._components, self._inputs, self._states
         width = y.shape[1] + u.shape[1]
         horizon = max(min(2 * n + 3, len(y) // (6 * width), _MOST_REGRESSORS // width), -(-n // y.shape[1]))

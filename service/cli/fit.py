@@ -23,7 +23,8 @@ def fit(
     components: Annotated[
         Text, _flag("K", "A number, or a choice such as 1-6 or 2,4,8.", "--components", "-k")
     ] = None,
-    switching: Annotated[Text, _flag("KIND", "iid (a mixture) or markov (a hidden chain).")] = None,
+    switching: Annotated[Text, _flag("KIND", "iid (a mixture), markov (a chain) or panel.")] = None,
+    subcomponents: Annotated[int | None, _flag("N", "In each component of a chain or panel.")] = None,
     switching_predictors: Annotated[Names, _flag("A,B", "Columns that govern the switching.")] = None,
     zero_predictors: Annotated[Names, _flag("A,B", "Columns that govern a regression's extra zeros.")] = None,
     initial: Annotated[Text, _flag("KIND", "A chain's start: estimated or stationary.")] = None,

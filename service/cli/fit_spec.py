@@ -40,7 +40,11 @@ def job_spec(flags: Mapping[str, Any]) -> dict[str, Any]:
     fields = set(model).intersection(known.fields)
     suited = [name for name, family in known.families.items() if fields <= set(family.fields)]
     model["type"] = given.get("type") or model.get("type") or [*suited, *known.families][0]
-    if "components" not in model:
+    if "subcomponents" in given:
+        model["subcomponents"] = given["subcomponents"]
+    if model["type"] == "state_space" and "states" not in model:
+        raise InputError("Say how many states to fit: --states 2, or --states 1-4 to choose.")
+    if "components" not in model and "states" not in model:
         raise InputError("Say how many components to fit: --components 3, or --components 1-6 to choose.")
     return spec
 
@@ -101,6 +105,7 @@ class Form(NamedTuple):
 FORMS = {
     "lags": Form("y=2,u=0-3", lambda pairs: dict(map(_lag, pairs))),
     "factors": Form("2 or 1-3", lambda given: _single(_whole_numbers(",".join(given), ",", "--factors 1-3"))),
+    "states": Form("2 or 1-4", lambda given: _single(_whole_numbers(",".join(given), ",", "--states 1-4"))),
     "parameters": Form("a=1,b=2", _parameters),
 }
 """The fields that have a spelling of their own on the command line."""

@@ -63,11 +63,14 @@ def obstacle(candidate: Candidate) -> str | None:
     if cells > count:
         return None
     states = f"{candidate.states} state{'s' * (candidate.states > 1)}"
-    return f"With {states} this model has {count} parameters, and the data only {cells} values. Try fewer, or `fixed`."
+    return (
+        f"With {states} this model has {count} parameters, and the data only {cells} values. "
+        "Ask for fewer states, or fix some parameters."
+    )
 
 
 def redundant_inputs(inputs: Array, fixed: System) -> list[int]:
-    """Those that the drift and earlier inputs explain. One with any fixed effect is left as the user has it."""
+    """Those that the drift and earlier inputs explain. One with any fixed effect is left alone."""
     basis, found = np.empty((inputs.shape[1] + 1, len(inputs))), []
     basis[0], count = 1 / np.sqrt(len(inputs)), int(np.isnan(fixed.drift).all())
     for j in np.flatnonzero(np.isnan(fixed.input_effects).all(axis=0)).tolist():

@@ -3,7 +3,7 @@
 import json
 from functools import partial
 from hashlib import sha256
-from math import log
+from math import inf, log
 from typing import Any
 
 from emcore.data.order import in_time_order
@@ -88,15 +88,13 @@ class StateSpaceFitter:
         criterion, fitted = self._options.criterion, [i for i, peaks in enumerate(found) if peaks]
         if not fitted:
             raise FitError(_NO_FIT + " Check that `fixed` and `init` leave each output some noise.")
-        chosen = min(
-            fitted, key=lambda i: (rows[i]["collapsed"], rows[i][criterion] + 2 * found[i][0].excess)
-        )
+        chosen = min(fitted, key=lambda i: self._charged(self._candidates[i], found[i]))
         rows[chosen]["chosen"] = True
         result = self._described(self._candidates[chosen], found[chosen], rows[chosen], journal)
         if (best := min(fitted, key=lambda i: rows[i][criterion])) != chosen:
             message = (
-                f"The candidate with {rows[best]['states']} states has a better {criterion.upper()}, and was set "
-                f"aside. {rows[best]['reason'] or verdicts.FIRST_ROW} To get it, fit it alone."
+                f"The candidate with {rows[best]['states']} states has a better {criterion.upper()}, and was "
+                f"set aside. {rows[best]['reason'] or verdicts.TUNED_START} To get it, fit it alone."
             )
             result["warnings"].append(note("passed_over", message))
         return result | {"candidates": rows}
@@ -107,14 +105,28 @@ class StateSpaceFitter:
         if self._obstacles[number]:
             return [*found, []]
         smaller = next((peaks[0].run.parameters for peaks in reversed(found) if peaks), None)
-        return [*found, Search(self._candidates[number], self._options, journal, smaller).run()]
+        leader = min(
+            (self._charged(*own) for own in zip(self._candidates, found, strict=False) if own[1]), default=inf
+        )
+        candidate = self._candidates[number]
+        bar = (self._penalty(candidate, self._options.criterion) - leader) / 2
+        return [*found, Search(candidate, self._options, journal, smaller, bar).run()]
+
+    def _penalty(self, candidate: Candidate, criterion: str) -> float:
+        return (2 if criterion == "aic" else log(self._signals.observations)) * candidate.identification.count
+
+    def _charged(self, candidate: Candidate, peaks: list[Peak]) -> float:
+        """The criterion, without the likelihood's excess. A fit that reproduces a column has none."""
+        return (
+            inf if peaks[0].exact else self._penalty(candidate, self._options.criterion) - 2 * peaks[0].merit
+        )
 
     def _row(self, candidate: Candidate, peaks: list[Peak], obstacle: str | None) -> dict[str, Any]:
         row = {"states": candidate.states, **dict.fromkeys(_CRITERIA), "converged": False, "collapsed": False}
         if not peaks:
             return row | {"chosen": False, "reason": obstacle or _NO_FIT}
         run, free, exact = peaks[0].run, candidate.identification.count, bool(peaks[0].exact)
-        aic, bic = (cost * free - 2 * run.log_likelihood for cost in (2, log(self._signals.observations)))
+        aic, bic = (self._penalty(candidate, name) - 2 * run.log_likelihood for name in ("aic", "bic"))
         row |= dict(zip(_CRITERIA, (run.log_likelihood, free, aic, bic), strict=True))
         return row | {
             "converged": run.converged,

@@ -11,7 +11,7 @@ from emcore.statespace.peaks import Peak, on_boundary
 from emcore.statespace.system import System
 
 EXACT = "It reproduces a column exactly, where the likelihood has no bound."
-FIRST_ROW = "It owes its height to fitting the first row exactly, which says nothing of the other rows."
+TUNED_START = "It owes its height to an initial state that is tuned to predict the first rows almost exactly."
 
 
 def poles(system: System) -> list[dict[str, float | None]]:
@@ -35,7 +35,7 @@ def optima(peaks: Sequence[Peak]) -> list[dict[str, Any]]:
             "log_likelihood": own.run.log_likelihood,
             "times_found": own.times,
             "agreement": None,
-            "passed_over": (EXACT if own.exact else FIRST_ROW)
+            "passed_over": (EXACT if own.exact else TUNED_START)
             if own.run.log_likelihood > winner.run.log_likelihood
             else None,
         }
@@ -65,22 +65,26 @@ def boundary_notes(candidate: Candidate, peak: Peak, outputs: Sequence[str]) -> 
     silent = [outputs[i] for i in np.flatnonzero(on_boundary(constraints.noise, system.noise))]
     parts = [f"the noise of {'a combination of ' * (system.noise.ndim == 2)}{listing(silent)}"] * bool(silent)
     if on_boundary(constraints.state_noise, system.state_noise).any():
-        parts.append("the state's noise" + ", in some direction," * (system.states > 1))
+        parts.append("the state's noise" + " in some direction" * (system.states > 1))
     if parts:
-        message = f"The likelihood is highest where {' and '.join(parts)} {'have' if parts[1:] else 'has'} a variance of 0."
-        notes.append(note("zero_variance", f"{message} This is a maximum on the boundary, as is common."))
+        message = (
+            f"The likelihood is highest with a variance of 0 for {' and for '.join(parts)}. "
+            "This is a maximum on the boundary, as is common."
+        )
+        notes.append(note("zero_variance", message))
     if peak.exact:
         message = (
-            f"The model reproduces {listing([outputs[i] for i in peak.exact])} exactly, so the likelihood rests on "
-            "the floor of the noise. Leave out columns that follow from others, or try fewer states."
+            f"The model reproduces {listing([outputs[i] for i in peak.exact])} exactly, so the likelihood "
+            "rests on the floor of the noise. Leave out columns that follow from others, or try fewer states."
         )
         notes.append(note("exact_fit", message))
     elif peak.excess:
         message = (
-            f"The initial state fits the first row exactly, which adds about {peak.excess:.1f} to the "
-            "log-likelihood. The choice among optima and among candidates does not count that."
+            "The initial state is tuned to predict the first rows almost exactly, which adds about "
+            f"{peak.excess:.1f} to the log-likelihood. The choice of `states` does not count that, and "
+            "forecasts are not harmed. But it suits only this series: for others, fit them together."
         )
-        notes.append(note("exact_first_row", message))
+        notes.append(note("tuned_initial_state", message))
     return notes
 
 
@@ -99,16 +103,16 @@ def pole_notes(candidate: Candidate, system: System) -> list[Note]:
 
 def identification_notes(candidate: Candidate, is_canonical: bool) -> list[Note]:
     own = candidate.identification
-    hidden = candidate.constraints.count - own.count - own.open_changes * is_canonical
-    if not hidden:
+    if own.is_basis_free and not is_canonical:
+        message = (
+            "A state barely reaches the outputs, so the basis is not the canonical one, and other estimates "
+            "fit just as well. Try fewer states."
+        )
+    elif hidden := candidate.constraints.count - own.count - own.open_changes * is_canonical:
+        message = (
+            f"With these fixed entries, the data cannot determine {hidden} of the free parameters. They are "
+            "not counted, and other estimates fit just as well."
+        )
+    else:
         return []
-    cause = (
-        "A state barely reaches the outputs"
-        if own.is_basis_free and not is_canonical
-        else "With these fixed entries"
-    )
-    message = (
-        f"{cause}, {'so ' * cause.startswith('A')}{hidden} of the parameters cannot be determined. They are not "
-        "counted, and other estimates fit just as well."
-    )
     return [note("not_identified", message)]
