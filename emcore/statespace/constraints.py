@@ -110,7 +110,7 @@ class Roots:
         parts = [np.sqrt(np.maximum(pattern.lone(covariance) / pattern.shares - pattern.floor, 0))]
         for square, axes, lower in zip(pattern.squares, self._axes, self._lower, strict=True):
             values, vectors = np.linalg.eigh(axes.T @ covariance[square] @ axes)
-            root = np.linalg.qr((vectors * np.sqrt(np.maximum(values - pattern.floor, 0))).T, mode="r").T
+            root = np.linalg.qr((vectors * np.sqrt(np.maximum(values - pattern.floor, 0))).T).R.T
             parts.append((root * np.copysign(1, np.diag(root)))[lower])
         return np.concatenate(parts)
 

@@ -122,7 +122,7 @@ def sample(model: SystemModel, rows: int, seed: int, data: Any, state: Any) -> d
     end: Any = chosen_series(model.state(state), None, "state")
     # A fresh series takes its lags from the end of the fitted data, which unlike 0 is typical of the inputs.
     pasts = [(own["rows"], own["lagged"]) for own in model.ends.values() if own["rows"] >= spec.presample]
-    past = (end.rows, end.lagged) if end else next(iter(pasts), (0, {}))
+    past: Past = (end.rows, end.lagged) if end else next(iter(pasts), (0, {}))
     inputs = _future_inputs(model, data, end.name if end else None, past, asked.rows)
     rng, n, (means, covariances) = np.random.default_rng(asked.seed), system.states, entries_of(system, [end])
     start = Entries(means + square_root(covariances[0]) @ rng.normal(size=n), 0 * covariances)

@@ -65,7 +65,15 @@ def ranked(peaks: list[Peak], new: Peak, by_merit: bool) -> list[Peak]:
     def key(own: Peak) -> tuple[bool, float]:
         return bool(own.exact), -(own.merit if by_merit else own.run.log_likelihood)
 
-    return sorted([*peaks, new], key=key)[:LISTED]
+    leader, *others = sorted([*peaks, new], key=key)[:LISTED]
+    # Small differences of excess mean nothing, so among fits that are tuned alike the likelihood decides.
+    alike = [
+        own
+        for own in others
+        if own.exact == leader.exact and abs(own.excess - leader.excess) < _ORDINARY_EXCESS
+    ]
+    winner = max([leader, *alike], key=lambda own: own.run.log_likelihood)
+    return [winner, *(own for own in (leader, *others) if own is not winner)]
 
 
 def _flattened(pattern: Pattern, covariance: Array) -> Iterator[Array]:

@@ -112,7 +112,7 @@ class Starts:
         loadings = changes.T @ rng.normal(size=(len(changes), n)) + 1e-3 * rng.normal(size=(p, n))
         system.loadings[:] = loadings / np.linalg.norm(loadings, axis=1, keepdims=True)
         system.state_noise[:] = np.diag(10 ** rng.uniform(-2, 0, n))
-        system.noise[:] = self._shaped(10 ** rng.uniform(-1.5, 0, p))
+        system.noise[:] = self._shaped(np.power(10, rng.uniform(-1.5, 0, p)))
         return self._levelled(system)
 
     def _frequency(self, rng: np.random.Generator) -> float:

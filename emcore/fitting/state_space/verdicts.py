@@ -62,7 +62,7 @@ def search_notes(peaks: Sequence[Peak]) -> list[Note]:
 
 def boundary_notes(candidate: Candidate, peak: Peak, outputs: Sequence[str]) -> list[Note]:
     system, constraints, notes = peak.run.parameters, candidate.constraints, []
-    silent = [outputs[i] for i in np.flatnonzero(on_boundary(constraints.noise, system.noise))]
+    silent = [outputs[i] for i in np.flatnonzero(on_boundary(constraints.noise, system.noise)).tolist()]
     parts = [f"the noise of {'a combination of ' * (system.noise.ndim == 2)}{listing(silent)}"] * bool(silent)
     if on_boundary(constraints.state_noise, system.state_noise).any():
         parts.append("the state's noise" + " in some direction" * (system.states > 1))
@@ -81,8 +81,8 @@ def boundary_notes(candidate: Candidate, peak: Peak, outputs: Sequence[str]) -> 
     elif peak.excess:
         message = (
             "The initial state is tuned to predict the first rows almost exactly, which adds about "
-            f"{peak.excess:.1f} to the log-likelihood. The choice of `states` does not count that, and "
-            "forecasts are not harmed. But it suits only this series: for others, fit them together."
+            f"{peak.excess:.1f} to the log-likelihood. The choice of `states` does not count that. "
+            "It suits only this series: to score others, fit them together with it."
         )
         notes.append(note("tuned_initial_state", message))
     return notes
