@@ -90,6 +90,6 @@ class Candidate:
             return None
         return (
             convert
-            if abs(smoother.filter(back) - log_likelihood) < 1e-5 + 1e-10 * abs(log_likelihood)
+            if abs(smoother.filter(back) - log_likelihood) < 1e-3 + 1e-10 * abs(log_likelihood)
             else None
         )

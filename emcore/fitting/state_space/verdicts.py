@@ -94,8 +94,9 @@ def pole_notes(candidate: Candidate, system: System) -> list[Note]:
     margin = min(10 / len(candidate.raw.outputs), 0.05)
     if modulus < 1 - margin or not candidate.constraints.free.dynamics.any():
         return []
+    where = "outside" if modulus > 1 else "at or near"
     message = (
-        f"The dynamics have a pole of modulus {modulus:.4f}, {'outside' if modulus > 1 else 'at or near'} the "
+        f"The dynamics have a pole of modulus {modulus:.4f}, {where} the "
         "unit circle: a trend or a lasting cycle, from which forecasts do not return to a mean."
     )
     return [note("unit_root", message)]
