@@ -31,7 +31,8 @@ class FittedStateSpace:
 
     @property
     def description(self) -> str:
-        return f"state_space, {self.result['model']['states']} states"
+        count = self.result["model"]["states"]
+        return f"state_space, {count} state{'s' * (count != 1)}"
 
     def named(self, table: Table) -> Table:
         return self._model.named(table)

@@ -10,7 +10,7 @@ from emcore.arrays import Array
 from emcore.driver.em import Run
 from emcore.search.checkpoint import stored
 from emcore.statespace.constraints import NOISE_FLOOR, Constraints, Pattern
-from emcore.statespace.smoother import Entries, Smoother
+from emcore.statespace.smoother import Smoother
 from emcore.statespace.system import System, symmetric
 
 _SAME_HEIGHT = 0.02
@@ -41,7 +41,7 @@ class Peak:
         system, series = run.parameters, len(smoother.signals.firsts)
         smoother.filter(system)
         variances, ends = smoother.innovation_variances(), smoother.ends()
-        smoother.filter(system, Entries(system.initial[None], ends.covariances))  # as unsure as at the end
+        smoother.filter(system, ends)  # as unsure at the start as at the end
         usual = smoother.innovation_variances()
         excess = float(np.nansum(np.log(usual / variances))) / 2
         is_tuned = is_initial_free and excess > series * (_ORDINARY_EXCESS + system.states / 2)
