@@ -109,6 +109,12 @@ class VonMisesDistribution(Numeric):
         found = mixture_quantiles(lambda x: self._turns(x) - before, weights, low, low + 2 * np.pi, levels)
         return _wrapped(found)
 
+    def shares_below(self, weights: Array, x: Array, inputs: Inputs) -> tuple[Array, Array]:
+        cuts = self.mean(weights)[:, None] - np.pi
+        turns = self._turns(cuts + (x[:, None] - cuts) % (2 * np.pi)) - self._turns(cuts)
+        shares = (weights[:, None] @ turns)[:, 0]
+        return shares, shares
+
 
 def _best_concentrations(lengths: Array) -> Array:
     """Solves I₁(κ) / I₀(κ) = length, by Newton's method in 1/κ from a close guess (Banerjee et al. 2005)."""

@@ -102,6 +102,15 @@ class Numeric(Distribution):
         found = mixture_quantiles(lambda x: self.cdf(x, inputs), weights, low, high, levels)
         return np.rint(found) if self.discrete else found
 
+    def shares_below(self, weights: Array, x: Array, inputs: Inputs) -> tuple[Array, Array]:
+        """P(Y < x) and P(Y ≤ x) for x of steps × D, in the mixtures and on the scale of `quantiles`."""
+
+        def mixed(at: Array) -> Array:
+            return (weights[:, None] @ self.cdf(at[:, None], inputs))[:, 0]
+
+        up_to = mixed(x)
+        return mixed(x - 1) if self.discrete else np.where(self.has_zero_mass & (x == 0), 0.0, up_to), up_to
+
     def marginal(self, d: int) -> Self:
         """Of one column, for its `cdf`."""
         tables = {name: own[:, d : d + 1] for name, own in vars(self).items() if np.ndim(own) == 2}
