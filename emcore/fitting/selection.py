@@ -14,6 +14,7 @@ from emcore.driver.em import Rule
 from emcore.errors import FitError
 from emcore.fitting.outcomes import Outcome, in_order
 from emcore.fitting.preparation import Preparation
+from emcore.fitting.searches import Searches
 from emcore.options import Options
 from emcore.search import policy
 from emcore.search.checkpoint import stored
@@ -55,6 +56,7 @@ class Selection:
         starts, rule = None if options.starts == "auto" else options.starts, Rule.of(options, options.solver)
         self._settings = Settings(rule, journal, options.seed, starts, options.ranking == "evidence")
         self._models = ready.models()
+        self._searches = Searches(self._models, self._settings)
         self._latest = [
             Outcome(*pair, None, None) for pair in zip(self._candidates, self._models, strict=True)
         ]
@@ -86,11 +88,11 @@ class Selection:
         if untried and self._screens:
             changed = self._screened(attempts, order, untried, Effort.SCREENED)
         elif untried:
-            changed = self._searched(attempts, untried[0])
+            changed = self._searched(attempts, untried)
         elif hopeful := order and self._hopeful(attempts, outcomes, outcomes[order[0]]):
             changed = self._screened(attempts, order, hopeful, Effort.SCREENED_AGAIN)
         elif contenders := self._contenders(attempts, outcomes, order):
-            changed = self._searched(attempts, contenders[0])
+            changed = self._searched(attempts, contenders)
         else:
             return None
         attempts = [changed.get(i, own) for i, own in enumerate(attempts)]
@@ -197,10 +199,12 @@ class Selection:
         sound = [-outcomes[i].charged(criterion) / 2 for i in order[:1] if not any(outcomes[i].flaws)]
         return Contest(handicaps, max(sound, default=-inf))
 
-    def _searched(self, attempts: Sequence[Attempt], i: int) -> dict[int, Attempt]:
+    def _searched(self, attempts: Sequence[Attempt], waiting: Sequence[int]) -> dict[int, Attempt]:
+        """The first that is waiting."""
+        i, init = waiting[0], self._ready.init
         search, earlier = Search(self._models[i], self._settings), attempts[i].finding
         try:
-            finding = search.run() if self._ready.init is None else search.run_from(self._ready.init)
+            finding = self._searches.run(search, waiting) if init is None else search.run_from(init)
         except FitError as error:
             return {i: Attempt(Effort.SEARCHED, None, str(error))}
         if earlier and earlier.winner.run.parameters is not None:

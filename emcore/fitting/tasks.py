@@ -40,6 +40,18 @@ def mapped_by(mapper: Mapper) -> Iterator[None]:
         yield
 
 
+def mapper() -> Mapper | None:
+    """The one that `mapped_by` has set."""
+    return _mapper.get()
+
+
+@contextmanager
+def pulsing(sign_of_life: Callable[[], None]) -> Iterator[None]:
+    """Let `pulse` call this."""
+    with _holding(_pulse, sign_of_life):
+        yield
+
+
 def pulse(_: object = None) -> None:
     """A sign of life from a task, or from a mapper that waits. It raises if the fit is to end."""
     _pulse.get()()
@@ -62,7 +74,7 @@ def side_by_side(task: Callable[[int], Answer], numbers: Sequence[int]) -> Gener
             raise CancelledError
 
     def run(number: int) -> Answer:
-        with threads.using(1), _holding(_pulse, end_if_unwanted):
+        with threads.using(1), pulsing(end_if_unwanted):
             return task(number)
 
     with ThreadPoolExecutor(max_workers=1024) as executor, ExitStack() as at_the_end:
@@ -97,9 +109,8 @@ def gathered(
         if (number := len(done)) == count or enough(done):
             return None
         if answers is None:
-            mapper = _mapper.get() or local
-            answers = at_the_end.enter_context(closing(mapper(task, range(number, count))))
-        with _holding(_pulse, lambda: report(number, None)):
+            answers = at_the_end.enter_context(closing((mapper() or local)(task, range(number, count))))
+        with pulsing(lambda: report(number, None)):
             answer = next(answers)
         report(number, answer)
         return [*done, answer]
