@@ -62,6 +62,7 @@ def regression(components, **fields):
 
 GATED = {"type": "iid", "predictors": ["x1"]}
 FACTORS = {"covariance": "factor", "factors": 3}
+BOOTSTRAP = {"criterion": "bootstrap", "replicates": 19}
 ERRORS = {"standard_errors": True}
 CASES = {
     "a small table": (lambda: blobs(300, 2), model("gaussian", 3)),
@@ -113,6 +114,17 @@ CASES = {
     "components": (lambda: blobs(5000, 2, 300), model("gaussian", 300)),
     "candidates": (lambda: blobs(6000, 100, gap=0.3), model("gaussian", [28, 29, 30])),
     "small candidates": (lambda: blobs(3000, 3), model("gaussian", list(range(1, 21)), covariance=ALL_KINDS)),
+    "folds": (lambda: blobs(2_000_000, 4), model("gaussian", [2, 3]) | {"criterion": "cv", "folds": 2}),
+    "folds side by side": (lambda: blobs(20_000, 8), model("gaussian", [2, 3]) | {"criterion": "cv"}),
+    "replicates": (lambda: blobs(1_000_000, 4), model("gaussian", [1, 2]) | BOOTSTRAP),
+    "replicates, lags": (
+        lambda: blobs(500_000, 2),
+        regression([1, 2], lags={"x0": 5, "x1": 5}, switching="markov") | BOOTSTRAP,
+    ),
+    "replicates, counts": (
+        lambda: labels(64, 3, 4) | {"n": np.full(64, 20_000)},
+        model("categorical", [1, 2]) | {"weights": "n"} | BOOTSTRAP,
+    ),
     "standard errors": (lambda: blobs(5000, 36), model("gaussian", 3) | ERRORS),
     "standard errors, rows": (lambda: blobs(3_000_000, 2), model("gaussian", 2) | ERRORS),
 }

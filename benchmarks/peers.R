@@ -111,4 +111,9 @@ MASS_glm_fit <- function() with(glm_settings(), best_of(function() {
   sum(dgamma(fit$y, shape, shape / fitted(fit), log = TRUE))
 }))
 
+mclust_bootstrap <- function() best_of(function() {
+  tests <- mclustBootstrapLRT(x, settings[2], nboot = as.integer(settings[1]), verbose = FALSE)
+  tests$p.value
+})
+
 cat(sprintf("%.17g", get(arguments[2])()))

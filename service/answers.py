@@ -93,6 +93,13 @@ def predict(workspace: Workspace, owner: str, job_id: str, body: bytes, format: 
     return _json(predictions.to_dict())
 
 
+def evaluate(workspace: Workspace, owner: str, job_id: str, body: bytes) -> Reply:
+    store, (job, fit) = workspace.store, workspace.fitted(owner, job_id)
+    spec, _ = bodies.parsed(bodies.PredictSpec, body, store.settings)
+    with opened(spec.data, store, owner) as data:
+        return _json(fit.evaluate(_whole(workspace, job, data), state=spec.state))
+
+
 def forecast(workspace: Workspace, owner: str, job_id: str, body: bytes) -> Reply:
     store, (job, fit) = workspace.store, workspace.fitted(owner, job_id)
     spec, _ = bodies.parsed(bodies.ForecastSpec, body, store.settings)

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from emcore import cluster
 from emcore import threads as pool
-from emcore.data.table import as_table
+from emcore.data.table import Table, as_table
 from emcore.driver.progress import Progress
+from emcore.fitting.interface import Fitter
 from emcore.fitting.kinds import fitter_of, kind_of
 from emcore.fitting.result import Fit
+from emcore.fitting.validation.effort import with_validation
+from emcore.fitting.validation.fitter import CRITERIA, ValidatingFitter
 from emcore.fitting.workload import Workload
 from emcore.options import Options
 from emcore.search.journal import Journal
@@ -25,22 +29,30 @@ def fit(
 ) -> Fit:
     """Fit a model by EM. `fields` are those of a job's spec.
 
+    A Dask frame is fitted on the current Dask client, without being brought into this process.
     `threads` defaults to the cores that this process may use; a callable is asked at each pass over the data.
     `on_iteration` gets a `Progress`, and may raise to end the fit. `resume` takes one of its checkpoints.
     """
     options = validated(Options, fields if model is None else fields | {"model": model})
-    with pool.using(threads):
-        fitter = fitter_of(as_table(data), options)
+    with pool.using(threads), cluster.opened(data, options) as table:
+        fitter = _fitter(table, options)
         return Fit(fitter.result(Journal(on_iteration, fitter.identity, resume)))
+
+
+def _fitter(table: Table, options: Options) -> Fitter:
+    return (ValidatingFitter if options.criterion in CRITERIA else fitter_of)(table, options)
 
 
 def check(data: Any, options: Options) -> None:
     """Raise the `InputError` that `fit` would, without fitting."""
-    with pool.using(1):
-        fitter_of(as_table(data), options)
+    with pool.using(1), cluster.opened(data, options) as table:
+        _fitter(table, options)
 
 
 def measure(data: Any, options: Options, rows: int | None = None) -> Workload:
     """The size of the job, without building anything of that size. `data` may be a sample of `rows` rows."""
     table = as_table(data).spelled(options.named_columns)
-    return kind_of(options.model.type).workload(table, options, rows or table.rows)
+    plain = kind_of(options.model.type).workload(table, options, rows or table.rows)
+    return (
+        with_validation(plain, table, options, rows or table.rows) if options.criterion in CRITERIA else plain
+    )

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from emcore.arrays import Array
 from emcore.data.table import Table
+from emcore.fitted.evaluation.scores import Evaluation
 from emcore.options import Options
 from emcore.report.estimates import EstimateTable
 from emcore.search.journal import Journal
@@ -18,7 +19,11 @@ class Fitter(Protocol):
 
     @property
     def candidates(self) -> list[dict[str, Any]]:
-        """For each row of the result's `candidates`, the fields of `model` that single it out."""
+        """For each row of the result's `candidates`, the `model` fields that single it out, size first."""
+
+    @property
+    def ordered(self) -> bool:
+        """Whether a row depends on others of its series."""
 
     def identity(self) -> str:
         """A hash of all that the fit depends on."""
@@ -41,7 +46,11 @@ class Fitted(Protocol):
     def description(self) -> str:
         """A few words, for `repr`."""
 
+    def named(self, table: Table) -> Table: ...
+
     def predict(self, table: Table, state: Any) -> Any: ...
+
+    def evaluate(self, table: Table, state: Any) -> Evaluation: ...
 
     def component_means(self, table: Table) -> Array: ...
 

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from emcore.arrays import Array
 from emcore.data.table import Table
+from emcore.fitted.evaluation.evaluate import evaluate
+from emcore.fitted.evaluation.scores import Evaluation
 from emcore.fitted.forecast import Forecast, forecast, sample
 from emcore.fitted.free_energy import free_energy
 from emcore.fitted.model import FittedModel
@@ -30,8 +32,14 @@ class FittedMixture:
         model = self.result["model"]
         return f"{model['type']}, {model['components']} components, {model['switching']['type']}"
 
+    def named(self, table: Table) -> Table:
+        return self.model.named(table)
+
     def predict(self, table: Table, state: Any) -> Predictions:
         return self.model.predict(table, state)
+
+    def evaluate(self, table: Table, state: Any) -> Evaluation:
+        return evaluate(self.model, table, state)
 
     def component_means(self, table: Table) -> Array:
         return self.model.component_means(table)

@@ -77,6 +77,7 @@ class Outcome:
             "components": self.candidate.components,
             **spec_fields(self.candidate.covariance),
             **self.criteria,
+            "excess": self.finding and self.winner.standing.excess,
             "converged": self.finding is not None and self.winner.run.converged,
             "collapsed": self.collapsed,
             "chosen": self is chosen,

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from emcore import cluster
 from emcore import threads as pool
 from emcore.arrays import Array
 from emcore.covariance.diagonal import whole_matrices
-from emcore.data.table import as_table
+from emcore.data.sources import is_dask_frame
+from emcore.data.table import Table, as_table
 from emcore.errors import InputError
+from emcore.fitted.evaluation.scores import Evaluation
 from emcore.fitted.forecast import Forecast
 from emcore.fitted.predictions import Predictions
 from emcore.fitting.interface import Fitted
@@ -33,7 +36,9 @@ class Estimates(Mapping[str, Any]):
 
     def __getitem__(self, key: str) -> Any:
         if key not in self._values and key in ("covariances", "scales") and "variances" in self._values:
-            return whole_matrices(self._values["variances"])
+            variances = self._values["variances"]
+            has_subcomponents = isinstance(variances[0][0], list)
+            return list(map(whole_matrices, variances)) if has_subcomponents else whole_matrices(variances)
         return self._values[key]
 
     def __contains__(self, key: object) -> bool:
@@ -47,7 +52,7 @@ class Estimates(Mapping[str, Any]):
 
     def __getattr__(self, name: str) -> Any:
         if name in ("covariances", "scales") and name not in self._values and "variances" in self._values:
-            return self.variances[:, :, None] * np.eye(self.variances.shape[1])
+            return self.variances[..., None] * np.eye(self.variances.shape[-1])
         if name.startswith("_") or name not in self._values:
             raise AttributeError(f"This model has no parameter {name!r}.")
         if name == "parts":
@@ -107,9 +112,30 @@ class Fit:
         return {"_result": self._result}
 
     def predict(self, data: Any, state: Any = "new", *, threads: pool.Threads = None) -> Predictions:
-        """`state` is "new", "initial", "end", or the `state` of earlier predictions."""
+        """`state` is "new", "initial", "end", or the `state` of earlier predictions.
+
+        Of a Dask frame it gives the flat table of predictions, as a lazy Dask frame.
+        """
+        if is_dask_frame(data):
+            return cluster.predicted(self._result, data, state)
         with pool.using(threads):
             return self._fitted.predict(as_table(data), state)
+
+    def evaluate(self, data: Any, state: Any = "new", *, threads: pool.Threads = None) -> Evaluation:
+        """How well the fit predicts `data`: its log-likelihood, and each target's error and coverage.
+
+        `state` is as for `predict`. Give "end" for rows that follow the fitted ones.
+        """
+        if is_dask_frame(data):
+            raise InputError(
+                "`evaluate` needs its rows in memory. Give it `frame.compute()`, or a part.", "data"
+            )
+        with pool.using(threads):
+            return self._fitted.evaluate(as_table(data), state)
+
+    def named(self, data: Any) -> Table:
+        """The data under the fit's own column names, as `predict` matches them."""
+        return self._fitted.named(as_table(data))
 
     def component_means(self, data: Any) -> Array:
         """rows × components × outcomes: what each component alone expects."""
@@ -152,8 +178,9 @@ class Fit:
         with pool.using(None):
             return self._fitted.figure(as_table(data))
 
-    def render(self, data: Any, format: str = "png") -> bytes:
-        """That figure as a `png`, `svg` or `pdf` file."""
+    def render(self, data: Any, format: str = "png", *, narrow: bool = False) -> bytes:
+        """That figure as a `png`, `svg` or `pdf` file. `narrow` stacks its panels, for a phone."""
         from emcore.report.plot import render  # Matplotlib takes long to load
+        from emcore.report.stacked import stacked
 
-        return render(self.plot(data), format)
+        return render(stacked(self.plot(data)) if narrow else self.plot(data), format)

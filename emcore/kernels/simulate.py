@@ -40,8 +40,9 @@ def _drawn(cumulative: Array, line: int, uniform: float) -> int:
 
 
 @kernel
-def walk(cumulative: Array, uniforms: Array, last: Array) -> Array:
-    """Components under constant switching, whose rows are summed in `cumulative`. Moves `last` on.
+def walk(cumulative: Array, uniforms: Array, last: Array, given: Array) -> Array:
+    """Components under constant switching, whose rows are summed in `cumulative`. Moves `last` on. Only those
+    that are `given` as -1 are drawn.
 
     With one row for all sources no draw waits for the one before it, and `last` does not matter.
     """
@@ -51,10 +52,14 @@ def walk(cumulative: Array, uniforms: Array, last: Array) -> Array:
         for edge in cumulative[0, :-1]:
             for row in range(np.uint64(len(flat))):
                 chosen[row] += edge <= flat[row]
+        preset = given.reshape(-1)
+        for row in range(np.uint64(len(flat))):
+            chosen[row] = chosen[row] if preset[row] < 0 else preset[row]
         return components
     for step in range(np.uint64(len(uniforms))):
         for path in range(np.uint64(len(last))):
-            last[path] = components[step, path] = _drawn(cumulative, last[path], uniforms[step, path])
+            drawn = _drawn(cumulative, last[path], uniforms[step, path])
+            last[path] = components[step, path] = drawn if given[step, path] < 0 else given[step, path]
     return components
 
 
@@ -110,6 +115,7 @@ def advance(
     fed: Array,
     memory: Array,
     first: int,
+    ages: Array,
     uniforms: Array,
     noise: Array,
     last: Array,
@@ -120,8 +126,9 @@ def advance(
 
     `known` is variables × steps. Each line of `fed` is (variable, outcome, lag, level) for an earlier
     outcome or, with a level from 0 up, for whether it was that level. Once simulated, an outcome is in
-    `memory`: outcomes × a ring of steps × paths. With `predictors`, `gating` chooses the `components` and
-    `noise` has a draw for each; without, they are given and it has that one.
+    `memory`: outcomes × a ring of steps × paths. `ages` counts the steps of the same series before each.
+    With `predictors`, `gating` chooses the `components` that are -1, and `noise` has a draw for each;
+    without, they are all given and it has that one.
     The paths are one, or whole strips.
     """
     variables, size, ring, paths = len(known), coefficients.shape[1], memory.shape[1] - 1, len(last)
@@ -135,17 +142,18 @@ def advance(
                 for r in range(0, count, STRIP):
                     store(registers, (j, r), spread_strip(known[j, step]))
             for j in range(len(fed)):
-                if now >= fed[j, 2]:
+                if ages[step] >= fed[j, 2]:
                     variable, outcome, then = fed[j, 0], fed[j, 1], (now - fed[j, 2]) & ring
                     for r in lanes:
                         registers[variable, r] = memory[outcome, then, offset + r]
                     for r in range(count if fed[j, 3] >= 0 else 0):
                         registers[variable, r] = registers[variable, r] == fed[j, 3]
             for path in range(at, at + count if len(predictors) else at):
-                chosen = _gated(
-                    gating, last[path], predictors, registers, path - at, uniforms[step, path], work
-                )
-                last[path] = components[step, path] = chosen
+                if components[step, path] < 0:
+                    components[step, path] = _gated(
+                        gating, last[path], predictors, registers, path - at, uniforms[step, path], work
+                    )
+                last[path] = components[step, path]
             for j in range(size):
                 for r in lanes:
                     registers[variables + j, r] = coefficients[np.uint64(components[step, offset + r]), j]

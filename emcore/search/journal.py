@@ -133,6 +133,15 @@ class Journal:
                     )
                 )
 
+    def count(self, phase: str, components: int, number: int, total: int, value: float | None) -> None:
+        """Tell the caller that this fold or replicate is done or, with no `value`, still under way."""
+        done = value is not None
+        self._reports += done
+        if self._on_iteration and (self._reports > self._already_reported or not done):
+            self._on_iteration(
+                Progress(phase, number, components, number + done, value, self.checkpoint, total=total)
+            )
+
     def beat(self, components: int) -> None:
         """A sign of life, so that long work after the search can be cancelled."""
         if self._on_iteration:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from emcore.arrays import Array
 from emcore.data.table import Table
 from emcore.errors import InputError
+from emcore.fitted.evaluation.scores import Evaluation, Tally, evaluation
 from emcore.options import Options
 from emcore.report.estimates import EstimateTable
 from emcore.report.summary import summary_of
@@ -39,6 +40,16 @@ class FittedStateSpace:
 
     def predict(self, table: Table, state: Any) -> StatePredictions:
         return self._model.predict(table, state)
+
+    def evaluate(self, table: Table, state: Any) -> Evaluation:
+        model = self._model
+        run, outputs = model.run(model.named(table), model.state(state)), model.spec.outputs
+        one_step, free_run, signals = Tally(outputs), Tally(outputs), run.signals
+        for tally, (means, variances) in ((one_step, run.one_step()), (free_run, run.blind().one_step())):
+            for j, name in enumerate(outputs):
+                tally.add_normal(name, signals.outputs[:, j], means[:, j], variances[:, j])
+        log_likelihood = run.smoother.row_terms[signals.observed.any(axis=1)].sum()
+        return evaluation(log_likelihood, signals.observations, one_step, free_run, run.notes)
 
     def component_means(self, table: Table) -> Array:
         _refuse("component_means")

@@ -23,7 +23,11 @@ class Progress:
 
     def line(self) -> str:
         step, text = self.step, self._stage
-        if step is not None and step.log_likelihood is None:
+        if step is not None and step.phase == "cv":
+            text = f"Cross-validating: K={step.components}, {step.iteration} fits done"
+        elif step is not None and step.phase == "bootstrap":
+            text = f"Testing K={step.components}: {step.iteration} replicates done"
+        elif step is not None and step.log_likelihood is None:
             text = "Computing standard errors"
         elif step is not None:
             doing = f"Searching, start {step.run + 1}" if step.phase == "search" else "Refining"

@@ -1,9 +1,10 @@
-"""What a job that succeeded gives: its result, predictions and forecasts."""
+"""What a job that succeeded gives: its result, predictions, evaluations and forecasts."""
 
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
+from emcore.fitted.evaluation.scores import Evaluation
 from service import answers, bodies, openapi
 from service.auth import Reader
 from service.dependencies import JobId, page_files_of, pool_of
@@ -59,6 +60,17 @@ async def predict(request: Request, owner: Reader, id: JobId, format: Format = "
     """Predictions for new data. With a chain or lags, pass each reply's `state` to the next call."""
     body = await bodies.read(request)
     return await pool_of(request).run(request, owner, answers.predict, owner, id, body, format)
+
+
+@router.post(
+    "/evaluate",
+    response_model=Evaluation,
+    openapi_extra=openapi.json_body(bodies.PredictSpec, openapi.PREDICT_EXAMPLES),
+)
+async def evaluate(request: Request, owner: Reader, id: JobId) -> Response:
+    """How well the model predicts any data. For rows that follow the fitted ones, give the `state` "end"."""
+    body = await bodies.read(request)
+    return await pool_of(request).run(request, owner, answers.evaluate, owner, id, body)
 
 
 @router.post(

@@ -38,6 +38,12 @@ class Origin:
             values[:] = factor_values(variable, values, self.process.levels)
         return out
 
+    def ages(self, span: slice) -> Array:
+        return np.arange(span.start, span.stop)
+
+    def given(self, span: slice, uniforms: Array) -> Array:
+        return np.full(uniforms.shape, -1)
+
     def recent(self, depth: int) -> Array:
         """outcomes × their last `depth` values, with 0 for those that nothing reads."""
         out = np.zeros((len(self.process.outcomes), depth))

@@ -1,18 +1,38 @@
 """Seeded paths of a process, a stretch of steps at a time, so that memory does not grow with the steps."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from emcore import threads
 from emcore.arrays import Array
 from emcore.families.base.distributions import Numeric, Random
-from emcore.fitted.forecast.origin import Origin, blocks
+from emcore.fitted.forecast.origin import blocks
 from emcore.fitted.forecast.process import Process
 from emcore.kernels.simulate import advance, walk
 
 _ROWS_A_TASK = 2**16
+
+
+class Script(Protocol):
+    """All that is settled before a simulation: by an `Origin` for the future, or by a `Replay` of a table."""
+
+    @property
+    def process(self) -> Process: ...
+
+    @property
+    def sources(self) -> Array:
+        """The probabilities of the state before the first step, and last that there was none."""
+
+    def known(self, span: slice) -> Array:
+        """variables × steps. Of earlier outcomes, only those before their series' first step are read."""
+
+    def ages(self, span: slice) -> Array:
+        """For each step, how many of the same series come before it."""
+
+    def given(self, span: slice, uniforms: Array) -> Array:
+        """steps × paths: the states that do not follow from the switching, and -1 for the others."""
 
 
 class Stretch(NamedTuple):
@@ -56,34 +76,40 @@ def _as_lags_read(process: Process, noise: Array) -> Array:
     return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
-def simulate(origin: Origin, steps: int, paths: int, seed: int) -> Iterator[Stretch]:
-    """A gated row's component depends on the rows before it, so noise is then drawn for each in advance."""
+def simulate(origin: Script, steps: int, paths: int, seed: int, paired: bool = False) -> Iterator[Stretch]:
+    """A gated row's component depends on the rows before it, so noise is then drawn for each in advance.
+
+    If `paired`, the second half of the paths has the first half's noise with the opposite sign, so that it
+    cancels in their mean. That takes noise which is symmetric about 0.
+    """
     process, rng = origin.process, _generator(seed)
     count, outcomes, gated = process.components, len(process.outcomes), len(process.predictors) > 0
-    last = origin.sources.cumsum()[:-1].searchsorted(rng.random(paths), "right")
+    drawn = paths // (1 + paired)
+    last = np.tile(origin.sources.cumsum()[:-1].searchsorted(rng.random(drawn), "right"), 1 + paired)
     memory = np.empty((len(process.predictor.outputs), 1 << min(process.depth, steps).bit_length(), paths))
     cells = paths * len(memory) * (count if gated else 1) + len(process.variables)
     # An outcome that is not additive is drawn outside the kernel, so its lags allow only one step at a time.
     stepwise = process.depth and not process.additive
     for span in (slice(step, step + 1) for step in range(steps)) if stepwise else blocks(steps, cells):
-        known, uniforms = origin.known(span), rng.random((span.stop - span.start, paths))
+        known, uniforms = origin.known(span), rng.random((span.stop - span.start, drawn))
+        uniforms = np.concatenate([uniforms, uniforms], axis=1) if paired else uniforms
+        components = origin.given(span, uniforms)
         if gated:
-            components = np.empty(uniforms.shape, np.int64)
             options = np.arange(count).repeat(uniforms.size).reshape(count, *uniforms.shape)
         else:
             cumulative = process.transitions(known)[0].cumsum(axis=1)
-            components = walk(
-                cumulative[:1] if (cumulative == cumulative[0]).all() else cumulative, uniforms, last
-            )
+            cumulative = cumulative[:1] if (cumulative == cumulative[0]).all() else cumulative
+            components = walk(cumulative, uniforms, last, components)
             options = components[None]
-        noise = _noise(process, options, rng, seed, 1 + span.start)
+        noise = _noise(process, options[..., :drawn], rng, seed, 1 + span.start)
+        noise = np.concatenate([noise, -noise], axis=-1) if paired else noise
         if process.additive and not (gated or process.variables or process.predictor.parameters):
             yield Stretch(span, components, np.zeros((1, 1, 1)), noise[:, 0])
             continue
         predictors = np.empty((len(noise), *uniforms.shape))
         advance(
             *(process.program, process.predictor.coefficients, process.gating, process.predictors),
-            *(known, process.fed, memory, span.start),
+            *(known, process.fed, memory, span.start, origin.ages(span)),
             *(uniforms, _as_lags_read(process, noise), last, components, predictors),
         )
         chosen = np.take_along_axis(noise, components[None, None], 1) if gated else noise

@@ -1,0 +1,1 @@
+"""How well a fitted model predicts any data: one step ahead, and running free."""
