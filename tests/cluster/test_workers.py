@@ -1,0 +1,146 @@
+"""Real worker processes on loopback: their memory, their death, and the service's use of them."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+
+import pyarrow as pa
+import pytest
+from distributed import Client, LocalCluster
+
+import emcore
+from emcore.cluster import partitions
+from tests.cluster.frames import table
+from worker import cluster
+
+MODEL = {"type": "gaussian", "columns": ["a", "b"], "components": 2}
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **options) as local,
+        Client(local, set_as_default=False) as connected,
+    ):
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def frame(tmp_path_factory):
+    import dask.dataframe as dd
+
+    folder, data = tmp_path_factory.mktemp("frame"), table("a", "b")
+    for number in range(6):
+        data[1000 * number : 1000 * (number + 1)].to_parquet(folder / f"{number}.parquet", index=False)
+    return dd.read_parquet(folder)
+
+
+def wait_until_free(client):
+    while client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)) or any(
+        client.run(lambda dask_worker: len(dask_worker.state.executing)).values()
+    ):
+        time.sleep(0.02)
+
+
+def test_importing_the_engine_or_the_worker_does_not_import_dask():
+    script = "import sys, worker.cluster; assert not {'dask', 'distributed', 'pandas'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("kept", [6, 0])
+def test_the_result_is_the_same_whatever_the_workers_keep(client, frame, monkeypatch, kept):
+    monkeypatch.setattr(partitions, "_KEPT_SHARE", 0.6 if kept else 0.0)
+    held = []
+
+    def look(progress):
+        if progress.phase == "final":
+            held.append(sum(key[0].startswith("load-") for key, where in client.who_has().items() if where))
+
+    with client.as_current():
+        fitted = emcore.fit(frame, MODEL, on_iteration=look)
+    assert held[-1] == kept
+    assert fitted.to_dict() == emcore.fit(frame, MODEL, threads=1).to_dict()
+    wait_until_free(client)
+
+
+def test_a_persisted_frame_stays_the_users(client, frame):
+    with client.as_current():
+        persisted = client.persist(frame)
+        assert emcore.fit(persisted, MODEL).log_likelihood == emcore.fit(frame, MODEL).log_likelihood
+        assert len(client.compute(persisted).result()) == 6000
+
+
+class Cancel(Exception):
+    pass
+
+
+def cancel(_):
+    raise Cancel
+
+
+def loaders(data):
+    return [partial(pa.Table.from_pandas, data[first : first + 2000]) for first in range(0, len(data), 2000)]
+
+
+def test_a_job_fits_its_loaders_and_frees_the_cluster_when_cancelled(client):
+    data, address, model = (
+        table("a", "word", "gappy"),
+        client.scheduler.address,
+        {"type": "mixed", "components": 2},
+    )
+    fitted = cluster.fit(address, loaders(data), model=model)
+    assert fitted.log_likelihood == pytest.approx(emcore.fit(data, model).log_likelihood, abs=0.01)
+    with pytest.raises(Cancel):
+        cluster.fit(address, loaders(data), model=model, on_iteration=cancel)
+    wait_until_free(client)
+
+
+@pytest.mark.parametrize("options", [{"starts": 2}, {"criterion": "cv", "folds": 2}])
+def test_a_spread_selection_is_the_one_made_here(client, options):
+    data, model = table("a", "b")[::20], MODEL | {"components": [1, 2, 3]}
+    done = partial(client.run_on_scheduler, lambda dask_scheduler: dask_scheduler.n_tasks)
+    before = done()
+    spread = cluster.spread(client.scheduler.address, data, model=model, **options)
+    assert spread.to_dict() == emcore.fit(data, model, **options).to_dict()
+    assert done() >= before + 3
+
+
+def test_cancelling_a_spread_selection_stops_its_running_tasks(client):
+    def cancel_once_running(_):
+        if any(
+            client.run(
+                lambda dask_worker: [own.key[:4] == "_run" for own in dask_worker.state.executing].count(True)
+            ).values()
+        ):
+            raise Cancel
+
+    endless = {"model": MODEL | {"components": [4, 5]}, "tolerance": 0, "max_iterations": 10**6, "starts": 1}
+    with pytest.raises(Cancel):
+        cluster.spread(client.scheduler.address, table("a", "b"), on_iteration=cancel_once_running, **endless)
+    wait_until_free(client)
+
+
+def test_the_fit_survives_a_killed_worker(client, frame):
+    victims = [min(client.run(os.getpid).values())]
+
+    def kill(progress):
+        if progress.phase == "search" and victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    with client.as_current():
+        fitted = emcore.fit(frame, MODEL, on_iteration=kill)
+    assert not victims and fitted.to_dict() == emcore.fit(frame, MODEL).to_dict()
+
+
+def test_jobs_that_no_cluster_can_take_are_refused():
+    def refusal(**fields):
+        return cluster.refusal(emcore.Options.model_validate({"model": MODEL} | fields))
+
+    assert refusal() is None
+    assert "`sequence`" in refusal(model=MODEL | {"switching": "markov"})
+    assert refusal(model=MODEL | {"switching": "markov"}, sequence="unit") is None
+    assert "'bootstrap'" in refusal(model=MODEL | {"components": [1, 2]}, criterion="bootstrap")
