@@ -71,7 +71,7 @@ def _connected(address: str) -> Iterator["Client"]:
 
 
 def _frame(partition: Partition) -> Any:
-    """Columns keep their Arrow types where NumPy's would lose something, as an integer with gaps would."""
+    """Dates keep their Arrow type, where pandas would make an object of each."""
     import pandas as pd
 
     def kept(kind: pa.DataType) -> Any:
@@ -80,13 +80,23 @@ def _frame(partition: Partition) -> Any:
     return partition().to_pandas(types_mapper=kept, ignore_metadata=True, split_blocks=True)
 
 
+def _without_rows(partition: Partition) -> Any:
+    return _frame(lambda: partition().schema.empty_table())
+
+
 def fit(address: str, partitions: Sequence[Partition], **arguments: Any) -> emcore.Fit:
     """Of rows that are too many for this process. `arguments` are those of `emcore.fit`."""
     import dask.dataframe as dd
+    from dask import config
 
-    with _connected(address):
-        meta = _frame(partitions[0]).iloc[:0].copy()
-        frame = dd.from_map(_frame, partitions, meta=meta, enforce_metadata=False)
+    from emcore.cluster.partitions import awaited
+
+    # Left to itself, Dask takes any column of objects for text, such as one of booleans with a gap.
+    with _connected(address) as client, config.set({"dataframe.convert-string": False}):
+        meta = client.submit(_without_rows, partitions[0], pure=False)
+        with threads.using(arguments.get("threads")):
+            awaited([meta])
+        frame = dd.from_map(_frame, partitions, meta=meta.result(), enforce_metadata=False)
         return emcore.fit(frame, **arguments)
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pytest
 
 ROWS = 6000
 CUTS = (0, 1500, 1500, 4000, ROWS)
@@ -68,3 +69,26 @@ def table(*columns):
 def cut(frame, cuts=CUTS):
     pieces = [frame.iloc[start:stop] for start, stop in pairwise(cuts)]
     return dd.from_map(lambda i: pieces[i], range(len(pieces)), meta=frame.iloc[:0], enforce_metadata=False)
+
+
+def numbers(value):
+    if isinstance(value, dict | list):
+        return [
+            own for item in (value.values() if isinstance(value, dict) else value) for own in numbers(item)
+        ]
+    return [np.nan if value is None else value]
+
+
+def assert_same_fit(ours, theirs):
+    ours, theirs = ours.to_dict(), theirs.to_dict()
+    assert ours["log_likelihood"] == pytest.approx(theirs["log_likelihood"], abs=0.01)
+    assert ours["bic"] == pytest.approx(theirs["bic"], abs=0.02)
+    assert ours["observations"] == pytest.approx(theirs["observations"], rel=1e-12)
+    for key in ("model", "roles", "labels", "data_columns", "free_parameters", "converged", "warnings"):
+        assert ours[key] == theirs[key], key
+    for key in ("parameters", "standard_errors", "shares", "stand_ins"):
+        np.testing.assert_allclose(numbers(ours[key]), numbers(theirs[key]), 0.01, 2e-3, err_msg=key)
+    for one, other in zip(
+        *((own["state"] or {"series": []})["series"] for own in (ours, theirs)), strict=True
+    ):
+        assert one == other | {"probabilities": pytest.approx(other["probabilities"], abs=0.01)}

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 
 import emcore
 from emcore.cluster import partitions
-from tests.cluster.frames import table
+from tests.cluster.frames import assert_same_fit, table
 from worker import cluster
 
 MODEL = {"type": "gaussian", "columns": ["a", "b"], "components": 2}
@@ -82,20 +82,24 @@ def cancel(_):
     raise Cancel
 
 
-def loaders(data):
-    return [partial(pa.Table.from_pandas, data[first : first + 2000]) for first in range(0, len(data), 2000)]
-
-
-def test_a_job_fits_its_loaders_and_frees_the_cluster_when_cancelled(client):
-    data, address, model = (
-        table("a", "word", "gappy"),
-        client.scheduler.address,
-        {"type": "mixed", "components": 2},
-    )
-    fitted = cluster.fit(address, loaders(data), model=model)
-    assert fitted.log_likelihood == pytest.approx(emcore.fit(data, model).log_likelihood, abs=0.01)
+def test_a_job_fits_arrow_tables_as_in_memory_and_frees_the_cluster_when_cancelled(client):
+    """A column with a gap has another type in pandas, and here only the first partition has gaps."""
+    data = table("a", "gappy", "word", "times", "unit", "t")
+    gaps = data.pop("gappy").isna().to_numpy()
+    columns = {
+        "a": data.a.to_numpy(),
+        "times": pa.array(data.times.to_numpy(), mask=gaps),
+        "high": pa.array(data.a.to_numpy() + data.times.to_numpy() > 104, mask=gaps),
+        "word": pa.array(data.word.tolist()).dictionary_encode(),
+        "unit": data.unit.to_numpy(),
+        "day": pa.array(data.t.to_numpy("int32")).cast(pa.date32()),
+    }
+    whole, address = pa.table(columns), client.scheduler.address
+    loaders = [partial(whole.slice, first, 2000) for first in (0, 2000, 4000)]
+    spec = {"model": {"type": "mixed", "components": 2, "switching": "panel"}, "sequence": "unit", "time": "day"}
+    assert_same_fit(cluster.fit(address, loaders, **spec), emcore.fit(whole, **spec))
     with pytest.raises(Cancel):
-        cluster.fit(address, loaders(data), model=model, on_iteration=cancel)
+        cluster.fit(address, loaders, on_iteration=cancel, **spec)
     wait_until_free(client)
 
 
