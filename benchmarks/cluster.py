@@ -85,14 +85,18 @@ def small_workers(folder, workers, kill=False):
 
 def memory(folder, options):
     result, seconds, peak, replaced = small_workers(folder, 2)
-    notes = f"{duration(seconds)}; a worker's peak is {peak:.0f} MB, and the caller's {peak_megabytes():.0f} MB"
+    notes = (
+        f"{duration(seconds)}; a worker's peak is {peak:.0f} MB, and the caller's {peak_megabytes():.0f} MB"
+    )
     gap = result["log_likelihood"] - emcore.fit(pq.read_table(folder), MODEL).log_likelihood
     met = abs(gap) <= 0.05 and not replaced
     show("Two workers of 700 MB", f"{gap:+.1e} nats", "in memory", "", "0.05", met, notes)
     for work, workers, kill in (("One worker", 1, False), ("Two, and kill -9 of one", 2, True)):
         other, seconds, _, replaced = small_workers(folder, workers, kill)
         same = "the same" if other == result else "another result"
-        show(work, same, "two workers", "", "the same", other == result and replaced == kill, duration(seconds))
+        show(
+            work, same, "two workers", "", "the same", other == result and replaced == kill, duration(seconds)
+        )
 
 
 def iteration_seconds(data, iterations, **options):
@@ -132,7 +136,9 @@ def iteration(folder, options):
     with cluster(1, room) as client:
         one = iteration_seconds(frame, 9)
     with cluster(CORES, room) as client:
-        client.run(exec, "import emcore.cluster.glimpse")  # or the first to be ready would take more partitions
+        client.run(
+            exec, "import emcore.cluster.glimpse"
+        )  # or the first to be ready would take more partitions
         two = options.ours = iteration_seconds(frame, 15)
         (kept_fit, passes), task = whole_fit(frame), task_seconds(frame)
         with patch.object(partitions, "_KEPT_SHARE", 0.0):
@@ -162,7 +168,15 @@ def spark(folder, options):
     theirs, ours = timed["seconds"] * options.rows / timed["rows"], options.ours
     notes = f"Spark {timed['version']} took {duration(timed['seconds'])} on {timed['rows']:,} rows; scaled"
     ratio = theirs / ours
-    show("An iteration", duration(ours), f"Spark, {duration(theirs)}", f"{ratio:.0f}×", "20×", ratio >= 20, notes)
+    show(
+        "An iteration",
+        duration(ours),
+        f"Spark, {duration(theirs)}",
+        f"{ratio:.0f}×",
+        "20×",
+        ratio >= 20,
+        notes,
+    )
 
 
 PARTS = {"memory": memory, "iteration": iteration, "spark": spark}

@@ -1,4 +1,4 @@
-"""Spark's side of `benchmarks.cluster`, in local mode. It stands alone, so that any interpreter can run it."""
+"""Spark's side of `benchmarks.cluster`, in local mode. Any interpreter with pyspark can run it."""
 
 import json
 import os

@@ -4,7 +4,7 @@ Each job has a connection of its own. When that closes, or its process dies, the
 """
 
 import pickle
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +16,8 @@ import pyarrow as pa
 import emcore
 from emcore import threads
 from emcore.cluster import check_options
+from emcore.data.cells import reads_as_number
+from emcore.data.levels import declared_levels
 from emcore.fitting import tasks
 
 if TYPE_CHECKING:
@@ -70,18 +72,31 @@ def _connected(address: str) -> Iterator["Client"]:
         client.close()
 
 
-def _frame(partition: Partition) -> Any:
+def _frame(partition: Partition, as_text: Collection[str]) -> Any:
     """Dates keep their Arrow type, where pandas would make an object of each."""
     import pandas as pd
 
     def kept(kind: pa.DataType) -> Any:
         return pd.ArrowDtype(kind) if pa.types.is_date(kind) else None
 
-    return partition().to_pandas(types_mapper=kept, ignore_metadata=True, split_blocks=True)
+    table = partition()
+    schema = pa.schema(own.with_type(pa.string()) if own.name in as_text else own for own in table.schema)
+    return table.cast(schema).to_pandas(types_mapper=kept, ignore_metadata=True, split_blocks=True)
 
 
-def _without_rows(partition: Partition) -> Any:
-    return _frame(lambda: partition().schema.empty_table())
+def _types(partition: Partition) -> tuple[Any, list[str]]:
+    """A frame with no rows, and the columns to read as text: in pandas a category always declares an order,
+    but an Arrow dictionary of words may only list them as they came."""
+    arrow = partition()
+    table = emcore.as_table(arrow)
+    as_text = [
+        name
+        for name in table.names
+        if table.kind(name) == "category"
+        and not declared_levels(table, name)
+        and not any(map(reads_as_number, table.labels(name)[1]))
+    ]
+    return _frame(arrow.schema.empty_table, as_text), as_text
 
 
 def fit(address: str, partitions: Sequence[Partition], **arguments: Any) -> emcore.Fit:
@@ -93,10 +108,11 @@ def fit(address: str, partitions: Sequence[Partition], **arguments: Any) -> emco
 
     # Left to itself, Dask takes any column of objects for text, such as one of booleans with a gap.
     with _connected(address) as client, config.set({"dataframe.convert-string": False}):
-        meta = client.submit(_without_rows, partitions[0], pure=False)
+        types = client.submit(_types, partitions[0], pure=False)
         with threads.using(arguments.get("threads")):
-            awaited([meta])
-        frame = dd.from_map(_frame, partitions, meta=meta.result(), enforce_metadata=False)
+            awaited([types])
+        meta, as_text = types.result()
+        frame = dd.from_map(_frame, partitions, as_text=as_text, meta=meta, enforce_metadata=False)
         return emcore.fit(frame, **arguments)
 
 

@@ -29,7 +29,7 @@ def holds_levels(table: Table, name: str) -> bool:
     return few and len(numbers) < len(levels)
 
 
-def _declared_levels(table: Table, name: str) -> list[str]:
+def declared_levels(table: Table, name: str) -> list[str]:
     if table.kind(name) != "category":
         return []
     source = table.source(name)
@@ -50,7 +50,7 @@ def _is_as_met(codes: Any) -> bool:
 
 def ordered_levels(table: Table, name: str, seen: Iterable[str], first: Sequence[str] = ()) -> list[str]:
     """Those listed `first`, then as the column's type declares, then numbers by size, then text."""
-    declared = dict.fromkeys([*first, *_declared_levels(table, name)])
+    declared = dict.fromkeys([*first, *declared_levels(table, name)])
     ranks = {level: rank for rank, level in enumerate(declared)}
 
     def key(level: str) -> tuple[int, float, str]:

@@ -96,7 +96,11 @@ def test_a_job_fits_arrow_tables_as_in_memory_and_frees_the_cluster_when_cancell
     }
     whole, address = pa.table(columns), client.scheduler.address
     loaders = [partial(whole.slice, first, 2000) for first in (0, 2000, 4000)]
-    spec = {"model": {"type": "mixed", "components": 2, "switching": "panel"}, "sequence": "unit", "time": "day"}
+    spec = {
+        "model": {"type": "mixed", "components": 2, "switching": "panel"},
+        "sequence": "unit",
+        "time": "day",
+    }
     assert_same_fit(cluster.fit(address, loaders, **spec), emcore.fit(whole, **spec))
     with pytest.raises(Cancel):
         cluster.fit(address, loaders, on_iteration=cancel, **spec)
