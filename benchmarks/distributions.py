@@ -3,8 +3,6 @@
 An argument keeps only the rows whose name contains it. The whole fits need `EMSERVICE_REFERENCE`.
 """
 
-import json
-import os
 import shutil
 import subprocess
 import sys
@@ -22,6 +20,7 @@ from benchmarks import plain_em
 from benchmarks.__main__ import run
 from benchmarks.table import Group, Row, Unavailable, beside_peers
 from benchmarks.timing import at_its_best, best_of, our_iteration, per_iteration
+from tests.support import reference
 
 ROWS, COMPONENTS, ITERATION_TARGET = 100_000, 3, 10
 RESTARTS, TOLERANCE = 3, 1e-6
@@ -169,8 +168,8 @@ def peers_of(table, spec):
     }
 
 
-def whole_fit(folder, case, scale):
-    table = pd.read_csv(folder / "data" / case["file"])
+def whole_fit(case, scale):
+    table = reference.table(case["file"])
     seconds, fit = best_of(lambda: emcore.fit(table, **case["spec"]), 3)
 
     def rival(call):
@@ -183,19 +182,12 @@ def whole_fit(folder, case, scale):
 
 
 def whole_fits():
-    if not (folder := os.environ.get("EMSERVICE_REFERENCE")):
-        return Group("", [])
-    cases = json.loads(Path(folder, "models.json").read_text())
-
     def is_ours(model):
         kinds = {own["type"] for own in model.get("parts", [model])}
         return model.get("covariance") == "factor" or kinds <= {*DRAWS} - {"poisson"}
 
-    rows = [
-        Row(own["name"], partial(whole_fit, Path(folder), own))
-        for own in cases
-        if is_ours(own["spec"]["model"])
-    ]
+    cases = reference.cases("models.json").values()
+    rows = [Row(own["name"], partial(whole_fit, own)) for own in cases if is_ours(own["spec"]["model"])]
     return Group("Whole default fits of public data", rows)
 
 

@@ -5,12 +5,9 @@ EMSERVICE_REFERENCE names. R's flexmix, MASS and pscl take part where they are i
 """
 
 import argparse
-import csv
 import json
-import os
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import statsmodels.api as sm
@@ -20,6 +17,7 @@ from benchmarks import r_peers
 from benchmarks.problems import Problem
 from benchmarks.table import HEADER, beside_peers, count
 from benchmarks.timing import at_its_best, best_of, our_iteration
+from tests.support import reference
 
 ROWS, TERMS, TRIALS = 100_000, 10, 20
 NAMES = [f"x{j}" for j in range(TERMS)]
@@ -143,15 +141,9 @@ def r_fit(package, model, data):
     return r_peers.run(f"{package}_glm_fit", package, settings, np.transpose([*data.values()]))
 
 
-def whole_fit_lines(case, folder):
-    model = case["spec"]["model"]
-    with (folder / "data" / case["file"]).open() as file:
-        table = list(csv.DictReader(file))
-    data = {
-        name: np.array([float(row[name]) for row in table])
-        for name in table[0]
-        if f'"{name}"' in json.dumps(model)
-    }
+def whole_fit_lines(case):
+    model, table = case["spec"]["model"], reference.table(case["file"])
+    data = {name: table[name].to_numpy(float) for name in table if f'"{name}"' in json.dumps(model)}
     seconds, fit = best_of(lambda: emcore.fit(data, **case["spec"]), least=3)
 
     def beside(measure):
@@ -181,11 +173,9 @@ def main():
         )
         for name, fields in MODELS.items()
     }
-    if folder := os.environ.get("EMSERVICE_REFERENCE"):
-        for case in json.loads(Path(folder, "models.json").read_text()):
-            model = case["spec"]["model"]
-            if "family" in model and "sequence" not in case["spec"]:  # the peers' calls take no series
-                work[f"a whole fit: {case['name']}"] = partial(whole_fit_lines, case, Path(folder))
+    for name, case in reference.cases("models.json").items():
+        if "family" in case["spec"]["model"] and "sequence" not in case["spec"]:  # the peers take no series
+            work[f"a whole fit: {name}"] = partial(whole_fit_lines, case)
     print(HEADER)
     for name, measure in work.items():
         for line in measure() if options.only.lower() in name.lower() else ():

@@ -1,21 +1,19 @@
 """Public data sets reach their known maximum log-likelihoods, over HTTP and with default options."""
 
-import json
-import os
 from pathlib import Path
 
 import pytest
 
 from tests.support import jobs
+from tests.support.reference import FOLDER, cases
 
-FOLDER = Path(os.environ["EMSERVICE_REFERENCE"]) if os.environ.get("EMSERVICE_REFERENCE") else None
-CASES = json.loads((FOLDER / "cases.json").read_text()) if FOLDER else [{"name": "all"}]
+CASES = [*cases("cases.json").values()] or [{"name": "all"}]
 
 
-@pytest.mark.skipif(FOLDER is None, reason="EMSERVICE_REFERENCE does not name a folder of reference cases")
+@pytest.mark.skipif(not FOLDER, reason="EMSERVICE_REFERENCE does not name a folder of reference cases")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_reference_case(server, case):
-    file = (FOLDER / "data" / case["file"]).read_bytes()
+    file = Path(FOLDER, "data", case["file"]).read_bytes()
     dataset = server.http.post("/v1/datasets", content=file, headers={"Content-Type": "text/csv"}).json()
     job = jobs.fitted(server.http, case["spec"] | {"data": {"dataset": dataset["id"]}})
     result = job["result"]

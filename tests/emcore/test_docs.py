@@ -11,7 +11,7 @@ WITH_A_SERVICE = {"http", "integration", "operations", "clusters"}
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
     page
-    for page in sorted(DOCS.glob("*.md"))
+    for page in sorted(DOCS.rglob("*.md"))
     if page.stem not in WITH_A_SERVICE and BLOCK.search(page.read_text("utf-8"))
 ]
 

@@ -23,7 +23,10 @@ def test_the_default_fit_reaches_the_known_maximum(name):
     data, spec = table(CASES[name]["file"]), CASES[name]["spec"]
     fit = emcore.fit(data, **spec)
     assert reaches(fit, CASES[name]), (fit.log_likelihood, fit.free_parameters, codes(fit))
-    if "labels" not in spec:
+    if "weights" not in spec and "labels" not in spec:
+        assert np.nansum(fit.predict(data, "initial").log_likelihood) == pytest.approx(fit.log_likelihood)
+    is_plain = fit.model.get("switching", {}).get("type") in ("iid", "markov")
+    if is_plain and not {"labels", "form", "subcomponents"} & {*spec, *fit.model}:
         oracle = Oracle(fit.model, data, spec.get("sequence"), spec.get("weights"))
         assert fit.log_likelihood == pytest.approx(oracle.log_likelihood(fit.parameters), rel=1e-9)
 

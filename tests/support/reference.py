@@ -7,16 +7,14 @@ from pathlib import Path
 import pandas as pd
 
 FOLDER = os.environ.get("EMSERVICE_REFERENCE")
-_BUILT = 13
-"""`models.json` numbers its groups of cases. The later ones are of models that emservice does not have."""
 
 
-def _cases(file):
+def cases(file):
     listed = json.loads(Path(FOLDER, file).read_text()) if FOLDER else []
-    return {case["name"]: case for case in listed if case.get("issue", 0) <= _BUILT}
+    return {case["name"]: case for case in listed}
 
 
-CASES = _cases("cases.json") | _cases("models.json")
+CASES = cases("cases.json") | cases("models.json")
 
 
 def table(file):

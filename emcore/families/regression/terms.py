@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from emcore.data.defaults import NUMERIC, default_columns
 from emcore.data.levels import predictor_levels
@@ -24,12 +24,8 @@ from emcore.data.terms import (
 from emcore.errors import InputError, suggestion
 from emcore.families.base.family import Needs, Place, Taken, require_all_free, require_free
 from emcore.families.base.targets import TargetFamily
-from emcore.spec import Count, Lag, Names, SomeNames, Spec, distinct, expecting
+from emcore.spec import Count, Lags, Names, SomeNames, Spec, expecting
 
-_Lags = Annotated[
-    Lag | Annotated[list[Lag], AfterValidator(distinct)],
-    expecting("a number of lags up to 100000, or a list of lags without repeats"),
-]
 _Trials = Annotated[Count | str, expecting("a whole number from 1 up, or a column's name")]
 
 
@@ -43,7 +39,7 @@ class LinearTerms(TargetFamily):
     predictors: Annotated[
         Names | None, Field(description="A regression's inputs. Default: all other numbers.")
     ] = None
-    lags: dict[str, _Lags] = Field({}, description="Earlier values of columns, as inputs.")
+    lags: dict[str, Lags] = Field({}, description="Earlier values of columns, as inputs.")
     intercept: Annotated[bool, Field(description="Whether a regression has a constant term.")] = True
     degree: Annotated[Count, Field(le=20, description="Adds products of the inputs up to this degree.")] = 1
     shared: Annotated[
