@@ -2,6 +2,8 @@
 #   grep -qs ^EMSERVICE_API_KEYS= .env || (umask 077; printf '\nEMSERVICE_API_KEYS=%s\n' "$(openssl rand -hex 24)" >> .env)
 # Then:
 #   docker compose up --build --scale emservice-worker=2
+# With a Dask cluster, put EMSERVICE_DASK_ADDRESS=tcp://emservice-dask-scheduler:8786 in .env too, and:
+#   docker compose --profile cluster up --build --scale emservice-dask-worker=4
 name: emservice
 
 # Each comes from the environment or .env, and an empty one has its default. They are listed because
@@ -12,6 +14,7 @@ x-emservice-settings: &settings
   EMSERVICE_DATA_DIR: ${EMSERVICE_DATA_DIR:-}
   EMSERVICE_STORAGE_URL: ${EMSERVICE_STORAGE_URL:-/home/emservice/files}
   EMSERVICE_SOURCES_URL: ${EMSERVICE_SOURCES_URL:-}
+  EMSERVICE_DASK_ADDRESS: ${EMSERVICE_DASK_ADDRESS:-}
   EMSERVICE_CORS_ORIGINS: ${EMSERVICE_CORS_ORIGINS:-}
   EMSERVICE_ROOT_PATH: ${EMSERVICE_ROOT_PATH:-}
   EMSERVICE_LOG_LEVEL: ${EMSERVICE_LOG_LEVEL:-}
@@ -90,6 +93,25 @@ services:
       test: ["CMD-SHELL", "redis-cli -p 6379 ping | grep -q PONG"]
       interval: 2s
       start_period: 5m
+    restart: unless-stopped
+
+  # Whoever reaches the scheduler can run code on the cluster, so no port of it is published.
+  emservice-dask-scheduler:
+    profiles: ["cluster"]
+    build: .
+    command: ["dask", "scheduler", "--host", "0.0.0.0", "--port", "8786", "--no-dashboard"]
+    init: true
+    restart: unless-stopped
+
+  emservice-dask-worker:
+    profiles: ["cluster"]
+    build: .
+    command: ["dask", "worker", "tcp://emservice-dask-scheduler:8786", "--no-dashboard"]
+    volumes:
+      - emservice-files:/home/emservice/files:ro
+    depends_on:
+      - emservice-dask-scheduler
+    init: true
     restart: unless-stopped
 
 volumes:

@@ -24,7 +24,7 @@ from celery.worker.state import maybe_shutdown
 
 import emcore
 from emcore.threads import available_cores
-from worker import memory
+from worker import memory, placement
 from worker.board import Board
 from worker.jobs import broker
 from worker.jobs.errors import StartupError
@@ -52,6 +52,7 @@ def run_worker(settings: Settings, concurrency: int | None) -> None:
     """Work until SIGTERM or Ctrl-C, then hand the running jobs back with their checkpoints."""
     store = Store(settings)
     store.check()
+    placement.load_dask(settings)
     cores = settings.threads or available_cores()
     board = Board(concurrency or min(cores, MAX_DEFAULT_CONCURRENCY), cores)
     name = f"{socket.gethostname()}-{secrets.token_hex(4)}"

@@ -11,21 +11,23 @@ from typing import Any, NamedTuple, TypeVar
 import redis
 
 import emcore
-from worker import endings
+from worker import cluster, endings, placement
 from worker.board import Board, Duty, Reason, Seat
 from worker.jobs.connection import encoded
 from worker.jobs.errors import Conflict, LimitError, NotFound, StorageError, may_heal
 from worker.jobs.lease import Inputs, Lease
 from worker.jobs.progress import Recorder
 from worker.jobs.records import Failure, Summary
+from worker.storage.table import StoredTable
 
 log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 0.1
 RETRY_SECONDS = 0.5
+DATA_CHECK_SECONDS = 1.0
 #: Redis hangs up on a value that is too large for it. This many hang-ups by a healthy Redis are a refusal.
 MAX_HANG_UPS = 3
-#: How long a job waits for its files to come back.
+#: How long a job waits for its files or its cluster to come back.
 OUTAGE_SECONDS = 300
 
 Reply = TypeVar("Reply")
@@ -43,6 +45,12 @@ class Success(NamedTuple):
     summary: Summary
 
 
+def _next_due(began: float, seconds: float) -> float:
+    """When to repeat a chore that has just ended: after `seconds`, or later if it would take over 1%."""
+    ended = time.monotonic()
+    return ended + max(seconds, 100 * (ended - began))
+
+
 class Attempt:
     """The fit runs in the calling thread. A second thread sends its progress and its checkpoints."""
 
@@ -56,6 +64,7 @@ class Attempt:
         self._recorder = Recorder(self._settings.max_progress_items, 0, 0)
         self._checkpoints: list[dict[str, Any]] = []  # the latest, until it is sent
         self._checkpoint_due = duty.started + self._settings.checkpoint_seconds
+        self._data_check_due = duty.started + DATA_CHECK_SECONDS
         self._fit_ended = threading.Event()
 
     def run(self) -> None:
@@ -80,7 +89,7 @@ class Attempt:
             return Failure(code="invalid_input", message=str(error))
         except emcore.FitError as error:
             return Failure(code="fit_failed", message=str(error))
-        except StorageError as error:
+        except (StorageError, cluster.Unreachable) as error:
             return Failure(code="internal", message=f"The job waited {OUTAGE_SECONDS} s in vain. {error}")
         except MemoryError:
             return "out_of_memory"
@@ -92,11 +101,15 @@ class Attempt:
             return Failure(code="internal", message=f"The fit hit a bug ({type(error).__name__}). {advice}")
 
     def _fit_through_outages(self) -> Success:
-        failing_since, furthest = time.monotonic(), -1
+        """Each try goes on from the last checkpoint. A selection that loses its cluster goes on here."""
+        may_spread, failing_since, furthest = True, time.monotonic(), -1
         while True:
             try:
-                return self._fit(self._through_outage(self._lease.inputs))
-            except StorageError as error:
+                inputs = self._through_outage(self._lease.inputs)
+                alone = inputs.cluster == "selection" and not may_spread
+                return self._fit(inputs._replace(cluster=None) if alone else inputs)
+            except (StorageError, cluster.Unreachable) as error:
+                may_spread = may_spread and isinstance(error, StorageError)
                 if self._recorder.count > furthest:
                     failing_since, furthest = time.monotonic(), self._recorder.count
                     self._log(logging.WARNING, f"interrupted: {error}")
@@ -110,12 +123,12 @@ class Attempt:
         count = inputs.checkpoint_at
         self._recorder = Recorder(self._settings.max_progress_items, count, inputs.recorded)
         self._log(logging.DEBUG, f"resumed after iteration {count}" if count else "started")
-        result = emcore.fit(
-            inputs.data.whole(),
+        result = placement.fit(
+            inputs,
+            self._settings.dask_address,
             threads=self._threads,
-            on_iteration=self._on_iteration,
+            on_iteration=partial(self._on_iteration, inputs.data),
             resume=inputs.checkpoint,
-            **inputs.options,
         ).to_dict()
         inputs.data.check()
         content = encoded(result)
@@ -129,7 +142,7 @@ class Attempt:
             raise Interrupted(reason)
         return self._board.threads()
 
-    def _on_iteration(self, state: Any) -> None:
+    def _on_iteration(self, data: StoredTable, state: Any) -> None:
         reason = self._reason_to_end()
         if state.log_likelihood is not None:
             self._recorder.add(state)
@@ -137,14 +150,17 @@ class Attempt:
             self._take_checkpoint(state)
         if reason:
             raise Interrupted(reason)
+        if (began := time.monotonic()) > self._data_check_due:
+            with suppress(StorageError):  # the check at the end is the one that counts
+                data.check()
+            self._data_check_due = _next_due(began, DATA_CHECK_SECONDS)
 
     def _take_checkpoint(self, state: Any) -> None:
         began = time.monotonic()
         checkpoint = state.checkpoint()
         if len(checkpoint) <= self._settings.max_result_bytes:
             self._checkpoints[:] = [{"checkpoint": checkpoint, "checkpoint_at": self._recorder.count}]
-        ended = time.monotonic()
-        self._checkpoint_due = ended + max(self._settings.checkpoint_seconds, 100 * (ended - began))
+        self._checkpoint_due = _next_due(began, self._settings.checkpoint_seconds)
 
     def _keep_reporting(self) -> None:
         while not self._fit_ended.wait(REPORT_SECONDS):

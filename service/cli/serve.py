@@ -46,9 +46,7 @@ def run_all(
             except StartupError as error:
                 raise StartupError(f"{error} See {redis.log}.") from None
         store = Store(settings)
-        if redis:
-            store.files.start_afresh_if_empty()
-        store.check()
+        store.check(alone=redis is not None)
         if with_example:
             example.submit_if_empty(store)
 

@@ -47,8 +47,9 @@ def test_the_files_lie_on_a_volume_that_every_reader_has():
     assert (
         SERVICES["worker"]["environment"]["EMSERVICE_STORAGE_URL"] == f"${{EMSERVICE_STORAGE_URL:-{FILES}}}"
     )
-    for name in ("api", "worker"):
+    for name in ("api", "worker", "dask-worker"):
         assert [own.removesuffix(":ro") for own in SERVICES[name]["volumes"]] == [f"emservice-files:{FILES}"]
+    assert [name for name, own in SERVICES.items() if "profiles" in own] == ["dask-scheduler", "dask-worker"]
 
 
 def make_key(folder):

@@ -135,3 +135,8 @@ def test_a_wrong_upload_is_a_422(server):
     assert "'file'" in refusal(server.http.post("/v1/datasets", files={"data": CSV}), 422)["detail"]
     form = {"Content-Type": "multipart/form-data; boundary=b"}
     refusal(server.http.post("/v1/datasets", content=CSV, headers=form), 422)
+
+
+def test_without_a_folder_of_sources_a_path_is_refused(server):
+    reply = server.http.post("/v1/jobs", json=jobs.small(data={"path": "a"}))
+    assert "EMSERVICE_SOURCES_URL" in refusal(reply, 422)["detail"]

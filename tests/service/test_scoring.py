@@ -18,6 +18,7 @@ CASES = {
     "mixture": {"model": {"type": "mixed"}, "keep": ["id", "known"]},
     "labels": {"model": {"type": "gaussian", "columns": ["y"]}, "labels": "known"},
     "chain": {"model": {"type": "gaussian", "columns": ["y"], "switching": "markov"}, "sequence": "id"},
+    "panel": {"model": {"type": "gaussian", "columns": ["y"], "switching": "panel"}, "sequence": "id"},
     "lags": {
         "model": {"type": "regression", "target": "y", "lags": {"x": 1}, "switching": "iid"},
         "sequence": "id",

@@ -152,15 +152,13 @@ def test_a_process_without_the_files_refuses_to_start(open_store, tmp_path):
             open_store(**other).check()
     dataset = store.datasets.add("ann", None, TABLE, [])
     moved = open_store(storage_url=(tmp_path / "moved here").as_uri())
-    moved.files.start_afresh_if_empty()
     with pytest.raises(StartupError, match="does not hold the files"):
-        moved.check()
+        moved.check(alone=True)
     shutil.move(tmp_path / "first", tmp_path / "moved here")
     moved.check()
     assert moved.datasets.table(dataset.id).whole().equals(TABLE)
     moved.datasets.delete("ann", dataset.id)
-    store.files.start_afresh_if_empty()
-    store.check()
+    store.check(alone=True)
 
 
 def test_a_lost_file_is_named_and_another_upload_brings_it_back(open_store, place_url):

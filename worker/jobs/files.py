@@ -45,22 +45,28 @@ class Files:
             raise StorageError(_UNSET)
         return self._place
 
-    def check(self) -> None:
-        """Refuse to start without the files that Redis counts on."""
+    def check(self, alone: bool = False) -> None:
+        """Refuse to start without the files that Redis counts on.
+
+        If no other process uses this Redis, as `alone` says, a store that has no files may take a new place.
+        """
         try:
             if not self.in_use:
                 if self._redis.exists(self._storage):
                     raise StartupError(_UNSET)
             elif self.place.is_local:
-                _join(self._connection.settings)
+                _join(self._connection.settings, alone)
             else:  # S3's client has threads, and the caller has yet to fork
                 with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as apart:
-                    apart.submit(_join, self._connection.settings).result()
+                    apart.submit(_join, self._connection.settings, alone).result()
         except redis.ResponseError as error:
             raise StartupError(f"Redis refused to record that files are in use: {error}") from None
 
-    def join(self) -> None:
+    def join(self, alone: bool = False) -> None:
         """Make sure that the place is the one that Redis knows, by a marker in it. The first one sets it."""
+        empty = alone and not any(map(int, self._redis.hvals(self._connection.key("filed"))))
+        if empty and self._redis.exists(self._storage) and not self.place.has(self._marker()):
+            self._redis.delete(self._storage)
         if not self._redis.exists(self._storage):
             new = secrets.token_hex(12)
             with self.place.created(f"stores/{new}") as marker:
@@ -76,13 +82,6 @@ class Files:
 
     def _marker(self) -> str:
         return f"stores/{self._redis.hget(self._storage, 'id').decode()}"
-
-    def start_afresh_if_empty(self) -> None:
-        """Let a store that has no files take a new place. Only for a Redis that no other process uses."""
-        if not any(map(int, self._redis.hvals(self._connection.key("filed")))):
-            with suppress(StorageError):
-                return self.join()
-            self._redis.delete(self._storage)
 
     @contextmanager
     def written(
@@ -129,8 +128,8 @@ class Files:
         self._redis.zrem(self._loose, name)
 
 
-def _join(settings: Settings) -> None:
+def _join(settings: Settings, alone: bool) -> None:
     try:
-        Files(Connection(settings)).join()
+        Files(Connection(settings)).join(alone)
     except StorageError as error:
         raise StartupError(f"{error} {error.__cause__ or ''}".strip()) from None

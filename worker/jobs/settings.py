@@ -78,6 +78,7 @@ class Settings(BaseSettings):
     data_dir: Path = Path("~/.local/share/emservice")
     storage_url: SecretStr | None = None
     sources_url: SecretStr | None = None
+    dask_address: str | None = None
     api_keys: Annotated[list[ApiKey], NoDecode] = []
     cors_origins: Annotated[list[str], NoDecode] = []
     root_path: Annotated[str, Field(pattern=r"^(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)*$")] = ""

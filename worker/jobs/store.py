@@ -90,9 +90,9 @@ class Store(Connection):
         self.files = Files(self)
         self.datasets = Datasets(self, self.files)
 
-    def check(self) -> None:
+    def check(self, alone: bool = False) -> None:
         super().check()
-        self.files.check()
+        self.files.check(alone)
 
     def submit(self, new: Submission) -> str:
         """Queue a job and return its id. A retry returns the id of the first."""

@@ -69,7 +69,7 @@ def _remote(place: Place, owner: str, path: str) -> Iterator[Entry]:
 
 
 def _local(place: Place, owner: str, path: str) -> Iterator[Entry]:
-    root = Path(os.path.realpath(place.url))
+    root = Path(os.path.realpath(place.url, strict=True))  # without it, this is an outage
     folders: set[Path] = set()
 
     def walk(given: Path, name: PurePosixPath) -> Iterator[Entry]:
