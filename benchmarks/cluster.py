@@ -48,7 +48,7 @@ def write_files(folder, rows):
 
 @contextmanager
 def cluster(workers, memory):
-    loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    loopback = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
         LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit=memory, **loopback) as local,
         Client(local) as client,

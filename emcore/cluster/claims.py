@@ -18,14 +18,13 @@ _ROWS_OF_A_LEVEL = 3
 _LABELS_IN_A_SAMPLE = 40
 
 
-def _rows(reason: str, rows: Sequence[int] | Array, rank: float = 0.0) -> Claims:
-    """For the first of these rows, if there is one."""
-    starts = np.array(rows[:1], np.intp)
-    return Claims(reason, starts, starts + 1, rank, most=1)
+def _row(reason: str, row: int, rank: float) -> Claims:
+    return Claims(reason, np.array([row]), np.array([row + 1]), rank, most=1)
 
 
 def first_where(reason: str, wanted: Array) -> Claims:
-    return _rows(reason, [int(wanted.argmax())] if wanted.any() else [])
+    starts = np.flatnonzero(wanted)[:1]
+    return Claims(reason, starts, starts + 1, most=1)
 
 
 def _firsts_of_each(codes: Array, count: int) -> Array:
@@ -35,23 +34,23 @@ def _firsts_of_each(codes: Array, count: int) -> Array:
 
 
 def number_witnesses(name: str, values: Array, counted: Array | None) -> Iterator[Claims]:
-    """The extremes, the least above 0, a gap, a fraction and, if the values are few, each of them."""
+    """The extremes, the least above 0, a gap, the least whole and, if the values are few, each of them."""
     gaps = np.isnan(values)
     yield first_where(f"gap in {name}", gaps)
     if counted is not None:
         yield first_where(f"gap that counts in {name}", gaps & counted)
         gaps |= ~counted
-    places = np.flatnonzero(~gaps) if gaps.any() else np.arange(len(values))
-    if not len(values := values[places] if len(places) < len(values) else values):
+    if not len(places := np.flatnonzero(~gaps)):
         return
+    values = values[places] if len(places) < len(values) else values
     low, high = values.argmin(), values.argmax()
-    yield _rows(f"least {name}", [places[low]], values[low])
-    yield _rows(f"greatest {name}", [places[high]], -values[high])
+    yield _row(f"least {name}", places[low], values[low])
+    yield _row(f"greatest {name}", places[high], -values[high])
     if values[high] > 0 and values[low] >= 0:
         low = low if values[low] else np.where(values > 0, values, np.inf).argmin()
-        yield _rows(f"least positive {name}", [places[low]], values[low])
-    fractions = values[:1] % 1 if values[0] % 1 else values != np.floor(values)
-    yield _rows(f"fraction in {name}", places[np.flatnonzero(fractions)])
+        yield _row(f"least positive {name}", places[low], values[low])
+    fractions = np.abs(values - np.rint(values))
+    yield _row(f"fraction in {name}", places[fractions.argmax()], -fractions.max())
     if len(np.unique(values[:: 1 + len(values) // (20 * _FEW_VALUES)])) <= _FEW_VALUES:
         firsts = np.flatnonzero(~pd.Series(values).duplicated())[: _FEW_VALUES + 1]
         starts, levels = places[firsts], values[firsts].astype(str).astype(object)

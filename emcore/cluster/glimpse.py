@@ -102,14 +102,14 @@ class _Tally(NamedTuple):
     notes: list[Note]
 
 
-def _second_look(recipe: Recipe, size: float, partition: Partition) -> tuple[Excerpt, list[_Tally]]:
-    """`size` is the share of all the rows that is drawn, from among those that count."""
+def _second_look(recipe: Recipe, share: float, partition: Partition) -> tuple[Excerpt, list[_Tally]]:
+    """It draws as many rows as this share of all, but from among those that count."""
     design, options, table = recipe.design, recipe.options, partition.table
     rows, notes = arranged(table, design, options.sequence, options.time)
     rows, rng = recipe.finished(rows), np.random.default_rng(partition.place.number)
     counted = rows.weights[rows.slots] > 0
     drawn = Spans.of_length(rows, recipe.stretch).drawn(
-        counted, size * table.rows / max(rows.effective, 1), rng
+        counted, share * table.rows / max(rows.effective, 1), rng
     )
     weights = np.empty(0) if rows.row_weights is None else rows.row_weights
     tally = _Tally(

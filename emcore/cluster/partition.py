@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from dask.sizeof import sizeof
 
 from emcore.data.rows import Rows
@@ -71,6 +72,7 @@ class Partition:
     """Dask keeps it from pass to pass if there is room. Wherever Dask moves it, only the frame goes along."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
+        pa.default_memory_pool().release_unused()  # a reader's buffers would stay, and fill a small worker
         self.frame = frame
         self.facts = Facts(len(frame), _checksum(frame), sizeof(frame))
         self._made: dict[str, tuple[Any, Any]] = {}

@@ -88,12 +88,16 @@ class Partitions:
     def __reduce__(self) -> Any:
         raise TypeError("A function that is sent to the partitions refers to the excerpt.")
 
+    def _read(self, number: int, key: Any) -> Task:
+        """A plain read of a file goes inside the task that uses it, so that no worker reads ahead."""
+        source = self._graph[self._sources[number]]
+        is_plain = isinstance(source, Task) and not source.dependencies
+        return Task(key, Partition, source if is_plain else TaskRef(self._sources[number]))
+
     def load(self) -> None:
         """The first pass. It notes each partition's length and checksum, and keeps those that fit."""
         name = uuid4().hex
-        loads = [
-            Task((f"load-{name}", i), Partition, TaskRef(source)) for i, source in enumerate(self._sources)
-        ]
+        loads = [self._read(i, (f"load-{name}", i)) for i in range(len(self._sources))]
         facts = [Task((f"count-{name}", i), attrgetter("facts"), own.ref()) for i, own in enumerate(loads)]
         last = Task(f"counts-{name}", list, List(*(own.ref() for own in facts)))
         graph = self._graph | {own.key: own for own in (*loads, *facts, last)}
@@ -159,8 +163,8 @@ class Partitions:
         """One pass. Which answers are combined with which depends on the partitions alone."""
         name, job, tasks = uuid4().hex, cloudpickle.dumps((self.schema, function)), list[Task]()
         for place in self.places:
-            kept, source = self._kept.get(place.number), self._sources[place.number]
-            partition = Task(None, Partition, TaskRef(source)) if kept is None else TaskRef(kept.key)
+            kept = self._kept.get(place.number)
+            partition = self._read(place.number, None) if kept is None else TaskRef(kept.key)
             tasks.append(Task((f"pass-{name}", place.number), _answer, job, place, partition))
         graph = {own.key: own for own in tasks}
         while len(tasks) > 1:

@@ -61,7 +61,7 @@ CASES = {
             "switching": "markov",
             "form": "mean",
         },
-        SERIES | {"init": {"coefficients": [{"signal": {"intercept": own}} for own in (0, 4)]}},
+        SERIES,
     ),
     "panel": (
         {"type": "poisson", "columns": ["count"], "switching": {"type": "panel", "predictors": ["size"]}},
@@ -83,7 +83,8 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_fit_and_predictions_are_those_in_memory(case):
     model, options = CASES[case]
-    data, model = table(), {"components": 2} | model
+    data = table(*(name for name in table() if name == "x" or repr(name) in repr(CASES[case])))
+    model = {"components": 2} | model
     fitted = emcore.fit(cut(data), model, threads=1, **options)
     assert_same_fit(fitted, emcore.fit(data, model, threads=1, **options))
 
@@ -141,6 +142,20 @@ def test_one_row_in_one_partition_decides_whether_a_column_is_redundant():
     fitted = emcore.fit(cut(data), model)
     assert fitted.model["predictors"] == ["x", "a", "nearly_flat", "nearly_twice"]
     assert_same_fit(fitted, emcore.fit(data, model))
+
+
+@pytest.mark.parametrize("switching", ["iid", "markov", "panel"])
+def test_partitions_in_which_no_row_counts(switching):
+    """The first has only a series that is shorter than its lags, and the next has no outcome."""
+    data = table("count", "unit")[48:2500].astype({"count": float})
+    data.loc[50:99, "count"] = np.nan
+    data = data.set_index("unit")
+    model = {"type": "regression", "target": "count", "lags": {"count": 2}, "switching": switching}
+    fits = [
+        emcore.fit(own, model | {"components": 1}, sequence="unit")
+        for own in (cut(data, (0, 2, 52, len(data))), data)
+    ]
+    assert_same_fit(*fits)
 
 
 def test_a_rare_group_in_one_of_many_partitions_is_found():
