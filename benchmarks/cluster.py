@@ -48,9 +48,19 @@ def write_files(folder, rows):
 
 @contextmanager
 def cluster(workers, memory):
-    loopback = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
     with (
-        LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit=memory, **loopback) as local,
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=memory,
+            silence_logs=logging.ERROR,
+            **loopback,
+        ) as local,
         Client(local) as client,
     ):
         yield client
@@ -132,34 +142,35 @@ def task_seconds(frame):
 def iteration(folder, options):
     frame, rows = dd.read_parquet(folder), options.rows
     room = max(400 * rows, 2 * 10**9)
-    local = iteration_seconds(pq.read_table(folder), 15, threads=CORES)
+    local = iteration_seconds(pq.read_table(folder), 6, threads=CORES)
     with cluster(1, room) as client:
-        one = iteration_seconds(frame, 9)
+        one = iteration_seconds(frame, 4)
     with cluster(CORES, room) as client:
         client.run(
             exec, "import emcore.cluster.glimpse"
         )  # or the first to be ready would take more partitions
-        two = options.ours = iteration_seconds(frame, 15)
+        two = options.ours = iteration_seconds(frame, 6)
         (kept_fit, passes), task = whole_fit(frame), task_seconds(frame)
         with patch.object(partitions, "_KEPT_SHARE", 0.0):
-            reading, reading_fit = iteration_seconds(frame, 3), whole_fit(frame)[0]
+            reading = iteration_seconds(frame, 3)
+    reading_fit = kept_fit + (passes - 1) * (reading - two)
     work, ratio = f"An iteration, {count(rows)} × {COLUMNS}, K={COMPONENTS}, two workers", two / local
     show(work, duration(two), f"in memory, {duration(local)}", f"{ratio:.2f}", "≤ 1.3", ratio <= 1.3)
     show(work, duration(two), f"one worker, {duration(one)}", f"{one / two:.2f}×", "1.7×", one / two >= 1.7)
     show("Dask's own time for each partition of a pass", duration(task))
-    tasks = FILES * BILLION / rows * task
+    show(f"A whole fit of {passes} passes, two workers that keep the data", duration(kept_fit))
+    show("An iteration, two workers that read the files on each pass", duration(reading))
+    scale, scheduling = CORES / WORKERS * BILLION / rows, FILES * BILLION / rows * task
     for how, step, fit in (("kept in memory", two, kept_fit), ("read on each pass", reading, reading_fit)):
-        show(f"An iteration, and a whole fit of {passes} passes, {how}", f"{duration(step)}, {duration(fit)}")
-        step, fit = (own * CORES / WORKERS * BILLION / rows for own in (step, fit))
-        both = f"{duration(step + tasks)}, {duration(fit + passes * tasks)}"
-        show(f"Estimate of those for a billion rows on {WORKERS} workers", both)
+        both = f"{duration(scale * step + scheduling)}; {duration(scale * fit + passes * scheduling)}"
+        show(f"Estimate: an iteration and a fit of a billion rows on {WORKERS} workers, {how}", both)
 
 
 def spark(folder, options):
-    """On so many files that it has `spark_rows`, from all the clusters. Its time grows with the rows."""
+    """On a random sample of `spark_rows`, and scaled from there."""
     if options.ours is None:
         with cluster(CORES, max(400 * options.rows, 2 * 10**9)):
-            options.ours = iteration_seconds(dd.read_parquet(folder), 15)
+            options.ours = iteration_seconds(dd.read_parquet(folder), 6)
     share = min(options.spark_rows / options.rows, 1.0)
     script = [options.spark_python, str(Path(__file__).with_name("cluster_spark.py"))]
     arguments = map(str, (folder, share, COMPONENTS, CORES))
@@ -188,13 +199,12 @@ def main():
     )
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)} (default: each)")
     parser.add_argument("--rows", type=int, default=20_000_000)
-    parser.add_argument("--spark-rows", type=int, default=2_000_000)
+    parser.add_argument("--spark-rows", type=int, default=1_000_000)
     parser.add_argument("--spark-python", default=sys.executable, help="an interpreter that has pyspark")
     parser.set_defaults(ours=None)
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
-    logging.getLogger("distributed").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
         write_files(Path(folder), options.rows)
         print(HEADER)

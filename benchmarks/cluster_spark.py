@@ -30,9 +30,9 @@ def main(folder, share, components, cores):
         assert model.summary.numIter == iterations
         return time.perf_counter() - began
 
-    seconds(2)  # for Java's compiler
-    short, long = seconds(1), seconds(6)
-    print(json.dumps({"seconds": (long - short) / 5, "rows": rows, "version": spark.version}))
+    seconds(1)  # for Java's compiler
+    short, long = seconds(1), seconds(4)
+    print(json.dumps({"seconds": (long - short) / 3, "rows": rows, "version": spark.version}))
     spark.stop()
 
 

@@ -33,7 +33,7 @@ def _answer_types(model: FittedModel, table: Table) -> dict[str, Any]:
     return types
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class _Predict:
     result: Mapping[str, Any]
     state: Any
@@ -77,7 +77,8 @@ def lazy_predictions(model: FittedModel, frame: Any, state: Any) -> Any:
     """For a model that reads rows in order, one pass checks at once that no series is split."""
     example, options = as_table(meta_nonempty(frame._meta)), model.options
     table = model.named(example)
-    model.state(state)
+    model.state(state)  # these two raise now what every partition would later
+    model.columns.absent(table, model.design.outcomes if model.design.needs.has_targets else [])
     if model.design.ordered:
         with closing(Partitions(frame, frame.columns, options.named_columns)) as partitions:
             partitions.load()

@@ -21,7 +21,11 @@ MODEL = {"type": "gaussian", "columns": ["a", "b"], "components": 2}
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **options) as local,
         Client(local, set_as_default=False) as connected,
