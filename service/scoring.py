@@ -80,7 +80,7 @@ class Scorer:
             table = emcore.as_table(cells).spelled(self._imputed)
             own = self._fit.predict(table, state=self._state)
             imputed = {
-                name: own.imputed[name] if name in own.imputed else _as_given(table, name, kind)
+                name: own.imputed[name] if name in own.imputed else as_given(table, name, kind)
                 for name, kind in self._imputed.items()
             }
             yield Piece(first, table, dataclasses.replace(own, imputed=imputed))
@@ -122,7 +122,7 @@ class Scorer:
         return pa.concat_tables(table.take(np.arange(0, table.num_rows, step)) for table in tables)
 
 
-def _as_given(table: "emcore.Table", name: str, kind: np.dtype) -> np.ndarray:
+def as_given(table: "emcore.Table", name: str, kind: np.dtype) -> np.ndarray:
     if kind.hasobject:
         codes, levels = table.labels(name)
         return np.array([*levels, None], object)[codes]

@@ -21,10 +21,14 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name)
 
 
+def without_pandas() -> None:
+    sys.meta_path.insert(0, _WithoutPandas())
+
+
 class LocalFit:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
-        sys.meta_path.insert(0, _WithoutPandas())
+        without_pandas()
         # Until the first iteration, objects come from imports, and looking for garbage among them is
         # a quarter of a small fit's time.
         gc.disable()

@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,12 +27,32 @@ SEPARATORS = ",;\t|"
 EXCEL_HINT = re.compile(r'"?sep=([,;:|\t])"?\s*', re.IGNORECASE)
 COMMA_NUMBER = re.compile(r"[-+]?\d+([. ]\d{3})*(,\d+)?([eE][-+]?\d+)?|NA|")
 QUOTED = re.compile(r'"[^"]*"')
+LONGEST_CELL = 1 << 24
 
-csv.field_size_limit(1 << 24)
+csv.field_size_limit(LONGEST_CELL)
+
+#: The line and the width of a row that does not have the table's width.
+Misfit = tuple[int, int]
+
+
+class Dialect(NamedTuple):
+    separator: str
+    layout: Layout
+    first_line: int  # of the data
+    suits_arrow: bool
 
 
 def read_delimited(data: bytes, options: ReadOptions, report: Report) -> pa.Table:
     data = utf8(data, options.encoding, report)
+    separator, layout, *_ = dialect = dialect_of(data, options, report)
+    cells, misfit = cells_of(data, dialect, options, report)
+    table = typed_table(data_rows(cells, layout, options, report), layout, separator, options, report)
+    refuse_misfit(misfit, report.lines, layout)
+    return table
+
+
+def dialect_of(data: bytes, options: ReadOptions, report: Report) -> Dialect:
+    """From the file's first rows alone."""
     stated = options.header or range(1, 1)
     lines = list(islice(_lines(data), stated.stop + HEAD_ROWS))
     if not any(line.strip() for line in lines):
@@ -51,21 +72,28 @@ def read_delimited(data: bytes, options: ReadOptions, report: Report) -> pa.Tabl
     report_header(rows, starts, layout, report)
     layout = _reconciled(layout, head[layout.start :])
     padded_quotes = any(f'{separator} "' in line for line in lines)
-    first_line, misfit = starts[layout.start], None
-    cells = None if separator == " " or padded_quotes else _regular_cells(data, first_line, separator, layout)
-    if cells is None:
-        cells, misfit = _irregular_cells(data, first_line, separator, layout, options, report)
-    table = typed_table(data_rows(cells, layout, options, report), layout, separator, options, report)
-    if report.lines is not None and misfit and misfit[0] in report.lines:
+    return Dialect(separator, layout, starts[layout.start], separator != " " and not padded_quotes)
+
+
+def cells_of(
+    data: bytes, dialect: Dialect, options: ReadOptions, report: Report, skipped: int = 0
+) -> tuple[Cells, Misfit | None]:
+    """The rows in `data`, which is the file without its first `skipped` lines."""
+    if dialect.suits_arrow and (cells := _regular_cells(data, dialect, skipped)) is not None:
+        return cells, None
+    return _irregular_cells(data, dialect, options, report, skipped)
+
+
+def refuse_misfit(misfit: Misfit | None, data_lines: Array | None, layout: Layout) -> None:
+    if misfit and data_lines is not None and misfit[0] in data_lines:
         raise _ragged(*misfit, layout.width)
-    return table
 
 
 def _lines(data: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
 
 
-def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _records(data: bytes, separator: str, skipped: int = 0) -> Iterator[tuple[int, list[str]]]:
     """Each row, with the number of the line on which it starts."""
     ended = False
 
@@ -75,7 +103,7 @@ def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
             yield text.strip() + "\n" if separator == " " else text
         ended = True
 
-    reader, line = csv.reader(lines(), delimiter=separator, skipinitialspace=True), 1
+    reader, line = csv.reader(lines(), delimiter=separator, skipinitialspace=True), skipped + 1
     try:
         for row in reader:
             if ended:
@@ -83,7 +111,7 @@ def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
             if separator == " " and row[:1] == ["#"]:
                 row = [" ".join(row[:2]), *row[2:]]
             yield line, [] if line == 1 and EXCEL_HINT.fullmatch(separator.join(row)) else row
-            line = reader.line_num + 1
+            line = skipped + reader.line_num + 1
     except csv.Error:
         raise InputError(f"Line {line}: a quoted cell has no closing quote.") from None
 
@@ -144,9 +172,10 @@ def _ragged(line: int, cells: int, expected: int) -> InputError:
     )
 
 
-def _regular_cells(data: bytes, first_line: int, separator: str, layout: Layout) -> Cells | None:
+def _regular_cells(data: bytes, dialect: Dialect, skipped: int) -> Cells | None:
     """The cells of a file whose rows all have one width, parsed on all cores; otherwise None."""
-    offset = sum(len(line.encode()) for line in islice(_lines(data), first_line - 1))
+    separator, layout, first_line = dialect.separator, dialect.layout, max(dialect.first_line, skipped + 1)
+    offset = sum(len(line.encode()) for line in islice(_lines(data), first_line - 1 - skipped))
     quoted = data.find(b'"', offset) >= 0
     if quoted and data.count(b'"', offset) % 2:
         return None  # Arrow would take the rest of the file for one cell
@@ -185,20 +214,21 @@ def _line_breaks(column: pa.ChunkedArray) -> Array | int:
 
 
 def _irregular_cells(
-    data: bytes, first_line: int, separator: str, layout: Layout, options: ReadOptions, report: Report
-) -> tuple[Cells, tuple[int, int] | None]:
+    data: bytes, dialect: Dialect, options: ReadOptions, report: Report, skipped: int
+) -> tuple[Cells, Misfit | None]:
     """Row by row, passing over comments and stray separators.
 
     Notes and totals at the end need not have the table's width. So the first row that has another is
     returned, as its line and width, to be refused if it turns out to be data.
     """
+    separator, layout, first_line, _ = dialect
     width, lines = layout.width, array("q")
     comments: dict[int, list[str]] = {}
     misfit, rows_left = None, TAIL_ROWS + (options.footer or 0)
 
     def rows() -> Iterator[list[str]]:
         nonlocal misfit, rows_left
-        for line, row in _records(data, separator):
+        for line, row in _records(data, separator, skipped):
             if line < first_line:
                 continue
             if is_comment(row) and (len(row) != width or width == 1):

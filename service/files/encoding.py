@@ -23,11 +23,17 @@ def utf8(data: bytes, stated: str | None, report: Report) -> bytes:
         word = re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", text[:1_000_000])
         example = f", as in {word[0]!r}" if word else ""
         report.notice("encoding", f"The text was read as {encoding}{example}. If not so, state `encoding`.")
+    report_bad_bytes(text, report)
+    return text.encode(errors="replace")
+
+
+def report_bad_bytes(text: str, report: Report, skipped: int = 0) -> bool:
+    """Whether there are any, in text that follows `skipped` lines."""
     if (position := text.find("\ufffd")) >= 0:
-        line = text.count("\n", 0, position) + 1
+        line, encoding = skipped + text.count("\n", 0, position) + 1, report.choices["encoding"]
         message = f"Line {line} is the first with bytes that are no {encoding} text. Check `encoding`."
         report.notice("encoding", message, lines=[line])
-    return text.encode(errors="replace")
+    return position >= 0
 
 
 def _likeliest(data: bytes) -> str:

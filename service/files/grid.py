@@ -1,8 +1,8 @@
 """From the cells of a text file or a sheet to a table: which rows are data, and what is said of the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -94,26 +94,59 @@ def data_rows(cells: Cells, layout: Layout, options: ReadOptions, report: Report
     return Cells([column.take(data) for column in cells.columns], cells.lines[data])
 
 
+class Typed(NamedTuple):
+    """The columns that are `kept`, in the types of what is written in them."""
+
+    kept: list[int]
+    columns: list[totals.Column]
+    notices: list[dict[str, Any]]
+
+
+def full_header(layout: Layout, width: int) -> list[str]:
+    return [*(layout.header or []), *[""] * width][:width]
+
+
+def column_reader(first: Cells, separator: str, options: ReadOptions, report: Report) -> ColumnReader:
+    mark = options.decimal or decimal_mark([column for column in first.columns if column.type == pa.string()])
+    report.choices["decimal"] = mark
+    return ColumnReader(options, mark, separator)
+
+
 def typed_table(
     cells: Cells, layout: Layout, separator: str, options: ReadOptions, report: Report
 ) -> pa.Table:
     """A column that is text gets the type of what is written in it, and rows of totals are left out."""
-    header = [*(layout.header or []), *[""] * len(cells.columns)][: len(cells.columns)]
-    mark = options.decimal or decimal_mark([column for column in cells.columns if column.type == pa.string()])
-    report.choices["decimal"] = mark
+    header, reader = full_header(layout, len(cells.columns)), column_reader(cells, separator, options, report)
 
-    reader = ColumnReader(options, mark, separator)
+    def read(count: int) -> Typed:
+        body = cells.without_last(count)
+        kept = [n for n, column in enumerate(body.columns) if header[n].strip() or not is_blank(column)]
+        names, draft = column_names([header[n] for n in kept]), Report(unit=report.unit, lines=body.lines)
+        return Typed(
+            kept, [[own] for own in reader.read([body.columns[n] for n in kept], names, draft)], draft.notices
+        )
+
+    typed, count = without_totals(cells, layout, options, report, read)
+    rows, given = len(cells) - count, [header[n] for n in typed.kept]
+    report.lines, columns = cells.lines[:rows], [column[:rows] for (column,) in typed.columns]
+    return named_table(dict(zip(column_names(given), columns, strict=True)), given, report)
+
+
+def without_totals(
+    cells: Cells, layout: Layout, options: ReadOptions, report: Report, read: Callable[[int], Typed]
+) -> tuple[Typed, int]:
+    """The table that ends in `cells`, and how many of them are totals. One with no label is still in it.
+
+    `read` gives the table without so many of its last rows.
+    """
     tail = cells.last_rows(TAIL_ROWS)
     labelled = totals.labelled_rows(tail) if options.footer is None and layout.numeric else 0
     for count in range(labelled, -1, -1):
-        body = cells.without_last(count)
-        kept = [n for n, column in enumerate(body.columns) if header[n].strip() or not _is_blank(column)]
-        names, draft = column_names([header[n] for n in kept]), Report(unit=report.unit, lines=body.lines)
-        columns = reader.read([body.columns[n] for n in kept], names, draft)
+        kept, columns, notices = typed = read(count)
         if all(totals.summarises([row[n] for n in kept], columns) for row in tail[len(tail) - count :]):
             break
     if not count and options.footer is None and totals.ends_in_sums(columns):
-        count, columns = 1, [column[:-1] for column in columns]
+        count = 1
     if count:
         why, remedy = "totals or averages of the rows above", "If that is data, set `footer` to 0."
         report.passed_over(cells.lines[-count:], why, tail[-count], remedy)
@@ -125,9 +158,8 @@ def typed_table(
         report.notice(
             "kept_total", message + "numbers are not. `footer` passes over last rows.", lines=[line]
         )
-    report.lines = cells.lines[: len(cells) - count]
-    report.notices += draft.notices
-    return named_table(dict(zip(names, columns, strict=True)), [header[n] for n in kept], report)
+    report.notices += notices
+    return typed, count
 
 
 def _is_filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -136,5 +168,5 @@ def _is_filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.not_equal(pc.utf8_trim(column, PADDING), "").fill_null(False)
 
 
-def _is_blank(column: pa.ChunkedArray) -> bool:
+def is_blank(column: pa.ChunkedArray) -> bool:
     return not any(pc.any(_is_filled(part)).as_py() for part in (column[:20], column))

@@ -2,9 +2,12 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import chain, islice, takewhile
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,6 +18,17 @@ LABEL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean|итого|合计|合計):?", re.IGNORECASE
 )
 MOST_ROWS = 4
+
+#: In pieces, which need not be in memory together.
+Column = Sequence[pa.ChunkedArray]
+
+
+class Figures(NamedTuple):
+    sum: float
+    mean: float
+    deviation: float
+    largest: float  # in size
+    nonzero: float
 
 
 def labelled_rows(tail: Sequence[Row]) -> int:
@@ -29,37 +43,51 @@ def labelled_rows(tail: Sequence[Row]) -> int:
     return count
 
 
-def summarises(row: Row, columns: Sequence[pa.ChunkedArray]) -> bool:
+def summarises(row: Row, columns: Sequence[Column]) -> bool:
     """Whether each number in `row` is the sum or the mean of its column, to the digits that it shows."""
     pairs = [(possible_values(cell), column) for cell, column in zip(row, columns, strict=True) if cell]
-    numbers = [(values, column) for values, column in pairs if values and _has_numbers(column)]
+    numbers = [(values, own) for values, column in pairs if values and (own := _figures(column))]
     if not numbers:
         return len(pairs) <= 1  # a label beside formulas that were never computed
-    return all(any(_is_sum_or_mean(value, column) for value in values) for values, column in numbers)
+    return all(any(_is_sum_or_mean(value, own) for value in values) for values, own in numbers)
 
 
-def _has_numbers(column: pa.ChunkedArray) -> bool:
-    numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    return numeric and column.null_count < len(column)
+def _is_numeric(piece: pa.ChunkedArray) -> bool:
+    return pa.types.is_integer(piece.type) or pa.types.is_floating(piece.type)
 
 
-def _is_sum_or_mean(value: float, column: pa.ChunkedArray) -> bool:
-    column = column.cast(pa.float64(), safe=False)
+def _figures(column: Iterable[pa.ChunkedArray]) -> Figures | None:
+    """None if it has no number."""
+    parts = []
+    for piece in takewhile(_is_numeric, column):
+        if count := len(piece) - piece.null_count:
+            piece = piece.cast(pa.float64(), safe=False)
+            own = pc.sum(piece), pc.variance(piece), pc.max(pc.abs(piece)), pc.sum(pc.not_equal(piece, 0))
+            parts.append([count, *(figure.as_py() for figure in own)])
+    if not parts:
+        return None
+    counts, sums, variances, largest, nonzero = np.array(parts).T
+    with np.errstate(all="ignore"):  # a cell may be infinite
+        mean = sums.sum() / counts.sum()
+        variance = np.average(variances + (sums / counts - mean) ** 2, weights=counts)
+        return Figures(sums.sum(), mean, np.sqrt(variance), largest.max(), nonzero.sum())
+
+
+def _is_sum_or_mean(value: float, column: Figures) -> bool:
     last_digit = 10.0 ** min(int(Decimal(repr(value)).normalize().as_tuple().exponent), 0)
-    rounding = min(0.501 * last_digit, pc.stddev(column).as_py() / 10)
+    rounding = min(0.501 * last_digit, column.deviation / 10)
     # A total may have been taken before the cells above it were rounded.
-    is_sum = math.isclose(value, pc.sum(column).as_py(), rel_tol=1e-3, abs_tol=rounding)
-    return is_sum or math.isclose(value, pc.mean(column).as_py(), abs_tol=rounding)
+    is_sum = math.isclose(value, column.sum, rel_tol=1e-3, abs_tol=rounding)
+    return is_sum or math.isclose(value, column.mean, abs_tol=rounding)
 
 
-def ends_in_sums(columns: Sequence[pa.ChunkedArray]) -> bool:
+def ends_in_sums(columns: Sequence[Column]) -> bool:
     """Whether the last row is a total with no label: each of its numbers sums those above, past chance."""
     telling = False
-    for column in filter(_has_numbers, columns):
-        if (last := column[-1].as_py()) is not None:
-            above = column[:-1].cast(pa.float64(), safe=False)
-            if not math.isclose(last, pc.sum(above, min_count=0).as_py(), rel_tol=1e-6):
+    for column in columns:
+        if _is_numeric(end := column[-1]) and (last := end[-1].as_py()) is not None:
+            above = _figures(chain(islice(column, len(column) - 1), [end[:-1]])) or Figures(0, 0, 0, 0, 0)
+            if not math.isclose(last, above.sum, rel_tol=1e-6):
                 return False
-            many = pc.sum(pc.not_equal(above, 0), min_count=0).as_py() >= 10
-            telling |= many and abs(last) > 2 * pc.max(pc.abs(above)).as_py()
+            telling |= bool(above.nonzero >= 10 and abs(last) > 2 * above.largest)
     return telling
