@@ -10,18 +10,19 @@ from importlib.metadata import version
 
 import pyarrow as pa
 import uvicorn
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.cors import CORSMiddleware
 
 import emcore
-from service import auth, dashboard, disk, errors, openapi, submission
+from service import auth, dashboard, disk, errors, openapi, submission, webhooks
 from service.changes import Changes
 from service.dependencies import check_disk
+from service.named import JOB_HEADER
 from service.page_files import PageFiles
 from service.pool.scheduler import Pool
 from service.proxy import UnderRootPath
-from service.routes import datasets, docs, health, jobs, progress, results
+from service.routes import datasets, docs, health, jobs, models, progress, results
 from worker.jobs import broker
 from worker.jobs.records import Ticket
 from worker.jobs.settings import Settings
@@ -51,19 +52,20 @@ def create_app(store: Store, pool: Pool) -> FastAPI:
     app.state.pool = pool
     app.state.page_files = PageFiles(settings.disk_cache_bytes)
     app.state.private_folder = disk.private_folder(settings)
-    for resource in (jobs, results, progress):
+    for resource in (jobs, results, progress, models):
         app.include_router(resource.router)
     app.include_router(datasets.router, dependencies=[Depends(_room_for_uploads)])
     for resource in (health, docs, dashboard):
         app.include_router(resource.router)
+    app.webhooks.post("job-ended", response_class=Response)(webhooks.job_ended)
     errors.install(app, settings)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=settings.cors_origins,
-            allow_methods=["GET", "POST", "DELETE"],
+            allow_methods=["GET", "POST", "PUT", "DELETE"],
             allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "Last-Event-ID", "Prefer"],
-            expose_headers=["Content-Disposition", "Location", "Retry-After"],
+            expose_headers=["Content-Disposition", "Location", "Retry-After", JOB_HEADER],
         )
     if not settings.api_keys:
         app.add_middleware(auth.LocalOnly, origins=settings.cors_origins)
@@ -87,6 +89,10 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         asyncio.create_task(app.state.changes.listen()),
         asyncio.create_task(app.state.pool.keep_watch()),
     ]
+    settings = app.state.store.settings
+    if settings.webhook_urls:
+        sender = webhooks.Sender(app.state.store, settings.webhook_secret.get_secret_value())
+        tasks.append(asyncio.create_task(sender.run()))
     yield
     for task in tasks:
         task.cancel()

@@ -40,11 +40,14 @@ class Data(Spec):
 
 
 class JobSpec(Options):
-    """Only `data` and `model` are required. `init` may also be `{"job": id}`."""
+    """Only `data` and `model` are required. `init` may also be `{"job": id}` or `{"model": name}`."""
 
     data: Data
     name: Annotated[str, Field(max_length=1000)] | None = None
     timeout_seconds: Annotated[float, Field(gt=0, strict=True)] | None = None
+    webhook: Annotated[str, Field(max_length=2000)] | None = Field(
+        None, description="A URL that is told when the job ends. It must lie under EMSERVICE_WEBHOOK_URLS."
+    )
 
 
 class PredictSpec(Spec):

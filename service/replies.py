@@ -17,6 +17,13 @@ class Page(BaseModel, Generic[Item]):
     next: str | None = Field(description="Asks for what follows these items.")
 
 
+def raw(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    """For the schema: the 200 replies of a route that are not JSON."""
+    text, binary = {"type": "string"}, {"type": "string", "format": "binary"}
+    content = {media: {"schema": text if media.startswith("text/") else binary} for media in media_types}
+    return {200: {"content": content}}
+
+
 def json_reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     """Serialised once, where it is called: FastAPI would validate it again, and on the event loop."""
     return Response(encoded(content), status, headers, "application/json")

@@ -9,7 +9,9 @@ from emcore.options import Options
 from service import example
 from service.admission import admit
 from service.bodies import JobSpec, parsed
+from service.named import with_current_job
 from service.tables import opened
+from service.webhooks import allowed_receiver
 from service.workspace import Workspace
 from worker.jobs.errors import Conflict, NotFound
 from worker.jobs.settings import DEFAULT_OWNER
@@ -27,8 +29,9 @@ def prepare(
     if retry and (first := store.first_try(owner, retry)):
         return first
 
+    receiver = None if spec.webhook is None else str(allowed_receiver(spec.webhook, store.settings))
     fields = {name: value for name, value in given.items() if name in Options.model_fields}
-    if spec.init and "job" in spec.init:
+    if spec.init and spec.init.keys() & {"job", "model"}:
         fields["init"] = _parameters_of(workspace, owner, spec.init)
     with opened(spec.data, store, owner) as data:
         admission = admit(data, Options.model_validate(fields), store.settings)
@@ -46,6 +49,7 @@ def prepare(
         retry=retry,
         memory_bytes=admission.memory_bytes,
         cluster=admission.cluster,
+        receiver=receiver,
     ).packed()
 
 
@@ -64,9 +68,16 @@ def _fingerprint(given: dict[str, Any]) -> str:
 
 
 def _parameters_of(workspace: Workspace, owner: str, init: dict[str, Any]) -> dict[str, Any]:
-    if len(init) > 1 or not isinstance(init["job"], str):
-        raise InputError('To start from a job\'s result, give {"job": ID} and nothing else.', "init")
+    (kind, given), *others = init.items()
+    if others or not isinstance(given, str):
+        message = 'To start from a result, give {"job": ID} or {"model": NAME}, and nothing else.'
+        raise InputError(message, "init")
+
+    def result_of(job_id: str) -> bytes:
+        return workspace.store.result(workspace.succeeded_job(owner, job_id))
+
     try:
-        return from_json(workspace.store.result(workspace.succeeded_job(owner, init["job"])))["parameters"]
+        result = result_of(given) if kind == "job" else with_current_job(workspace, owner, given, result_of)
     except (NotFound, Conflict) as error:
-        raise InputError(str(error), "init", "job") from None
+        raise InputError(str(error), "init", kind) from None
+    return from_json(result)["parameters"]

@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 from service.auth import Reader
 from service.dependencies import check_disk, store_of
 from service.errors import RETRY_SOON
+from service.shapes import Alive, Ready
 from worker.jobs.records import Status
 from worker.jobs.store import Census
 
@@ -22,20 +23,20 @@ DURATION_BOUNDS_MS = [4**power for power in range(1, 13)]
 
 
 @router.get("/healthz")
-async def alive() -> dict[str, str]:
+async def alive() -> Alive:
     """This process answers."""
-    return {"status": "ok"}
+    return Alive(status="ok")
 
 
 @router.get("/readyz")
-def ready(request: Request) -> dict[str, str | int]:
+def ready(request: Request) -> Ready:
     """Redis and at least one worker are up, and Redis has room on its disk."""
     check_disk(request)
     store_of(request).redis.ping()  # a Redis that cannot write to its disk refuses this too
     workers = store_of(request).census().workers
     if not workers:
         raise HTTPException(503, "No worker is up. Jobs are accepted, and wait for one.", RETRY_SOON)
-    return {"status": "ok", "workers": workers}
+    return Ready(status="ok", workers=workers)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
@@ -62,6 +63,10 @@ class _Metrics(Collector):
         yield self._filled(ended, "finished", ("succeeded", "failed", "canceled"))
         requeues = CounterMetricFamily("emservice_requeues", "Jobs sent to a queue again.", labels=["reason"])
         yield self._filled(requeues, "requeues", ("lease_expired", "message_lost", "released"))
+        webhooks = CounterMetricFamily(
+            "emservice_webhooks", "Webhooks that are done with.", labels=["outcome"]
+        )
+        yield self._filled(webhooks, "webhooks", ("delivered", "abandoned"))
         yield self._durations()
 
     def _filled(

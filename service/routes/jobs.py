@@ -12,8 +12,9 @@ from service.auth import Reader, Writer
 from service.changes import changed
 from service.dependencies import JobId, changes_of, check_disk, page_files_of, pool_of, store_of
 from service.replies import Page, job_chunks, page_reply
+from service.shapes import JobWithResult
 from worker.jobs.errors import LimitError
-from worker.jobs.records import Job, JobWithResult, Status
+from worker.jobs.records import Job, Status
 from worker.jobs.store import Store
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -119,11 +120,12 @@ def list_jobs(
     owner: Reader,
     status: Status | None = None,
     name: Annotated[str | None, Query(description="The whole name.")] = None,
+    search: Annotated[str, Query(description="A part of the name, in any letter case.")] = "",
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     cursor: Annotated[int | None, Query(ge=0, le=2**53, description="An earlier page's `next`.")] = None,
 ) -> Response:
     """The caller's jobs, newest first, without their results."""
-    return page_reply(*store_of(request).page(owner, status, name, limit, cursor))
+    return page_reply(*store_of(request).page(owner, status, name, limit, cursor, search))
 
 
 @router.get("/{id}", response_model=JobWithResult)
@@ -140,6 +142,9 @@ async def cancel_job(request: Request, owner: Writer, id: JobId) -> Response:
 
 @router.delete("/{id}", status_code=204)
 async def delete_job(request: Request, owner: Writer, id: JobId) -> None:
-    """Stop the job, and remove it with its data, progress and result. Safe to repeat."""
+    """Stop the job, and remove it with its data, progress and result. Safe to repeat.
+
+    409 while it is the current job of a named model.
+    """
     await run_in_threadpool(store_of(request).delete, owner, id)
     page_files_of(request).drop(owner, id)

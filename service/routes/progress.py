@@ -12,7 +12,7 @@ from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 from service.auth import Reader
 from service.changes import Changes, changed
 from service.dependencies import JobId, changes_of, store_of
-from service.replies import Page, page_reply
+from service.replies import Page, page_reply, raw
 from worker.jobs import progress
 from worker.jobs.connection import encoded
 from worker.jobs.errors import NotFound
@@ -51,7 +51,7 @@ def get_progress(
     return page_reply([step.item() for step in steps], steps[-1].number if steps else after)
 
 
-@router.get("/events", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})
+@router.get("/events", response_class=Response, responses=raw("text/event-stream"))
 async def get_events(
     request: Request,
     owner: Reader,

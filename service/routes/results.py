@@ -1,32 +1,31 @@
 """What a job that succeeded gives: its result, predictions, evaluations and forecasts."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
 from emcore.fitted.evaluation.scores import Evaluation
-from service import answers, bodies, openapi
+from service import answers, bodies, openapi, shapes
 from service.auth import Reader
 from service.dependencies import JobId, page_files_of, pool_of
 from service.errors import Refusal
+from service.replies import raw
 
 router = APIRouter(prefix="/v1/jobs/{id}", tags=["results"])
 
 Format = Annotated[
     Literal["json", "csv", "parquet"], Query(description="A file is one flat table of all rows.")
 ]
-_TABLE: dict[int | str, dict[str, Any]] = {
-    200: {"content": {media: {} for media in answers.FILE_TYPES.values()}}
-}
+TABLE = raw(*answers.FILE_TYPES.values())
 
 
-@router.get("/result", response_model=dict[str, Any])
+@router.get("/result", response_model=shapes.Result)
 async def get_result(request: Request, owner: Reader, id: JobId) -> Response:
     """The fitted model. 409 while there is none."""
     return await pool_of(request).run(request, owner, answers.result, owner, id)
 
 
-@router.get("/predictions", response_model=dict[str, Any], responses=_TABLE)
+@router.get("/predictions", response_model=shapes.PredictionsPage, responses=TABLE)
 async def get_predictions(
     request: Request,
     owner: Reader,
@@ -52,8 +51,8 @@ async def get_predictions(
 
 @router.post(
     "/predict",
-    response_model=dict[str, Any],
-    responses=_TABLE,
+    response_model=shapes.Predictions,
+    responses=TABLE,
     openapi_extra=openapi.json_body(bodies.PredictSpec, openapi.PREDICT_EXAMPLES),
 )
 async def predict(request: Request, owner: Reader, id: JobId, format: Format = "json") -> Response:
@@ -75,7 +74,7 @@ async def evaluate(request: Request, owner: Reader, id: JobId) -> Response:
 
 @router.post(
     "/forecast",
-    response_model=dict[str, Any],
+    response_model=shapes.Forecast,
     openapi_extra=openapi.json_body(bodies.ForecastSpec, openapi.FORECAST_EXAMPLES),
 )
 async def forecast(request: Request, owner: Reader, id: JobId) -> Response:

@@ -14,12 +14,15 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
 
 from emcore.machine import memory_limit
 from worker.jobs.errors import LimitError, StartupError
+from worker.jobs.webhook_urls import Address, allowed_list
 
 DEFAULT_OWNER = "default"
 KIB, MIB, GIB = 2**10, 2**20, 2**30
@@ -81,6 +84,8 @@ class Settings(BaseSettings):
     dask_address: str | None = None
     api_keys: Annotated[list[ApiKey], NoDecode] = []
     cors_origins: Annotated[list[str], NoDecode] = []
+    webhook_urls: Annotated[list[Address], NoDecode] = []
+    webhook_secret: SecretStr | None = None
     root_path: Annotated[str, Field(pattern=r"^(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)*$")] = ""
     log_level: Annotated[str, Field(pattern=r"(?i)^(debug|info|warning|error)$")] = "info"
 
@@ -135,6 +140,24 @@ class Settings(BaseSettings):
     @classmethod
     def _parse_origins(cls, given: Any) -> Any:
         return [origin.rstrip("/") for origin in _items(given)] if isinstance(given, str) else given
+
+    @field_validator("webhook_urls", mode="before")
+    @classmethod
+    def _parse_webhook_urls(cls, given: Any) -> Any:
+        return allowed_list(_items(given)) if isinstance(given, str) else given
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _check_webhook_secret(cls, given: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if info.data.get("webhook_urls"):
+            try:
+                Webhook(given.get_secret_value() if given else "")
+            except (ValueError, EmptyWebhookSecretError):
+                advice = (
+                    'webhooks need a secret, such as the output of `echo "whsec_$(openssl rand -base64 32)"`'
+                )
+                raise ValueError(advice) from None
+        return given
 
     @field_validator("root_path", mode="before")
     @classmethod

@@ -12,8 +12,9 @@ from emcore.errors import InputError
 from worker.jobs import broker
 from worker.jobs.connection import Connection, encoded
 from worker.jobs.datasets import Datasets
-from worker.jobs.errors import NotFound
+from worker.jobs.errors import Conflict, NotFound
 from worker.jobs.files import Files
+from worker.jobs.models import Models
 from worker.jobs.records import FORMAT_VERSION, LANES, ClusterWork, Job, Lane, Status, Ticket
 from worker.jobs.settings import Settings
 from worker.storage.loaded import Inline
@@ -49,6 +50,7 @@ class Submission:
     retry: Retry | None = None
     memory_bytes: int = 0
     cluster: ClusterWork | None = None
+    receiver: str | None = None  # the entry of the allowed list that its webhook lies under
 
     def packed(self) -> dict[str, Any]:
         """The arguments of `steps/submit.lua`. Encoding them takes a while if the data is large."""
@@ -63,6 +65,8 @@ class Submission:
             "dataset": self.dataset,
             "source": self.source and encoded(self.source),
             "cluster": self.cluster,
+            "receiver": self.receiver and digest(self.receiver),
+            "told": self.receiver and encoded([*Job.model_fields, "receiver"]),  # fields for its webhook
             "lane": self.lane,
             "timeout_seconds": self.timeout_seconds,
             "memory_bytes": self.memory_bytes,
@@ -89,6 +93,7 @@ class Store(Connection):
         self.celery = broker.celery_app(self)
         self.files = Files(self)
         self.datasets = Datasets(self, self.files)
+        self.models = Models(self, self.datasets)
 
     def check(self, alone: bool = False) -> None:
         super().check()
@@ -189,8 +194,11 @@ class Store(Connection):
         self.step("cancel", id=job_id, owner=owner)
 
     def delete(self, owner: str, job_id: str) -> None:
-        if not self.step("delete_job", id=job_id, owner=owner):
+        if not (outcome := self.step("delete_job", id=job_id, owner=owner)):
             raise _no_job(job_id)
+        if isinstance(outcome, bytes):
+            name = outcome.decode()
+            raise Conflict(f"The model {name!r} answers with this job. Move or delete that name first.")
         self.files.collect()
 
     def census(self) -> Census:

@@ -10,11 +10,17 @@
 --   served               hash    LANE:OWNER -> when that was, as a sequence number
 --   running:WORKER       set     the ids that a worker has claimed, and has set memory aside for
 --   leases               zset    running ids by the end of their lease
---   finished             zset    ids by the time they ended
+--   finished             zset    ids by the time they ended, but for those that a name holds, which never expire
 --   dataset:ID           hash    the record, and how many jobs use it
 --   chunks:ID            list    the table, as an Arrow stream, unless the record names a `file`
 --   datasets:OWNER       zset    ids by order of upload; a deleted dataset is absent, though jobs may hold it
 --   datasets             zset    the same ids, of all owners, by the time of their last use
+--   model:ID             hash    a named model, under a hash of its owner and name
+--   models:OWNER         zset    those ids, by order of creation
+--   holders:ID           set     the named models that hold this job, as their current one or in their history
+--   webhook:ID           hash    the job as it ended, until its webhook is delivered
+--   webhooks:RECEIVER    zset    those ids, for one entry of the allowed list, by the time of their next try
+--   receivers            set     the hashes of the entries that have any
 --   stored               hash    owner -> bytes
 --   filed                hash    owner -> those of its bytes that are in files
 --   storage              hash    the `id` of the marker that lies among the files, if files are in use
@@ -120,6 +126,23 @@ local function enqueue(id, lane)
   return {id, lane, now}
 end
 
+-- The record is copied, as the job may be deleted before its receiver answers.
+local function queue_webhook(id)
+  local job, notice = key('job', id), key('webhook', id)
+  local receiver, size = field(job, 'receiver'), 0
+  if not receiver then return end
+  for _, name in ipairs(field(job, 'told')) do
+    local value = redis.call('HGET', job, name)
+    if value then
+      redis.call('HSET', notice, name, value)
+      size = size + #value
+    end
+  end
+  charge(notice, size)
+  redis.call('ZADD', key('webhooks', receiver), now, id)
+  redis.call('SADD', key('receivers'), receiver)
+end
+
 local function finish(id, status)
   local job = key('job', id)
   set_status(id, status)
@@ -132,6 +155,7 @@ local function finish(id, status)
   while bound < duration do bound = bound * 4 end
   count('duration:' .. bound, 1)
   count('duration_sum', duration)
+  queue_webhook(id)
 end
 
 local function holds_lease()
@@ -166,6 +190,26 @@ local function delete_dataset(id)
   redis.call('ZREM', key('datasets', field(key('dataset', id), 'owner')), id)
   redis.call('ZREM', key('datasets'), id)
   free_dataset(id)
+end
+
+local function history_without(model, job_id)
+  local history = {}
+  for _, earlier in ipairs(field(model, 'history')) do
+    if earlier.job ~= job_id then table.insert(history, earlier) end
+  end
+  return history
+end
+
+local function set_history(model, history)
+  redis.call('HSET', model, 'history', #history > 0 and cjson.encode(history) or '[]')
+end
+
+-- A job may expire again once no name holds it.
+local function let_go(model_id, job_id)
+  redis.call('SREM', key('holders', job_id), model_id)
+  if redis.call('EXISTS', key('holders', job_id)) == 0 then
+    redis.call('ZADD', key('finished'), field(key('job', job_id), 'finished_at'), job_id)
+  end
 end
 
 local function delete_job(id)

@@ -17,10 +17,10 @@ if refusal then return refusal end
 
 local sequence = count('sequence', 1)
 redis.call('HSET', job, 'version', given.version, 'sequence', sequence, 'created_at', now, 'attempts', 0)
-for _, name in ipairs({'id', 'owner', 'dataset', 'cluster', 'name_hash', 'idempotency_key', 'fingerprint'}) do
+for _, name in ipairs({'id', 'owner', 'dataset', 'cluster', 'receiver', 'name_hash', 'idempotency_key', 'fingerprint'}) do
   if given[name] then redis.call('HSET', job, name, cjson.encode(given[name])) end
 end
-for _, name in ipairs({'name', 'spec', 'options', 'data', 'source', 'timeout_seconds', 'memory_bytes'}) do
+for _, name in ipairs({'name', 'spec', 'options', 'data', 'source', 'told', 'timeout_seconds', 'memory_bytes'}) do
   if given[name] then redis.call('HSET', job, name, given[name]) end
 end
 charge(job, size)
