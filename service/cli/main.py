@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from service.cli.fit import FitCommand, fit
+from service.cli.predict import predict
 
 if TYPE_CHECKING:
     from worker.jobs.settings import Settings
@@ -93,3 +94,4 @@ def worker(
 
 
 app.command(cls=FitCommand)(fit)
+app.command()(predict)

@@ -28,12 +28,18 @@ def blocks(page, language):
             ["bash", "-euo", "pipefail", "-c"],
             ['"status":"succeeded"', '"component":[0,1]', "probability_0", '"lower"'],
         ),
-        ("integration.md", "python", [sys.executable, "-c"], ["means", "polled", "final status: succeeded"]),
+        (
+            "integration.md",
+            "python",
+            [sys.executable, "-c"],
+            ["means", "final status: succeeded", "[0, 1] by the refit: True", '"probability_1"'],
+        ),
     ],
 )
 def test_a_pages_examples_run_in_order(server, tmp_path, page, language, program, printed):
     script = "\n".join(blocks(page, language)).replace("http://127.0.0.1:8000", server.url)
     variables = os.environ | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+    variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{variables['PATH']}"
     done = subprocess.run([*program, script], cwd=tmp_path, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "about:blank" not in done.stdout

@@ -1,0 +1,1 @@
+"""Scoring a file of any size in bounded memory, for `emservice predict`."""
