@@ -18,7 +18,7 @@ class Page(BaseModel, Generic[Item]):
 
 
 def raw(*media_types: str) -> dict[int | str, dict[str, Any]]:
-    """For the schema: the 200 replies of a route that are not JSON."""
+    """For the schema: the 200 replies of a route that are files."""
     text, binary = {"type": "string"}, {"type": "string", "format": "binary"}
     content = {media: {"schema": text if media.startswith("text/") else binary} for media in media_types}
     return {200: {"content": content}}

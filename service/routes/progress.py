@@ -12,7 +12,7 @@ from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 from service.auth import Reader
 from service.changes import Changes, changed
 from service.dependencies import JobId, changes_of, store_of
-from service.replies import Page, page_reply, raw
+from service.replies import Page, page_reply
 from worker.jobs import progress
 from worker.jobs.connection import encoded
 from worker.jobs.errors import NotFound
@@ -25,6 +25,13 @@ EVERYTHING = 2**53
 EVENTS_AT_ONCE = 1000
 #: A stream rests this long for each stream that is open, so that together they leave time for requests.
 REST_SECONDS = 0.004
+
+_EVENT_FIELDS = {
+    "event": {"enum": ["progress", "status"]},
+    "data": {"type": "string", "description": "The JSON of a `ProgressItem`, or of a `Job`."},
+    "id": {"type": "string"},
+}
+_EVENTS = {"text/event-stream": {"schema": {"type": "object", "properties": _EVENT_FIELDS}}}
 
 
 @router.get("/progress", response_model=Page[ProgressItem])
@@ -51,7 +58,7 @@ def get_progress(
     return page_reply([step.item() for step in steps], steps[-1].number if steps else after)
 
 
-@router.get("/events", response_class=Response, responses=raw("text/event-stream"))
+@router.get("/events", response_class=Response, responses={200: {"content": _EVENTS}})
 async def get_events(
     request: Request,
     owner: Reader,
