@@ -1,9 +1,16 @@
 """Linear Gaussian systems, their simulation, and statsmodels' Kalman smoother as the oracle."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 import emcore
+from tests.support.reference import FOLDER
+
+_CASES = json.loads(Path(FOLDER, "models.json").read_text()) if FOLDER else []
+REFERENCE_CASES = [own for own in _CASES if own["spec"]["model"]["type"] == "state_space"]
 
 
 def random_system(seed, states, inputs, outputs, covariance="diag"):

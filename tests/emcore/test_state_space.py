@@ -1,9 +1,5 @@
 """Fitting state-space models: maxima, bases, counts, standard errors and refusals."""
 
-import json
-import os
-from pathlib import Path
-
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -12,11 +8,18 @@ from statsmodels.tools.numdiff import approx_hess
 
 import emcore
 from tests.emcore.checks import codes, take
-from tests.emcore.systems import driven_system, fitted, model_for, oracle, poles, random_system, simulate
+from tests.emcore.systems import (
+    REFERENCE_CASES,
+    driven_system,
+    fitted,
+    model_for,
+    oracle,
+    poles,
+    random_system,
+    simulate,
+)
 from tests.support.reference import reaches, table
 
-FOLDER = os.environ.get("EMSERVICE_REFERENCE")
-CASES = json.loads(Path(FOLDER, "models.json").read_text()) if FOLDER else []
 LOCAL_LEVEL = {"dynamics": [[1]], "drift": [0], "loadings": [[1]], "offsets": [0]}
 NILE = {"y0": sm.datasets.nile.load_pandas().data["volume"].to_numpy()}
 
@@ -47,11 +50,7 @@ def assert_is_a_maximum(fit, data, fixed=()):
                 assert oracle({**fit.parameters, key: moved}, data).llf_obs.sum() < fit.log_likelihood + 1e-3
 
 
-@pytest.mark.parametrize(
-    "case",
-    [own for own in CASES if own["spec"]["model"]["type"] == "state_space"],
-    ids=lambda own: own["name"],
-)
+@pytest.mark.parametrize("case", REFERENCE_CASES, ids=lambda own: own["name"])
 def test_the_reference_maxima(case):
     assert reaches(emcore.fit(table(case["file"]), **case["spec"]), case)
 
