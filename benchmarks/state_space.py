@@ -9,6 +9,7 @@ import tracemalloc
 import warnings
 
 import numpy as np
+import pandas as pd
 import statsmodels.api as sm
 from statsmodels.tsa.statespace.dynamic_factor_mq import DynamicFactorMQ
 
@@ -56,7 +57,7 @@ def recovery():
             fit = fitted(take(data, slice(ROWS)), [1, 2, 3], seed=seed)
             recovered += fit.size == 2 and np.abs(poles(fit.parameters) - poles(system)).max() < 0.03
             hits += covered(fit, data)
-        name, share = f"2 states, 1 input, {outputs} outputs, {ROWS:,} rows", np.mean(hits)
+        name, share = f"2 states, 1 input, {ROWS:,} × {outputs}", np.mean(hits)
         yield f"{name}: order and poles", Line(f"{recovered} of 20 seeds", target="19", met=recovered >= 19)
         yield f"{name}: 90% intervals", Line(f"{share:.1%}", target="87 to 93%", met=0.87 <= share <= 0.93)
 
@@ -74,14 +75,13 @@ def beside(ours, theirs, peer, target=None, notes=""):
 
 
 def iteration():
-    system, start = random_system(0, 3, 0, 8), None
+    system = random_system(0, 3, 0, 8)
     for missing, target in ((0, 20), (0.1, 3)):
         data, times = simulate(system, 10_000, missing=missing), []
         options = {"tolerance": 0, "max_iterations": 60, "acceleration": "none", "starts": 1, "threads": 1}
         fitted(data, 3, on_iteration=lambda _, times=times: times.append(time.perf_counter()), **options)
-        values = np.column_stack([*data.values()])
-        peer = DynamicFactorMQ(values, factor_multiplicities=3, idiosyncratic_ar1=False)
-        start = peer.start_params if start is None else start
+        peer = DynamicFactorMQ(pd.DataFrame(data), factor_multiplicities=3, idiosyncratic_ar1=False)
+        start = peer.start_params
         theirs = best_of(lambda peer=peer, start=start: peer._em_iteration(start), least=5)[0]
         name = f"10,000 × 8, 3 states, {missing:.0%} missing"
         yield f"{name}: an iteration", beside(np.median(np.diff(times)), theirs, "DynamicFactorMQ", target)

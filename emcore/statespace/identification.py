@@ -67,6 +67,17 @@ class Identification:
             means[:] = np.arcsinh(means)
         return system
 
+    @property
+    def has_density(self) -> bool:
+        """False if the fixed entries leave some combination of a first row's outputs without any noise."""
+        if (self._constraints.fixed.noise_variances != 0).all() and self._typical.noise.ndim == 1:
+            return True
+        system = self._typical
+        covariance = (
+            system.loadings @ system.state_noise @ system.loadings.T + system.named()["noise_covariance"]
+        )
+        return bool(np.linalg.matrix_rank(covariance, hermitian=True) == len(covariance))
+
     def _breaches(self, changes: list[System]) -> Array:
         """changes × fixed entries: how each change of basis would move them."""
         return np.array([own.flat()[self._held] for own in changes])

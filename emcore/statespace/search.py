@@ -29,8 +29,8 @@ _ROUND_ITERATIONS = 2
 """From one Hessian to the next. Both are raised for a model whose Hessian costs more passes."""
 _SEARCH_ITERATIONS = 150
 """For each start. Only the best goes on beyond them."""
-_HOPELESS_STARTS, _HOPELESS_GAP = 3, 3.0
-"""A candidate that is so many nats short of winning after so many starts gets no more."""
+_HOPELESS_GAP, _HOPELESS_STARTS, _HOPELESS_ITERATIONS = 3.0, 3, 35
+"""While a candidate is so many nats short of winning, it gets only so many starts and iterations of each."""
 _LONG_HESSIAN = 10**6  # rows × parameters
 
 
@@ -144,9 +144,16 @@ class Search:
         if not (self._has_newton and isfinite(run.log_likelihood) and run.iterations < most):
             return run
         run = Run(run.parameters, run.trace, e_steps=run.e_steps)
-        return self._journal.loop(
-            run, lambda own: None if own.ended or own.iterations >= most else self._round(own, label, most)
-        )
+
+        def step(own: Run) -> Run | None:
+            is_hopeless = (
+                own.iterations >= _HOPELESS_ITERATIONS and own.log_likelihood < self._bar - _HOPELESS_GAP
+            )
+            if own.ended or own.iterations >= most or (is_hopeless and phase == "search"):
+                return None
+            return self._round(own, label, most)
+
+        return self._journal.loop(run, step)
 
     def _round(self, run: Run, label: Label, most: int) -> Run:
         """Newton's steps from one Hessian. The run has converged once a fresh one finds nothing to gain."""

@@ -14,7 +14,7 @@ from emcore.spec import validated
 from emcore.statespace.given import checked_covariance
 from emcore.statespace.reading import Reading
 from emcore.statespace.smoother import Entries
-from emcore.statespace.system import System
+from emcore.statespace.system import System, square_root
 
 
 class SeriesEnd(SeriesState):
@@ -80,7 +80,9 @@ def entries_of(system: System, earlier: Sequence[SeriesEnd | None]) -> Entries:
 
 def series_ends(reading: Reading, ends: Entries) -> list[dict[str, Any]]:
     """As JSON. `ends` are those of the series that have begun."""
-    laws = dict(zip(reading.begun.tolist(), zip(*(own.tolist() for own in ends), strict=True), strict=True))
+    roots = square_root(ends.covariances)  # rounding may have left a variance of 0 just below that
+    pairs = zip(ends.means.tolist(), (roots @ roots.mT).tolist(), strict=True)
+    laws = dict(zip(reading.begun.tolist(), pairs, strict=True))
     tails = reading.tails()
     return [
         {

@@ -97,11 +97,11 @@ class System:
         inverse, transition = np.linalg.inv(basis), basis @ self.transition
         transition[:, : self.states] = dynamics = transition[:, : self.states] @ inverse
         transition[:, -1] += shift - dynamics @ shift
-        loadings = self.loadings @ inverse
+        loadings, root = self.loadings @ inverse, basis @ square_root(self.state_noise)
         return replace(
             self,
             transition=transition,
-            state_noise=symmetric(basis @ self.state_noise @ basis.T),
+            state_noise=root @ root.T,
             measurement=np.column_stack([self.offsets - loadings @ shift, loadings]),
             initial=basis @ self.initial + shift,
         )
@@ -124,8 +124,9 @@ def symmetric(matrix: Array) -> Array:
 
 
 def square_root(covariance: Array) -> Array:
-    """A matrix S with S·Sᵀ = `covariance`, which may be singular and have any units."""
-    scales = np.sqrt(np.maximum(np.diag(covariance), 0))
-    safe = np.where(scales > 0, scales, 1.0)
-    values, vectors = np.linalg.eigh(covariance / np.outer(safe, safe))
-    return scales[:, None] * (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    """S with S·Sᵀ = `covariance`, or a stack of them. It may have any units, and be singular to rounding."""
+    scales = np.sqrt(np.maximum(np.diagonal(covariance, axis1=-2, axis2=-1), 0))[..., None]
+    bounds = scales * scales.mT
+    correlations = np.divide(covariance, bounds, out=np.zeros(bounds.shape), where=bounds > 0)
+    values, vectors = np.linalg.eigh(np.clip(np.nan_to_num(correlations), -1, 1))
+    return scales * (vectors * np.sqrt(np.maximum(values, 0))[..., None, :]) @ vectors.mT

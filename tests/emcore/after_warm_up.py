@@ -10,6 +10,7 @@ from numba.core.dispatcher import Dispatcher
 import emcore
 from tests.emcore.checks import take
 from tests.emcore.simulate import FAMILIES, REGIMES, VARIANTS, case, clusters, regression_mixture
+from tests.emcore.systems import model_for, random_system, simulate
 
 
 def signatures():
@@ -24,6 +25,16 @@ def use(data, **spec):
     fit.predict(data).to_dict()
     fit.predict(take(data, slice(1)), "end").to_dict()
     return fit
+
+
+def use_state_spaces():
+    for shape in ((1, 0, 1, "diag"), (2, 1, 3, "full"), (8, 0, 8, "spherical")):
+        data = simulate(random_system(0, *shape), 60, missing=0.05)
+        model = model_for(data, shape[0], covariance=shape[-1])
+        fit = use(data, model=model, starts=3, max_iterations=30, standard_errors=shape[0] < 8)
+        fit.forecast(1, data=data)
+        fit.sample(5, data=data)
+        fit.evaluate(data)
 
 
 def use_everything():
@@ -67,5 +78,6 @@ if __name__ == "__main__":
     loaded = signatures()
     assert loaded
     use_everything()
+    use_state_spaces()
     for signature in sorted(signatures() - loaded):
         print(signature)

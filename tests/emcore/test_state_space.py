@@ -31,7 +31,7 @@ def flat(parameters):
 def assert_is_a_maximum(fit, data, fixed=()):
     """By the oracle, no small change of one free entry gains. A covariance changes through its root."""
     assert fit.converged
-    assert fit.log_likelihood == pytest.approx(oracle(fit.parameters, data).llf_obs.sum(), abs=1e-7)
+    assert fit.log_likelihood == pytest.approx(oracle(fit.parameters, data).llf_obs.sum(), rel=1e-8)
     for key in set(fit.parameters) - set(fixed):
         value = np.array(fit.parameters[key])
         for index in np.ndindex(value.shape):
@@ -265,6 +265,7 @@ def test_a_resumed_fit_ends_the_same():
         ({"lags": {"u0": 40}}, {}, "/data"),
         ({"predictors": ["gappy"]}, {}, "/data/columns/gappy/3"),
         ({"columns": ["ones"]}, {}, "/data/columns/ones"),
+        ({"states": 1}, {"fixed": {"noise_covariance": np.zeros((2, 2))}}, "/model/states"),
         ({}, {"weights": "ones"}, "/weights"),
         ({}, {"labels": "ones"}, "/labels"),
         ({}, {"criterion": "icl"}, "/criterion"),

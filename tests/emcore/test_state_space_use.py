@@ -136,3 +136,18 @@ def test_the_table_the_summary_and_the_plot(panel):
     ]
     with pytest.raises(emcore.InputError, match="components"):
         fit.component_means(data)
+
+
+def test_a_state_without_variance_can_be_handed_back():
+    system = random_system(4, 3, 0, 3) | {"noise_covariance": np.zeros((3, 3))}
+    data = simulate(system, 12)
+    fit, state = known(system, data), "new"
+    for row in range(12):
+        state = fit.predict(take(data, slice(row, row + 1)), state).state
+    assert state["series"][0]["mean"] == close(oracle(system, data).filtered_state[:, -1])
+
+
+def test_cross_validation_chooses_the_order():
+    fit = fitted(simulate(driven_system(), 200), [1, 2], criterion="cv", folds=2, starts=1)
+    assert fit.model["states"] == 2 and fit.candidates[1]["cv"] < fit.candidates[0]["cv"]
+    assert "chosen by CV" in fit.summary()

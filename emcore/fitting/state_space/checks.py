@@ -58,7 +58,12 @@ def check_size(candidate: Candidate, options: Options) -> None:
 
 
 def obstacle(candidate: Candidate) -> str | None:
-    """Why the data is too little for it, if so."""
+    """Why it cannot be fitted, if so."""
+    if not candidate.identification.has_density:
+        return (
+            "With these `fixed` entries no noise reaches some output, or some combination of outputs, in a "
+            "series' first row. Free a variance, or ask for more states."
+        )
     cells, count = int(candidate.raw.observed.sum()), candidate.identification.count
     if cells > count:
         return None
