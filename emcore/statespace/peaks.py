@@ -52,6 +52,11 @@ class Peak:
     def merit(self) -> float:
         return self.run.log_likelihood - self.excess
 
+    def is_reached_by(self, run: Run) -> bool:
+        """Whether its last two iterations lie just below this maximum."""
+        gaps = [self.run.log_likelihood - height for height in run.trace[-2:]]
+        return self.run.converged and all(-_SAME_HEIGHT / 20 < gap < _SAME_HEIGHT / 4 for gap in gaps)
+
 
 def ranked(peaks: list[Peak], new: Peak, by_merit: bool) -> list[Peak]:
     """With one more. Of two at the same height the earlier one stays, unless it had yet to converge."""

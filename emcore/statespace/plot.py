@@ -67,6 +67,8 @@ def figure(model: SystemModel, table: Table) -> Figure:
         Patch(color=PALE, label="90% interval, one step ahead"),
         Patch(color=colour(1), alpha=0.5, label="smoothed state, with its 90% interval"),
     ]
+    if (hidden := max(len(outputs) - _MOST_OUTPUTS, 0) + max(system.states - _MOST_STATES, 0)) > 0:
+        legend.append(Patch(alpha=0, label=f"{hidden} more outputs or states not shown"))
     return figure_of(panels, legend)
 
 

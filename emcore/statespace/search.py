@@ -1,5 +1,6 @@
 """A few varied starts for one candidate, each climbed to its own maximum."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -82,7 +83,7 @@ class Search:
         phase, most = (
             ("final", most) if self._wanted_starts == 1 else ("search", min(most, _SEARCH_ITERATIONS))
         )
-        run = self._climb(Run(self._start(number)), phase, most)
+        run = self._climb(Run(self._start(number)), phase, most, peaks)
         if not isfinite(run.log_likelihood):
             return Climbs(number + 1, peaks)
         return Climbs(number + 1, ranked(peaks, self._peak(run), self._options.ranking == "evidence"))
@@ -121,7 +122,8 @@ class Search:
             start = run.parameters
         return start
 
-    def _climb(self, run: Run, phase: str, most: int) -> Run:
+    def _climb(self, run: Run, phase: str, most: int, known: Sequence[Peak] = ()) -> Run:
+        """EM, and then rounds of Newton's steps. Those end early at a maximum that is `known`."""
         if run.trace and (run.ended or run.iterations >= most):
             return run
         candidate, constraints = self._candidate, self._constraints
@@ -150,6 +152,8 @@ class Search:
                 own.iterations >= _HOPELESS_ITERATIONS and own.log_likelihood < self._bar - _HOPELESS_GAP
             )
             if own.ended or own.iterations >= most or (is_hopeless and phase == "search"):
+                return None
+            if any(peak.is_reached_by(own) for peak in known):
                 return None
             return self._round(own, label, most)
 
