@@ -127,6 +127,10 @@ models = st.one_of(
             "parameters": st.just(["a", "b"]),
         },
     ),
+    st.fixed_dictionaries(
+        {"type": st.just("state_space"), "states": st.sampled_from([1, 2, [1, 2]]), "columns": some_names},
+        optional={"covariance": covariances, "lags": st.dictionaries(names, st.integers(0, 3), max_size=1)},
+    ),
 )
 extras = st.lists(
     st.sampled_from(

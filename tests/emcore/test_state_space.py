@@ -266,6 +266,7 @@ def test_a_resumed_fit_ends_the_same():
         ({"predictors": ["gappy"]}, {}, "/data/columns/gappy/3"),
         ({"columns": ["ones"]}, {}, "/data/columns/ones"),
         ({"states": 1}, {"fixed": {"noise_covariance": np.zeros((2, 2))}}, "/model/states"),
+        ({"columns": ["tiny"]}, {}, "/data/columns/tiny"),
         ({}, {"weights": "ones"}, "/weights"),
         ({}, {"labels": "ones"}, "/labels"),
         ({}, {"criterion": "icl"}, "/criterion"),
@@ -282,6 +283,7 @@ def test_a_resumed_fit_ends_the_same():
 def test_what_has_no_meaning_is_refused_by_name(model, options, pointer):
     data = simulate(driven_system(), 40) | {
         "ones": np.ones(40),
+        "tiny": 1e-170 * np.arange(40),
         "gappy": np.where(np.arange(40) == 3, np.nan, 1),
     }
     with pytest.raises(emcore.InputError) as error:

@@ -13,6 +13,7 @@ from emcore.statespace.system import System
 MOST_PARAMETERS = 20_000
 MOST_WITH_ERRORS_OR_PATTERNS = 3000
 """Standard errors, and the M-step under a pattern of fixed entries, hold a square matrix of this size."""
+_LEAST_RANGE = 1e-140
 
 
 def check_options(options: Options) -> None:
@@ -42,6 +43,9 @@ def check_outputs(signals: Signals, spec: StateSpace, fixed: System) -> None:
             raise InputError(
                 f"Column {name!r} never varies. Leave it out of `columns`.", "data", "columns", name
             )
+        if 0 < np.nanmax(column) - np.nanmin(column) < _LEAST_RANGE:
+            message = f"Column {name!r} varies by under {_LEAST_RANGE}. Rescale it."
+            raise InputError(message, "data", "columns", name)
 
 
 def check_size(candidate: Candidate, options: Options) -> None:

@@ -6,6 +6,9 @@ from hashlib import sha256
 from math import inf, log
 from typing import Any
 
+import numpy as np
+
+from emcore.data.cells import LARGEST
 from emcore.data.order import in_time_order
 from emcore.data.redundancy import redundancy_notes
 from emcore.data.table import Table
@@ -153,6 +156,8 @@ class StateSpaceFitter:
     ) -> dict[str, Any]:
         options, spec, run, reading = self._options, self._spec, peaks[0].run, self._reading
         system, errors, doubts = self._estimates(candidate, run.parameters, journal)
+        if not (np.abs(system.flat()) <= LARGEST**2).all():
+            raise FitError("The estimates overflow in the data's units. Rescale the most extreme columns.")
         entries = entries_of(system, [None] * len(reading.begun))
         ends = series_ends(reading, Pass(system, reading, self._signals, entries, []).smoother.ends())
         notes = self._notes + verdicts.boundary_notes(candidate, peaks[0], spec.outputs)
