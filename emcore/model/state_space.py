@@ -76,6 +76,9 @@ class StateSpace(Spec):
     def named_columns(self) -> list[str]:
         return [*self.outputs, *self.input_columns]
 
+    def chooses_columns(self) -> bool:
+        return self.columns is None
+
     def resolved(self, table: Table, taken: Taken) -> Self:
         """With its names checked against the table, and its defaults filled in."""
         require_all_free(table, self.outputs, taken, "model", "columns")

@@ -48,7 +48,7 @@ class StateSpaceFitter:
         self._options, self._spec = options, spec_of(options).resolved(table, options.roles)
         series, self._notes = in_time_order(table, options.sequence, options.time)
         used = {*self._spec.named_columns(), *options.roles}
-        if spec_of(options).columns is None and (
+        if spec_of(options).chooses_columns() and (
             ignored := [name for name in table.names if name not in used]
         ):
             message = f"The model leaves out {listing(ignored)}. Name the columns to choose others."
