@@ -44,6 +44,8 @@ class Subjects:
     def in_chunks(self) -> list[slice]:
         """For each chunk, the subjects that have rows in it."""
         members, last = self.rows.members, self.rows.count - 1
+        if last < 0:  # a partition whose series are all shorter than their lags
+            return [slice(0, 0)]
         edges = ((min(own.start, last), min(own.stop - 1, last)) for own in self.rows.chunks)
         return [slice(int(members[first]), int(members[last]) + 1) for first, last in edges]
 
