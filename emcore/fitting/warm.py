@@ -37,7 +37,7 @@ def warm_up() -> None:
     for name, family in families().items():
         for example in family.examples:
             model = {"type": name, "components": 2, "switching": next(switchings)} | example
-            solver = model.pop("solver", "auto")
+            solver: Any = model.pop("solver", "auto")
             fitted = fit(data, model, solver=solver, starts=1, max_iterations=8, threads=1)
             fitted.predict(data, threads=1).to_dict()
             fitted.forecast(2, data=data).to_dict()
