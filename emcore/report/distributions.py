@@ -10,8 +10,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator
 
 from emcore.families.base.distributions import NO_INPUTS, Inputs, Levels, Numeric
-from emcore.report.names import shortened
-from emcore.report.scene import INK, PALE, Panel, Scene, colour, colours, label
+from emcore.report.names import among, shortened
+from emcore.report.scene import INK, PALE, Panel, Scene, colour, colours
 
 MAX_PANELS = 6
 MAX_LABELS = 30
@@ -105,7 +105,11 @@ def _density(scene: Scene, column: Numeric, axes: Axes) -> None:
     _mixture(axes, grid, _curves(scene, column, grid, (high - low) / 4000))
     axes.set_ylim(0, min(axes.get_ylim()[1], 2 * heights.max() or 1))
     beside = f", beside {weights @ zeros / weights.sum():.1%} zeros" if column.has_zero_mass else ""
-    axes.set(title=f"Density of {label(name)}{beside}", xlabel=label(name), ylabel="density")
+    axes.set(
+        title=f"Density of {among(name, scene.table.names)}{beside}",
+        xlabel=among(name, scene.table.names),
+        ylabel="density",
+    )
 
 
 def _counts(scene: Scene, column: Numeric, axes: Axes) -> None:
@@ -119,7 +123,11 @@ def _counts(scene: Scene, column: Numeric, axes: Axes) -> None:
     grid = np.unique(np.linspace(edges[0] + 0.5, edges[-1] - 0.5, 400).round())
     _mixture(axes, grid, _curves(scene, column, grid, 1.0), marker="o" if len(grid) < 50 else None, ms=3)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(title=f"Distribution of {label(name)}", xlabel=label(name), ylabel="probability")
+    axes.set(
+        title=f"Distribution of {among(name, scene.table.names)}",
+        xlabel=among(name, scene.table.names),
+        ylabel="probability",
+    )
 
 
 def _mixture(axes: Axes, grid: np.ndarray, curves: np.ndarray, **style: Any) -> None:
@@ -145,7 +153,7 @@ def _clusters(scene: Scene, part: Numeric, pair: list[int], axes: Axes) -> None:
         low, high = _view(values[np.isfinite(values)], part.centres[:, column], margin=0.2)
         drawn = getattr(axes, f"get_{axis}")()
         axes.set(**{axis: (max(drawn[0], low), min(drawn[1], high))})
-    across, up = shortened(names)
+    across, up = (among(name, scene.table.names) for name in names)
     axes.set(title=title, xlabel=across, ylabel=up)
 
 

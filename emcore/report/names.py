@@ -16,12 +16,23 @@ def shortened(names: Sequence[object], width: int = 32) -> list[str]:
         alike[text].append(position)
     for positions in alike.values():
         group = [texts[position] for position in positions]
-        parting = (n for n, letters in enumerate(zip_longest(*group)) if len(set(letters)) > 1)
-        if (start := next(parting, 0) - _CONTEXT) > 1:
-            rests = shortened([f"…{text[start:]}" for text in group], width)
+        if (start := _in_common(group) - _CONTEXT) > 1:
+            rests = [text[start:] for text in group]
+            end = _in_common([rest[::-1] for rest in rests]) - _CONTEXT
+            rests = shortened([f"…{rest[:-end]}…" if end > 1 else f"…{rest}" for rest in rests], width)
             for position, rest in zip(positions, rests, strict=True):
                 shown[position] = rest
     return shown
+
+
+def among(name: str, names: Sequence[str], width: int = 32) -> str:
+    """One column's name, shortened so that it can be told from the others."""
+    return shortened([name, *names], width)[0]
+
+
+def _in_common(texts: list[str]) -> int:
+    """How many letters they begin with before they differ; 0 if they never do."""
+    return next((n for n, letters in enumerate(zip_longest(*texts)) if len(set(letters)) > 1), 0)
 
 
 def _cut(text: str, width: int) -> str:

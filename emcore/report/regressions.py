@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from emcore.report.scene import GREY, INK, Panel, Scene, colour, label
+from emcore.report.names import among
+from emcore.report.scene import GREY, INK, Panel, Scene, colour
 
 MAX_TARGETS = 4
 
@@ -49,8 +50,8 @@ def _lines(
     axes.set_ylim(axes.get_ylim())  # a line may leave the data far behind
     for k in range(scene.components):
         axes.plot(x[rows], means[rows, k], color=colour(k), lw=2)
-    name = label(term[0]) + (f"[-{term[1]}]" if term[1] else "")
-    axes.set(title="Each component's fitted mean", xlabel=name, ylabel=label(target))
+    name = among(term[0], scene.table.names) + (f"[-{term[1]}]" if term[1] else "")
+    axes.set(title="Each component's fitted mean", xlabel=name, ylabel=among(target, scene.table.names))
 
 
 def _against_fitted(scene: Scene, target: str, means: np.ndarray, axes: Axes) -> None:
@@ -58,11 +59,19 @@ def _against_fitted(scene: Scene, target: str, means: np.ndarray, axes: Axes) ->
     rows = scene.scatter(axes, fitted, scene.table.numbers(target))
     ends = [fitted[rows].min(), fitted[rows].max()] if len(rows) else []
     axes.plot(ends, ends, color=INK, lw=1, ls="--")
-    axes.set(title="Observed against fitted", xlabel="mean in the row's component", ylabel=label(target))
+    axes.set(
+        title="Observed against fitted",
+        xlabel="mean in the row's component",
+        ylabel=among(target, scene.table.names),
+    )
 
 
 def _residuals(scene: Scene, target: str, means: np.ndarray, axes: Axes) -> None:
     fitted = _own_mean(scene, means)
     scene.scatter(axes, fitted, scene.table.numbers(target) - fitted)
     axes.axhline(0, color=GREY, lw=1)
-    axes.set(title="Residuals", xlabel="mean in the row's component", ylabel=f"{label(target)} − mean")
+    axes.set(
+        title="Residuals",
+        xlabel="mean in the row's component",
+        ylabel=f"{among(target, scene.table.names)} − mean",
+    )

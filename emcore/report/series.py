@@ -8,10 +8,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from emcore.data import order
-from emcore.report.names import shortened
+from emcore.report.names import among
 from emcore.report.scene import INK, Panel, Scene, colour, colours, label, note
 
-MAX_BINS = 1200  # about one a pixel
+MAX_BINS = 2400  # about two a pixel
 MAX_COLUMNS = 2
 GAP_STEPS = 6
 """A step in time of more than this many usual ones is a gap. A long weekend is none."""
@@ -27,6 +27,7 @@ class Timeline:
     def __init__(self, scene: Scene) -> None:
         self.order, self.breaks = scene.order, scene.series.bounds[1:-1]
         rows = len(self.order)
+        self.width = -(-rows // MAX_BINS)  # rows in a bin
         self.name, times = "row", np.arange(rows)
         if len(self.breaks):
             self.name = f"row, in order of {label(scene.sequence)}"
@@ -37,9 +38,7 @@ class Timeline:
         steps = np.diff(times)
         usual = np.median(steps) if rows > 1 else 1
         resumed = 1 + np.flatnonzero((steps > GAP_STEPS * usual) & (steps > (times[-1] - times[0]) / 200))
-        self.starts = np.union1d(
-            np.linspace(0, rows, min(rows, MAX_BINS), endpoint=False).astype(int), resumed
-        )
+        self.starts = np.union1d(np.arange(0, rows, self.width), resumed)
         self._gaps = np.searchsorted(self.starts, resumed)
         self.x = np.insert(times[self.starts], self._gaps, times[resumed - 1] + usual / 2)
         left = np.concatenate([times[:1] - usual / 2, times[:-1] + steps / 2])
@@ -68,10 +67,7 @@ def series_panels(scene: Scene) -> list[Panel]:
     if scene.fitted.design.grouped:
         return [Panel(partial(_subjects, scene, name), wide=True) for name in names]
     timeline = Timeline(scene)
-    panels = [
-        Panel(partial(_shaded, scene, timeline, name, shown), True, 2.6)
-        for name, shown in zip(names, shortened(names, 24), strict=True)
-    ]
+    panels = [Panel(partial(_shaded, scene, timeline, name), True, 2.6) for name in names]
     return [*panels, Panel(partial(_probabilities, scene, timeline), True, 1.8)]
 
 
@@ -92,31 +88,33 @@ def _subjects(scene: Scene, name: str, axes: Axes) -> None:
         note(axes, f"{len(shown)} of {count:,} series shown")
     if times is None:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    title = among(name, scene.table.names, 24)
     axes.set(
-        title=f"{label(name)} of each {label(scene.sequence or 'series')}, by its most likely component",
+        title=f"{title} of each {label(scene.sequence or 'series')}, by its most likely component",
         xlabel=label(scene.time or "row of the series"),
-        ylabel=label(name, 24),
+        ylabel=title,
     )
 
 
-def _shaded(scene: Scene, timeline: Timeline, name: str, shown: str, axes: Axes) -> None:
+def _shaded(scene: Scene, timeline: Timeline, name: str, axes: Axes) -> None:
     values, component = scene.table.numbers(name), scene.predictions.component
     seen = timeline.reduce(np.add, np.isfinite(values))
     means = timeline.reduce(np.add, np.nan_to_num(values)) / np.where(seen, seen, np.nan)
     lacking = np.pad(np.isnan(means), 1, constant_values=True)
     alone = lacking[:-2] & ~lacking[1:-1] & lacking[2:]  # which no line would reach
     axes.plot(timeline.x, means, color=INK, lw=0.9, marker=".", ms=4, markevery=alone)
-    if len(values) > MAX_BINS:
+    if timeline.width > 1:
         low, high = timeline.reduce(np.fmin, values), timeline.reduce(np.fmax, values)
         axes.fill_between(timeline.x, low, high, color=INK, alpha=0.25, lw=0)
-        note(axes, f"mean and range of every {len(values) / MAX_BINS:,.0f} rows")
+        note(axes, f"mean and range of every {timeline.width:,} rows")
     counts = np.array([timeline.reduce(np.add, component == k) for k in range(scene.components)])
     shares = np.nan_to_num(counts / timeline.reduce(np.add, np.ones(len(values), bool)))
     shades = 1 - 0.3 * shares.T @ (1 - colours(np.arange(scene.components)))  # a blend in each bin
     limits = axes.get_ylim()
     axes.pcolormesh(timeline.edges, limits, shades[None], zorder=0, rasterized=True)
     timeline.finish(axes)
-    axes.set(title=f"{shown}, shaded by the most likely component", ylabel=shown, ylim=limits)
+    title, short = (among(name, scene.table.names, width) for width in (32, 24))
+    axes.set(title=f"{title}, shaded by the most likely component", ylabel=short, ylim=limits)
 
 
 def _probabilities(scene: Scene, timeline: Timeline, axes: Axes) -> None:
