@@ -40,13 +40,13 @@ def estimates(workspace: Workspace, owner: str, job_id: str) -> Reply:
     return _json(workspace.fitted(owner, job_id).fit.estimates())
 
 
-def plot(workspace: Workspace, owner: str, job_id: str, format: str) -> Reply:
+def plot(workspace: Workspace, owner: str, job_id: str, format: str, narrow: bool = False) -> Reply:
     """Data that is too large for a request is drawn from a sample."""
     job, fit = workspace.fitted(owner, job_id)
     data = workspace.store.data(job)
     scorer = _own_scorer(workspace, job, data) if _is_large(workspace, job, data) else None
     table = scorer.sample(data) if scorer else _whole(workspace, job, data)
-    return Reply([fit.render(table, format)], IMAGE_TYPES[format])
+    return Reply([fit.render(table, format, narrow=narrow)], IMAGE_TYPES[format])
 
 
 def predictions_file(workspace: Workspace, owner: str, job_id: str, format: str) -> Reply:

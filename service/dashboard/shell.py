@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import FileResponse
 
-from emcore.model.catalogue import Catalogue, catalogue
+from service.dashboard.choices import choices
+from service.replies import json_reply
 
 router = APIRouter(include_in_schema=False)
 
@@ -23,10 +24,9 @@ async def page() -> FileResponse:
     return await static("index.html")
 
 
-@router.get("/static/catalogue.json")
-async def get_catalogue() -> Catalogue:
-    """The families, their fields, and the other choices of a model."""
-    return catalogue()
+@router.get("/static/choices.json")
+def get_choices() -> Response:
+    return json_reply(choices(), headers=HEADERS)
 
 
 @router.get("/static/{name}")

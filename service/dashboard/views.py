@@ -1,8 +1,8 @@
 """A job's fit as people read it: a table of estimates, and a plot."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from emcore.report.estimates import EstimateTable
 from service import answers
@@ -24,7 +24,11 @@ async def get_estimates(request: Request, owner: Reader, id: JobId) -> Response:
     responses={200: {"content": {media: {} for media in answers.IMAGE_TYPES.values()}}},
 )
 async def get_plot(
-    request: Request, owner: Reader, id: JobId, format: Literal["png", "svg", "pdf"] = "png"
+    request: Request,
+    owner: Reader,
+    id: JobId,
+    format: Literal["png", "svg", "pdf"] = "png",
+    narrow: Annotated[bool, Query(description="Stacks the panels, for a phone.")] = False,
 ) -> Response:
     """The fit drawn over the job's own data, with the panels that suit its model."""
-    return await pool_of(request).run(request, owner, answers.plot, owner, id, format)
+    return await pool_of(request).run(request, owner, answers.plot, owner, id, format, narrow)

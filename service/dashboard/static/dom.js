@@ -1,9 +1,50 @@
 // Building pages. Text only ever enters the document as text nodes, never as markup.
 
-export function element(tag, properties = {}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
+function build(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
+  }
+  node.append(...nodes(children));
   return node;
+}
+
+/** Children may be nested lists, in which false, null and "" stand for nothing. */
+const nodes = (children) => children.flat(Infinity)
+  .filter((child) => child || child === 0)
+  .map((child) => (child instanceof Node ? child : new Text(child)));
+
+export const element = (tag, attributes = {}, ...children) => build(document.createElement(tag), attributes, children);
+
+export const shape = (tag, attributes = {}, ...children) =>
+  build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/** Gives `parent` these children by changing only what differs, so that focus and selection stay.
+ *  A child is matched by its `data-key`, or else by its turn among those of its tag. */
+export function update(parent, ...children) {
+  const keyOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
+  const present = Map.groupBy(parent.childNodes, keyOf);
+  const wanted = nodes(children).map((node) => patched(present.get(keyOf(node))?.shift(), node));
+  for (const node of [...present.values()].flat()) node.remove();
+  let next = parent.firstChild;
+  for (const node of wanted) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+function patched(old, fresh) {
+  if (!old) return fresh;
+  if (old instanceof Text) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return old;
+  }
+  const { value, checked } = fresh;
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const own of fresh.attributes) if (old.getAttribute(own.name) !== own.value) old.setAttribute(own.name, own.value);
+  update(old, [...fresh.childNodes]);
+  if (old.value !== value) old.value = value;
+  if (old.checked !== checked) old.checked = checked;
+  return old;
 }
 
 /** Shows a page's template, and returns its elements by their `data-part`. */
@@ -11,56 +52,38 @@ export function showPage(id, title) {
   const main = document.querySelector("main");
   main.replaceChildren(document.getElementById(id).content.cloneNode(true));
   document.title = `${title} · emservice`;
-  const parts = [...main.querySelectorAll("[data-part]")].map((node) => [node.dataset.part, node]);
-  return { main, ...Object.fromEntries(parts) };
+  return Object.fromEntries([...main.querySelectorAll("[data-part]")].map((node) => [node.dataset.part, node]));
 }
 
 export function say(node, text) {
-  node.textContent = text ?? "";
+  update(node, text);
   node.hidden = !text;
 }
 
-export const report = (error) => say(document.getElementById("problem"), error?.message);
+/** Shows what went wrong, or with null clears it. Leaving a page ends its requests, which is no fault. */
+export function report(error) {
+  if (error?.name !== "AbortError") say(document.getElementById("problem"), error?.message);
+}
 
-/** A click or change handler that shows what goes wrong, and cannot be fired twice at once. */
-export const action = (work) => async (event) => {
-  const control = event.currentTarget;
-  control.disabled = true;
+/** A click handler that shows what goes wrong, and cannot be fired twice at once. */
+export const action = (work) => async ({ currentTarget: control }) => {
+  if (control.ariaBusy) return;
+  control.ariaBusy = "true";
   report(null);
-  try {
-    await work(event);
-  } catch (error) {
-    if (error.name !== "AbortError") report(error);
-  } finally {
-    control.disabled = false;
-  }
+  await work().catch(report);
+  control.ariaBusy = null;
 };
 
-export const cell = (...content) => element("td", {}, ...content);
-export const numberCell = (...content) => element("td", { className: "number" }, ...content);
-export const badge = (kind, text = kind) => element("span", { className: `status ${kind}` }, text);
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const cell = (...content) => element("td", {}, content);
+export const numberCell = (...content) => element("td", { class: "number" }, content);
+export const hint = (...content) => element("span", { class: "hint" }, content);
+export const badge = (kind, text = kind) => element("span", { class: `status ${kind}` }, text);
 
-export function fixed(value, digits = 2) {
-  return value?.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }) ?? "–";
-}
+export const options = (choices, chosen) =>
+  choices.map(([value, text]) => element("option", { value, selected: value === chosen }, text));
 
-export function significant(value, digits) {
-  if (!value) return value === null ? "–" : "0";
-  const size = Math.abs(value);
-  if (size >= 10 ** digits && size < 1e12) return fixed(value, 0);
-  return size > 0 && size < 1e-4 ? value.toExponential(digits - 1) : value.toPrecision(digits);
-}
-
-export function took(job) {
-  if (!job.started_at) return "–";
-  const seconds = Math.max(0, (new Date(job.finished_at ?? Date.now()) - new Date(job.started_at)) / 1000);
-  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
-  return seconds < 120 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`;
-}
-
-export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-
-export function modelName({ type, switching }) {
-  return (switching?.type ?? switching) === "markov" ? `${type}, Markov` : type;
+/** Its first column stays in view as the rest scrolls. `headings` are those of the columns after it. */
+export function table(corner, headings, rows) {
+  const head = [element("th", {}, corner), headings.map((text) => element("th", { class: "number" }, text))];
+  return element("div", { class: "scroll" }, element("table", {}, element("thead", {}, element("tr", {}, head)), element("tbody", {}, rows)));
 }

@@ -1,148 +1,166 @@
-// The form that uploads a file and submits a fit.
+// The form that uploads a file and submits a fit. Each event changes its state, from which it is drawn again.
 
-import { action, cell, counted, element, fixed, numberCell, say, showPage, when } from "./dom.js";
-import { chosenFamily, jobSpec, suggestedUses, usesFor } from "./spec.js";
+import { PATIENCE, posting, query } from "./api.js";
+import { action, showPage } from "./dom.js";
+import { Draft } from "./draft.js";
+import { Mistake } from "./fields.js";
+import { matching, showForm } from "./form-view.js";
+import { takeOver } from "./refit.js";
+import { jobSpec } from "./spec.js";
+import { refusedFile, refusedSpec } from "./words.js";
 
-const SMALL_CELLS = 100000; // standard errors of a larger fit can take long, so they are asked for
+let lastFile = null; // which outlasts the page, so that it can be read otherwise after a look at its job
 
-/** The size of a dataset, and the reader's choices where the store has them. */
-function sizeAndChoices({ rows, columns, reading }) {
-  const size = `${counted(rows, "row")}, ${counted(columns.length, "column")}`;
-  if (!reading) return size;
-  const chosen = ["sheet", "encoding", "separator", "decimal", "header"].filter((name) => reading[name]);
-  return [`${size}. Read as ${reading.format}`, ...chosen.map((name) => `${name} ${JSON.stringify(reading[name])}`)].join(", ");
+async function allUploads(api) {
+  const uploads = [];
+  for (let cursor = ""; cursor !== null; ) {
+    const { items, next } = await api.call(`datasets?${query({ limit: 200, cursor })}`);
+    uploads.push(...items.map(({ id, name, rows, created_at }) => ({ id, name, rows, created_at })));
+    cursor = next;
+  }
+  return uploads;
 }
 
-const offer = (select, choices, text) =>
-  select.replaceChildren(...choices.map(([value, about]) => element("option", { value }, text(value, about))));
-
-/** Every choice of a model comes from the service. */
-function offerChoices(fields, { families, switchings, variants }) {
-  offer(fields.type, Object.entries(families), (_, { title, purpose }) => `${title}: ${purpose}`);
-  offer(fields.switching, Object.entries(switchings), (_, purpose) => purpose);
-  offer(fields.family, Object.entries(variants), (name) => name);
-}
-
-/** Those of the chosen family. The user's choice stays, if that family has it. */
-function offerCovariances(fields, { families, covariances }) {
-  const [names, before] = [families[fields.type.value].covariances, fields.covariance.value];
-  offer(fields.covariance, names.map((name) => [name, covariances[name]]), (name, about) => `${name}: ${about}`);
-  if (!names.includes("auto")) fields.covariance.append(element("option", { value: names.join() }, "choose the best"));
-  if ([...fields.covariance.options].some(({ value }) => value === before)) fields.covariance.value = before;
-}
-
-export async function newFitPage(api) {
-  const catalogue = await api.json("../static/catalogue.json");
-  const page = showPage("new-page", "New fit");
-  const form = page.main.querySelector("form");
-  const fields = form.elements;
-  const settings = [...form.querySelectorAll("[data-reading]")];
-  offerChoices(fields, catalogue);
-  let dataset;
-  let choices = 0; // of a file or an earlier upload, so that a slow upload cannot replace a later choice
-  let controls = [];
-
-  function showFields() {
-    const family = chosenFamily(catalogue, fields);
-    for (const node of form.querySelectorAll("[data-for]")) node.hidden = !family.has(node.dataset.for);
-  }
-
-  function showColumns() {
-    offerCovariances(fields, catalogue);
-    const family = chosenFamily(catalogue, fields);
-    const uses = usesFor(family);
-    const suggested = suggestedUses(family, dataset.columns, dataset.rows);
-    controls = dataset.columns.map((column, n) => {
-      const options = Object.entries(uses).map(([value, text]) => element("option", { value }, text));
-      const use = element("select", { ariaLabel: `Use of ${column.name}` }, ...options);
-      const before = controls[n];
-      use.value = before?.chosen && before.use.value in uses ? before.use.value : suggested[n];
-      const lags = element("input", { type: "number", min: 0, placeholder: "0", ariaLabel: `Lags of ${column.name}` });
-      const control = { column, use, lags, chosen: before?.chosen };
-      use.onchange = () => (control.chosen = true);
-      return control;
-    });
-    page.columns.replaceChildren(
-      ...controls.map(({ column, use, lags }) =>
-        element("tr", {}, cell(column.name), cell(column.kind), numberCell(fixed(column.missing, 0)), cell(use), family.has("lags") ? cell(lags) : ""),
-      ),
-    );
-    showFields();
-  }
-
-  function useDataset(chosen) {
-    dataset = chosen;
-    controls = [];
-    page.details.hidden = !dataset;
-    say(page.refusal, null);
-    page.insist.hidden = true;
-    fields.insist.checked = false;
-    choices += 1;
-    say(page.loaded, dataset && sizeAndChoices(dataset));
-    const notices = dataset?.reading?.notices ?? [];
-    page.notices.replaceChildren(...notices.map(({ message }) => element("li", {}, message)));
-    page.notices.hidden = !notices.length;
-    if (!dataset) return;
-    fields.job.value = dataset.name ?? "";
-    fields.standard_errors.checked = dataset.rows * dataset.columns.length <= SMALL_CELLS && dataset.columns.length <= 20;
-    if (dataset.columns.every((column) => column.kind === "text")) {
-      fields.type.value = Object.keys(catalogue.families).find((type) => catalogue.families[type].column_kinds.includes("text"));
-    }
-    showColumns();
-  }
-
-  const upload = action(async () => {
-    const [file] = fields.file.files;
-    if (!file) return;
-    useDataset(null);
-    fields.dataset.value = "";
-    const choice = choices;
-    page.sheet.hidden = !/\.(xls.?|ods)$/i.test(file.name);
-    say(page.loaded, `Uploading ${file.name}…`);
-    const how = settings.filter(({ value }) => value).map(({ name, value }) => [name, value]);
-    const query = new URLSearchParams([["name", file.name], ...how]);
-    try {
-      const headers = { "Content-Type": "application/octet-stream" };
-      const uploaded = await api.json(`datasets?${query}`, { method: "POST", body: file, headers });
-      if (choice === choices) useDataset({ ...uploaded, name: file.name });
-    } catch (error) {
-      if (choice !== choices) return;
-      useDataset(null);
-      throw error;
-    }
+async function upload(api, file, { chosen, service }) {
+  // A browser refuses to read a file that has changed since it was chosen.
+  await file.slice(0, 1).arrayBuffer().catch(() => {
+    throw new Error(`${file.name} has changed since you chose it. Choose it again.`);
   });
-  for (const setting of settings) setting.onchange = upload;
-  fields.file.onchange = (event) => {
-    fields.sheet.value = "";
-    for (const setting of settings) setting.disabled = false;
-    upload(event);
-  };
-  fields.type.onchange = fields.family.onchange = showColumns;
-  fields.covariance.onchange = showFields;
+  const settings = Object.fromEntries(service.reading.map(({ id }) => [id, chosen.get(`reading/${id}`)]));
+  const options = { method: "POST", body: file, headers: { "Content-Type": "application/octet-stream" } };
+  return { dataset: (await api.once(`datasets?${query({ name: file.name, ...settings })}`, options)).id };
+}
 
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    if (!dataset) return;
-    page.submit.disabled = true;
+export async function newFitPage(api, service, address) {
+  if (!service.mayWrite) {
+    showPage("read-only-page", "New fit");
+    return;
+  }
+  const page = showPage("new-page", "New fit");
+  const draft = Draft.restored(service);
+  const file = lastFile?.name === draft.file ? lastFile : null;
+  const state = { draft, file, uploads: [], search: "", waitingFor: null, mistake: null, lost: [] };
+  let loading;
+
+  function changed(change = {}) {
+    Object.assign(state, change);
+    lastFile = state.file;
+    draft.save();
+    showForm(page, state);
+  }
+
+  function pointOut(mistake) {
+    changed({ mistake });
+    const message = document.getElementById("mistake");
+    message?.closest("details")?.setAttribute("open", "");
+    page.form.querySelector("[aria-invalid]")?.focus({ preventScroll: true });
+    message?.scrollIntoView({ block: "center" });
+  }
+
+  /** Takes the `data` that `find` gives. A later call ends an earlier one, so the later choice stands. */
+  async function load(waitingFor, find, afterwards = () => ({})) {
+    loading?.leave();
+    const own = (loading = api.within());
+    draft.data = draft.preview = null;
+    changed({ waitingFor, mistake: null, lost: [] });
     try {
-      const columns = controls.map(({ column, use, lags }) => ({ ...column, use: use.value, lags: Number(lags.value) }));
-      const body = JSON.stringify(jobSpec(chosenFamily(catalogue, fields), fields, dataset, columns));
-      const job = await api.json("jobs", { method: "POST", body, headers: { "Content-Type": "application/json" } });
+      const data = await find(own);
+      own.signal.throwIfAborted();
+      draft.data = data;
+      draft.chosen.set("path", data?.path ?? "");
+      changed();
+      draft.preview = data && (await own.call(`dashboard/preview?${query(data)}`, { seconds: PATIENCE.costly }));
+      const { dataset } = draft.preview ?? {};
+      const uploads = dataset ? state.uploads.filter(({ id }) => id !== dataset.id) : state.uploads;
+      changed({ waitingFor: null, uploads: dataset ? [dataset, ...uploads] : uploads, ...afterwards() });
+    } catch (error) {
+      if (own.signal.aborted) return;
+      if (error.status === 404) draft.data = null;
+      state.waitingFor = null;
+      pointOut(refusedFile(error, service));
+    }
+  }
+
+  const readFile = () => load(`Uploading ${state.file.name}…`, (own) => upload(own, state.file, draft));
+
+  /** For data that has been read already, to which no setting of the reader applies. */
+  function loadStored(find, afterwards) {
+    state.file = draft.file = null;
+    for (const { id } of service.reading) draft.chosen.delete(`reading/${id}`);
+    return load("Loading…", find, afterwards);
+  }
+
+  page.file.onchange = () => {
+    [state.file] = page.file.files;
+    page.file.value = ""; // or choosing the same file again, after an edit, would be no change
+    if (state.file.name !== draft.file) for (const id of ["reading/sheet", "name"]) draft.chosen.delete(id);
+    draft.file = state.file.name;
+    readFile();
+  };
+
+  page.form.oninput = ({ target }) => {
+    const { id } = target.dataset;
+    if (!id || id === "dataset") return;
+    draft.chosen.set(id, target.type === "checkbox" ? target.checked : target.value);
+    changed(draft.preview ? { mistake: null } : {});
+  };
+
+  page.form.onchange = ({ target: { dataset: { id }, value } }) => {
+    if (id === "dataset" || id === "path") {
+      draft.chosen.delete("name");
+      loadStored(() => (value ? { [id]: value } : null));
+    } else if (id?.startsWith("reading/") && state.file) readFile();
+  };
+
+  page.search.oninput = () => changed({ search: page.search.value });
+  page.search.onkeydown = (event) => event.key !== "Enter"; // which would submit the fit
+  page.useOfAll.onchange = () => {
+    for (const { name } of matching(draft.columns, state.search)) draft.chosen.set(`use/${name}`, page.useOfAll.value);
+    changed({ mistake: null });
+  };
+
+  page.reset.onclick = () => {
+    draft.chosen.clear();
+    loadStored(() => null);
+  };
+
+  page.discard.onclick = action(async () => {
+    const { dataset } = draft.data;
+    if (!confirm("Delete this upload? Its jobs keep their data.")) return;
+    await api.call(`datasets/${dataset}`, { method: "DELETE", as: "text" });
+    state.uploads = state.uploads.filter(({ id }) => id !== dataset);
+    await loadStored(() => null);
+  });
+
+  page.form.onsubmit = (event) => event.preventDefault();
+  page.submit.onclick = action(async () => {
+    if (!draft.preview) return;
+    try {
+      const once = { "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") };
+      const job = await api.call("jobs", { ...posting(jobSpec(draft), once), seconds: 4 * PATIENCE.costly });
       location.hash = `#/jobs/${job.id}`;
     } catch (error) {
-      say(page.refusal, error.message);
-      page.insist.hidden &&= !/\bkeep\b/.test(error.message);
-      page.submit.disabled = false;
+      api.signal.throwIfAborted();
+      pointOut(error instanceof Mistake ? error : refusedSpec(error, draft));
     }
-  };
+  });
 
-  const { items } = await api.json("datasets");
-  const describe = (each) => `${each.name ?? "unnamed"} (${counted(each.rows, "row")}, ${when(each.created_at)})`;
-  fields.dataset.append(...items.map((each) => element("option", { value: each.id }, describe(each))));
-  page.earlier.hidden = !items.length;
-  fields.dataset.onchange = () => {
-    fields.file.value = "";
-    for (const setting of settings) setting.disabled = Boolean(fields.dataset.value); // it is read already
-    useDataset(items.find((each) => each.id === fields.dataset.value));
-  };
+  function fitAgain(id) {
+    let job;
+    const find = async (own) => {
+      job = await own.call(`jobs/${id}`, { seconds: PATIENCE.costly });
+      return own.call(`dashboard/jobs/${id}/data`, { method: "POST", seconds: PATIENCE.costly });
+    };
+    draft.chosen.clear();
+    return loadStored(find, () => {
+      history.replaceState(null, "", "#/new"); // a reload keeps the changes made from here on
+      return { lost: takeOver(draft, job) };
+    });
+  }
+
+  const { data } = draft;
+  if (address.has("from")) fitAgain(encodeURIComponent(address.get("from")));
+  else load(data && "Loading…", () => data);
+  const stored = await allUploads(api);
+  changed({ uploads: [...new Map([...state.uploads, ...stored].map((own) => [own.id, own])).values()] });
 }
