@@ -147,7 +147,7 @@ def measured(name):
     def report(progress):
         if progress.iteration == 1:
             progress.checkpoint()
-        if time.monotonic() - began > SECONDS and progress.phase == "search":
+        if time.monotonic() - began > SECONDS and progress.phase != "final":
             raise TimeoutError
 
     watcher = threading.Thread(target=watch)

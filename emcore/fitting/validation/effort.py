@@ -17,7 +17,7 @@ from emcore.threads import available_cores
 
 MOST_COUNTED_ROWS = 10_000_000
 """A replicate has a row for each that the weights count."""
-_FEWEST_CELLS = 5000
+_FEWEST_CELLS = 3000
 """A fit of fewer is mostly Python, which runs on one thread at a time."""
 _SMALL_BYTES = 40e6
 """A larger fit keeps all threads busy by itself."""
@@ -51,14 +51,14 @@ def _task_bytes(plain: Workload, table: Table, counted: float) -> float:
     )
 
 
-def _go_side_by_side(task_bytes: float, table: Table, options: Options, rows: int) -> bool:
-    return rows * len(table.names) * options.model.sizes[-1] >= _FEWEST_CELLS and task_bytes <= _SMALL_BYTES
+def _go_side_by_side(task_bytes: float, table: Table, rows: int) -> bool:
+    return rows * len(table.names) >= _FEWEST_CELLS and task_bytes <= _SMALL_BYTES
 
 
 def local_mapper(table: Table, options: Options) -> tasks.Mapper:
     plain = kind_of(options.model.type).workload(table, options, table.rows)
     each = _task_bytes(plain, table, _counted_rows(table, options))
-    return tasks.side_by_side if _go_side_by_side(each, table, options, table.rows) else tasks.in_turn
+    return tasks.side_by_side if _go_side_by_side(each, table, table.rows) else tasks.in_turn
 
 
 def with_validation(plain: Workload, table: Table, options: Options, rows: int) -> Workload:
@@ -66,7 +66,7 @@ def with_validation(plain: Workload, table: Table, options: Options, rows: int) 
     criterion, counted = options.criterion, _counted_rows(table, options) * rows / table.rows
     each = _task_bytes(plain, table, counted)
     memory = LEAST_BYTES + _COPIES[criterion] * each
-    if _go_side_by_side(each, table, options, rows):
+    if _go_side_by_side(each, table, rows):
         memory += available_cores() * (2 * each + _THREAD_BYTES)
     fits = (options.folds or FOLDS) if criterion == "cv" else (options.replicates or REPLICATES)
     seconds = plain.seconds * (2 + fits * _SHARE_OF_A_FIT[criterion]) + fits * counted * 1e-6

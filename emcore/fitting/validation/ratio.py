@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -64,6 +64,9 @@ class Ratio:
     thorough: bool = False
     """Whether both models also get the whole search of a fit."""
 
+    fresh_starts: ClassVar[int] = 2
+    """Of the larger model, besides the splits."""
+
     def on(self, rows: Rows, settings: Settings) -> Self:
         return replace(self, null=self.null.on(rows), larger=self.larger.on(rows), settings=settings)
 
@@ -90,7 +93,8 @@ class Ratio:
         model, rng = self.larger, np.random.default_rng([self.settings.seed, 0])
         is_next = model.components == self.null.components + 1
         starts = [own for k in range(self.null.components * is_next) for own in self._splits(posterior, k)]
-        if fresh := self.settings.starts or policy.STARTS_FOR_EACH * model.components * (not is_next):
+        fresh = self.fresh_starts if is_next else policy.STARTS_FOR_EACH * model.components
+        if fresh := self.settings.starts or fresh:
             starts += [own.draw(rng) for own in Starts(model).entries(model.components, range(fresh), 0)]
         batches = [starts] if can_stack(model) else [[own] for own in starts]
         return [run for batch in batches for run in started(model, batch, False, rng)]
@@ -110,12 +114,14 @@ class Ratio:
 
     @property
     def is_small(self) -> bool:
-        """Whether a `StackedRatio` serves."""
+        """Whether a `StackedRatio` serves. A chain's plain steps are too slow for it."""
         larger, settings = self.larger, self.settings
         is_plain = not (self.thorough or settings.starts or larger.has_fixed or self.null.has_fixed)
         is_next = larger.components == self.null.components + 1
         rows = max(larger.rows.observations, larger.rows.count)
-        return is_plain and is_next and rows <= _FEW_ROWS and can_stack(larger)
+        return (
+            is_plain and is_next and rows <= _FEW_ROWS and can_stack(larger) and not larger.regime.sequential
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,9 +131,11 @@ class StackedRatio(Ratio):
     runs: Sequence[Parameters]
     """The larger model's starts. They come from a spare replicate, so that they favour no data set."""
 
+    fresh_starts = 0
+
     @classmethod
     def of(cls, ratio: Ratio, spare: Rows) -> "StackedRatio":
-        other = ratio.on(spare, ratio.settings)
+        other = cls(**vars(ratio.on(spare, ratio.settings)), runs=())
         return cls(**vars(ratio), runs=other.starts(other.null.posterior(other.parameters)))
 
     def on(self, rows: Rows, settings: Settings) -> Self:
