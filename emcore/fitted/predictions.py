@@ -1,7 +1,7 @@
 """What `predict` returns, as arrays, as JSON and as a flat table."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, time
 from functools import cached_property
 from typing import Any
@@ -57,6 +57,8 @@ class RowAnswers(ABC):
     kept_sources: dict[str, Any]
     state: dict[str, Any] | None
     warnings: list[Note]
+    index: Any = field(default=None, kw_only=True, repr=False)
+    """That of the pandas frame that was given."""
 
     @abstractmethod
     def _hidden_json(self, span: slice) -> dict[str, Any]:
@@ -98,6 +100,18 @@ class RowAnswers(ABC):
                 name = f"kept_{name}"
             leading[name] = arrow_column(source)
         return pa.table(leading | answers)
+
+    def to_pandas(self) -> Any:
+        """That table, with the index of the frame that was given. A kept column that is in the index is not
+        repeated."""
+        table = self.to_arrow()
+        frame = table.to_pandas()
+        if "component" in frame and table["component"].null_count:
+            frame["component"] = frame["component"].astype("Int64")
+        if self.index is None:
+            return frame
+        repeated = [name for name in self.index.names if name in self.kept_sources]
+        return frame.drop(columns=repeated, errors="ignore").set_axis(self.index)
 
 
 def numbered_columns(prefix: str, matrix: Array | None) -> dict[str, Any]:

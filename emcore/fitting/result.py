@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +17,13 @@ from emcore.data.table import Table, as_table
 from emcore.errors import InputError
 from emcore.fitted.evaluation.scores import Evaluation
 from emcore.fitted.forecast import Forecast
+from emcore.fitted.forecast.intervals import rows_of_steps
 from emcore.fitted.predictions import Predictions
 from emcore.fitting.interface import Fitted
 from emcore.fitting.kinds import fitted_of, kind_of
+from emcore.notes import Note
 from emcore.report.estimates import EstimateTable
+from emcore.report.notebook import as_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -66,8 +70,47 @@ class Estimates(Mapping[str, Any]):
         return f"Estimates({self._values!r})"
 
 
+def _is_pandas(data: Any) -> bool:
+    return hasattr(data, "iloc") and not is_dask_frame(data)
+
+
 class Fit:
     """Each field of the result is an attribute."""
+
+    model: dict[str, Any]
+    parameters: Estimates
+    standard_errors: Estimates | None
+    log_likelihood: float
+    observations: float
+    free_parameters: int
+    aic: float
+    bic: float
+    criterion: str
+    converged: bool
+    stop_reason: str
+    solver: str
+    iterations: int
+    e_steps: int
+    trace: list[float]
+    candidates: list[dict[str, Any]]
+    optima: list[dict[str, Any]]
+    warnings: list[Note]
+    roles: dict[str, Any]
+    data_columns: list[str]
+    state: dict[str, Any] | None
+    # Of a mixture or a chain.
+    icl: float
+    entropy: float
+    shares: list[float]
+    durations: list[float | None] | None
+    labels: list[Any] | None
+    stand_ins: dict[str, float] | None
+    # Of a state space.
+    inputs: list[str]
+    poles: list[Any]
+    # With the criterion `cv`.
+    cv: float
+    held_out_log_likelihood: float
 
     def __init__(self, result: dict[str, Any]) -> None:
         self._result = result
@@ -99,6 +142,9 @@ class Fit:
         ending = "converged" if self.converged else "not converged"
         return f"<Fit: {self._fitted.description}, log-likelihood {self.log_likelihood:.4f}, {ending}>"
 
+    def _repr_html_(self) -> str:
+        return as_html(self._result, self.estimates())
+
     @cached_property
     def _fitted(self) -> Fitted:
         return fitted_of(self._result)
@@ -119,7 +165,8 @@ class Fit:
         if is_dask_frame(data):
             return cluster.predicted(self._result, data, state)
         with pool.using(threads):
-            return self._fitted.predict(as_table(data), state)
+            answers = self._fitted.predict(as_table(data), state)
+        return replace(answers, index=data.index) if _is_pandas(data) else answers
 
     def evaluate(self, data: Any, state: Any = "new", *, threads: pool.Threads = None) -> Evaluation:
         """How well the fit predicts `data`: its log-likelihood, and each target's error and coverage.
@@ -158,7 +205,13 @@ class Fit:
     ) -> Forecast:
         """The predictive mean and central interval of each outcome, for each of the next `steps` rows."""
         with pool.using(None):
-            return self._fitted.forecast(steps, level, state, series, data, seed)
+            answers = self._fitted.forecast(steps, level, state, series, data, seed)
+        if not _is_pandas(data):
+            return answers
+        rows = rows_of_steps(
+            as_table(data).spelled(self._fitted.options.roles), self._fitted.options, series, steps
+        )
+        return answers if rows is None else replace(answers, index=data.index[rows])
 
     def sample(self, rows: int, seed: int = 0, *, data: Any = None, state: Any = "new") -> dict[str, Array]:
         """Simulated columns, and the `component` of each row. `data` gives the predictors."""

@@ -1,6 +1,5 @@
 """Running a fitted system forward. A forecast is the filter on rows without outputs, so it is exact."""
 
-from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
@@ -10,9 +9,9 @@ from emcore.arrays import Array
 from emcore.data.series import Series
 from emcore.data.table import Table, as_table
 from emcore.errors import InputError
+from emcore.fitted.forecast.intervals import Intervals
 from emcore.fitted.forecast.origin import chosen_series
 from emcore.fitted.forecast.requests import ForecastRequest, SampleRequest, checked
-from emcore.fitted.predictions import as_json
 from emcore.statespace.model import SystemModel
 from emcore.statespace.reading import Past, Reading
 from emcore.statespace.smoother import Entries, Signals, Smoother, row_numbers
@@ -24,19 +23,8 @@ _BLOCK_NUMBERS = 2**21
 """The filter's tables for one block of steps."""
 
 
-@dataclass(frozen=True, eq=False)
-class StateForecast:
-    """An entry for each step; NaN where there is no finite answer."""
-
-    mean: dict[str, Array]
-    lower: dict[str, Array]
-    upper: dict[str, Array]
-
-    def __getitem__(self, key: str) -> Any:
-        return getattr(self, key)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {key: {name: as_json(own) for name, own in field.items()} for key, field in vars(self).items()}
+StateForecast = Intervals
+"""A state space has no components, so its forecast has no probabilities."""
 
 
 def _future_rows(model: SystemModel, table: Table, name: str | None) -> Array:

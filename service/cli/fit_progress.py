@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from emcore.notes import printable
+from emcore.report.progress import in_words
 
 
 class Progress:
@@ -22,17 +23,7 @@ class Progress:
         self._stage, self.step = printable(text), None
 
     def line(self) -> str:
-        step, text = self.step, self._stage
-        if step is not None and step.phase == "cv":
-            text = f"Cross-validating: K={step.components}, {step.iteration} fits done"
-        elif step is not None and step.phase == "bootstrap":
-            text = f"Testing K={step.components}: {step.iteration} replicates done"
-        elif step is not None and step.log_likelihood is None:
-            text = "Computing standard errors"
-        elif step is not None:
-            doing = f"Searching, start {step.run + 1}" if step.phase == "search" else "Refining"
-            text = f"{doing}: K={step.components}, iteration {step.iteration}, "
-            text += f"log-likelihood {step.log_likelihood:,.3f}"
+        text = self._stage if (step := self.step) is None else in_words(step)
         return f"{time.monotonic() - self._began:.0f}s  {text}"
 
 

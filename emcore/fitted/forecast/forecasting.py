@@ -8,6 +8,7 @@ import numpy as np
 from emcore.arrays import Array
 from emcore.errors import InputError
 from emcore.families.base.distributions import Levels, Numeric
+from emcore.fitted.forecast.intervals import Intervals
 from emcore.fitted.forecast.linear import is_linear, linear_forecast
 from emcore.fitted.forecast.origin import Origin, blocks, chosen_series, origin_of
 from emcore.fitted.forecast.process import Process
@@ -25,25 +26,34 @@ _LEAST_TAIL = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast:
-    """An entry for each step; NaN where there is no finite answer."""
+class Forecast(Intervals):
+    """Of a mixture or a chain."""
 
-    mean: dict[str, Array]
-    lower: dict[str, Array]
-    upper: dict[str, Array]
     probabilities: Array  # steps × components
     levels: dict[str, dict[str, Array]]
     """For each categorical column, the probability of each level."""
 
-    def __getitem__(self, key: str) -> Any:
-        return getattr(self, key)
-
     def to_dict(self) -> dict[str, Any]:
-        return {key: _plain(value) for key, value in vars(self).items() if key != "levels" or value}
+        levels = {
+            name: {level: as_json(own) for level, own in each.items()} for name, each in self.levels.items()
+        }
+        return (
+            super().to_dict()
+            | {"probabilities": as_json(self.probabilities)}
+            | ({"levels": levels} if levels else {})
+        )
 
-
-def _plain(value: Any) -> Any:
-    return {key: _plain(own) for key, own in value.items()} if isinstance(value, dict) else as_json(value)
+    def _columns(self) -> dict[str, Array]:
+        levels = {
+            f"probability_{name}={level}": own
+            for name, each in self.levels.items()
+            for level, own in each.items()
+        }
+        return (
+            super()._columns()
+            | levels
+            | {f"probability_{k}": own for k, own in enumerate(self.probabilities.T)}
+        )
 
 
 @dataclass(frozen=True)
