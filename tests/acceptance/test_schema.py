@@ -89,16 +89,16 @@ formulas = st.recursive(
 
 def family(kinds, required=(), **optional):
     switching = st.sampled_from(
-        ["iid", "markov", {"type": "markov", "initial": "stationary"}]
+        ["iid", "markov", "panel", {"type": "markov", "initial": "stationary"}]
     ) | st.fixed_dictionaries(
         {
-            "type": st.sampled_from(["iid", "markov"]),
+            "type": st.sampled_from(["iid", "markov", "panel"]),
             "predictors": st.lists(names | st.just("y[-1]"), max_size=1),
         }
     )
     components = st.integers(1, 3) | st.just([1, 2])
     always = {"type": st.sampled_from(kinds), "components": components, "switching": switching}
-    return st.fixed_dictionaries(always | dict(required), optional=optional)
+    return st.fixed_dictionaries(always | dict(required), optional=optional | {"subcomponents": st.just(2)})
 
 
 covariances = st.sampled_from(["full", "tied", "diag", "spherical"])
@@ -120,6 +120,12 @@ models = st.one_of(
         shared=st.lists(names | st.just("intercept"), max_size=1),
     ),
     family(
+        ["regression"],
+        {"target": names, "lags": st.just({"y": 2}), "form": st.just("mean"), "switching": st.just("markov")},
+        predictors=st.lists(names, max_size=1),
+        shared=st.just("lags"),
+    ),
+    family(
         ["nonlinear"],
         {
             "target": st.just("y"),
@@ -138,6 +144,7 @@ extras = st.lists(
             *({role: name} for role in ("weights", "sequence", "time", "labels") for name in ("n", "series")),
             *({"solver": solver} for solver in ("em", "gd-em", "do-em", "aa-do-em")),
             *({"acceleration": kind} for kind in ("squarem", "anderson", "aitken")),
+            *({"criterion": "cv", "folds": 2}, {"criterion": "bootstrap", "replicates": 19}),
             *({"keep": ["kind"]}, {"standard_errors": True}, {"init": {}}, {"max_iterations": 0}),
         ]
     ),
