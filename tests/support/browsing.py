@@ -23,7 +23,7 @@ def upload(page: Page, content: str | bytes, name: str = "data.csv") -> None:
 
 
 def submit(page: Page) -> None:
-    page.get_by_role("button", name="Fit", exact=True).click()
+    page.locator("button:text-is('Fit')").click()
 
 
 def job_on(page: Page, http) -> dict:

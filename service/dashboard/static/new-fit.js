@@ -71,8 +71,9 @@ export async function newFitPage(api, service, address) {
       changed();
       draft.preview = data && (await own.call(`dashboard/preview?${query(data)}`, { seconds: PATIENCE.costly }));
       const { dataset } = draft.preview ?? {};
-      const uploads = dataset ? state.uploads.filter(({ id }) => id !== dataset.id) : state.uploads;
-      changed({ waitingFor: null, uploads: dataset ? [dataset, ...uploads] : uploads, ...afterwards() });
+      const isListed = state.uploads.some(({ id }) => id === dataset?.id);
+      const uploads = state.uploads.map((own) => (own.id === dataset?.id ? dataset : own));
+      changed({ waitingFor: null, uploads: dataset && !isListed ? [dataset, ...uploads] : uploads, ...afterwards() });
     } catch (error) {
       if (own.signal.aborted) return;
       if (error.status === 404) draft.data = null;
@@ -162,5 +163,6 @@ export async function newFitPage(api, service, address) {
   if (address.has("from")) fitAgain(encodeURIComponent(address.get("from")));
   else load(data && "Loading…", () => data);
   const stored = await allUploads(api);
-  changed({ uploads: [...new Map([...state.uploads, ...stored].map((own) => [own.id, own])).values()] });
+  const newer = state.uploads.filter((own) => !stored.some(({ id }) => id === own.id));
+  changed({ uploads: [...newer, ...stored] });
 }

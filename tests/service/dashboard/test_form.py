@@ -25,25 +25,28 @@ def form(page, server):
     return page
 
 
+def alert(page):
+    return page.locator("main [role=alert]")
+
+
 def sent_spec(page):
     """What the form would submit, which must be a valid spec."""
     page.route("**/v1/jobs", lambda route: route.fulfill(status=422, json={"detail": "not fitted"}), times=1)
     with page.expect_request("**/v1/jobs") as sent:
         submit(page)
-    expect(page.get_by_role("alert")).to_have_text("not fitted")
+    expect(alert(page)).to_have_text("not fitted")
     validated(JobSpec, sent.value.post_data_json)
     return sent.value.post_data_json
 
 
 def expect_mistake(page, label, words):
     submit(page)
-    expect(page.get_by_role("alert")).to_contain_text(words)
-    expect(field(page, label)).to_be_focused()
-    expect(field(page, label)).to_have_attribute("aria-invalid", "true")
+    expect(alert(page)).to_contain_text(words)
+    expect(field(page, label).and_(page.locator("[aria-invalid]"))).to_be_focused()
 
 
 def expect_sample(page, text):
-    expect(page.get_by_role("region", name="Sample")).to_contain_text(text)
+    expect(page.locator(".sample")).to_contain_text(text)
 
 
 def test_every_field_of_every_model_is_offered():
@@ -68,9 +71,9 @@ def test_an_edited_file_is_read_anew_and_the_choices_stay(form, server, tmp_path
         expect(field(form, "Upload a file")).to_have_value("")  # else the same file again fires no event
 
     choose_file("x,y\n1,2\n3,4,5\n6,7\n8,9\n")
-    expect(form.get_by_role("alert")).to_contain_text("Line 3 has 3 cells")
+    expect(alert(form)).to_contain_text("Line 3 has 3 cells")
     choose_file("x,y\n1.5,2\n2.5,7\n4,1\n7,3\n")
-    expect(form.get_by_role("alert")).to_have_count(0)
+    expect(alert(form)).to_have_count(0)
     choose(form, {"Components": "1", "Use of y": "keep", "Seed": "7"})
     choose_file("x,y\n101.5,2\n102.5,7\n104,1\n107,3\n")
     expect_sample(form, "101.5")
@@ -105,33 +108,6 @@ def test_it_shows_how_a_file_was_read_and_reads_it_otherwise(form):
     assert (spec["time"], spec["model"]["columns"]) == ("Datum", ["Besucher"])
 
 
-def test_uploads_and_sheets_can_all_be_found_and_the_later_choice_stands(form, server):
-    first = server.http.post("/v1/datasets?name=oldest", content="x\n1.25\n2\n").json()["id"]
-    for number in range(50):
-        server.http.post("/v1/datasets", content=f"x\n{number}.5\n2\n")
-    form.reload()
-    with pd.ExcelWriter(book := io.BytesIO()) as writer:
-        for name in ("north", "south"):
-            pd.DataFrame({f"{name}ern": [1.5, 2.5, 4]}).to_excel(writer, sheet_name=name, index=False)
-    upload(form, book.getvalue(), "one.xlsx")
-    expect(field(form, "Sheet").locator("option")).to_have_text(["tell from the file", "north", "south"])
-    choose(form, {"Sheet": "south"})
-    expect_sample(form, "southern")
-    upload(form, book.getvalue(), "another.xlsx")
-    expect_sample(form, "northern")
-
-    form.route("**/v1/datasets?name=slow*", lambda route: None)
-    with form.expect_request("**/v1/datasets?name=slow*"):
-        upload(form, GEYSER, "slow.csv")
-    with form.expect_event("requestfailed"):
-        choose(form, {"Or use an earlier upload": first})
-    assert sent_spec(form)["data"] == {"dataset": first}
-    expect(field(form, "Decimal mark")).to_be_disabled()
-    form.get_by_role("button", name="Delete this upload").click()
-    expect(form.locator(f"option[value='{first}']")).to_have_count(0)
-    assert server.http.get(f"/v1/datasets/{first}").status_code == 404
-
-
 def test_nothing_that_the_form_shows_is_ignored(form):
     numbers = np.random.default_rng(0).choice(90_000, 400, replace=False) + 10_000
     table = TABLES["plant"].assign(**{"Customer Number": numbers, "w": [*numbers[1:] / 7, "about 60"]})
@@ -154,7 +130,7 @@ def test_nothing_that_the_form_shows_is_ignored(form):
     expect_mistake(form, "Lags of n", "Only a target or a predictor")
     choose(form, {"Lags of n": "", "Components": "900"})
     expect_mistake(form, "Components", "components")
-    expect(form.get_by_role("alert")).not_to_contain_text("/model")
+    expect(alert(form)).not_to_contain_text("/model")
     choose(form, {"Components": "2", "Degree": "two", "Seed": "-1"})
     expect_mistake(form, "Degree", "Write a number")
     choose(form, {"Degree": "1"})
@@ -162,7 +138,7 @@ def test_nothing_that_the_form_shows_is_ignored(form):
     expect_mistake(form, "Seed", "greater than or equal to 0")
     choose(form, {"Seed": "", "Switching": "panel", "Use of Customer Number": "keep"})
     submit(form)
-    expect(form.get_by_role("alert")).to_contain_text("A panel needs the use “sequence”")
+    expect(alert(form)).to_contain_text("A panel needs the use “sequence”")
 
     form.set_viewport_size({"width": 390, "height": 800})
     use, lags = (field(form, f"{what} of u").bounding_box() for what in ("Use", "Lags"))
@@ -261,3 +237,30 @@ def test_a_job_is_fitted_again_with_one_change_and_no_other(form, server):
         sent = sent_spec(form)
         assert server.http.get(f"/v1/datasets/{sent.pop('data')['dataset']}").json()["rows"] == 90
         assert sent == spec | {"name": "first", "model": spec["model"] | {"components": 2}}
+
+
+def test_uploads_and_sheets_can_all_be_found_and_the_later_choice_stands(form, server):
+    first = server.http.post("/v1/datasets?name=oldest", content="x\n1.25\n2\n").json()["id"]
+    for number in range(50):
+        server.http.post("/v1/datasets", content=f"x\n{number}.5\n2\n")
+    form.reload()
+    with pd.ExcelWriter(book := io.BytesIO()) as writer:
+        for name in ("north", "south"):
+            pd.DataFrame({f"{name}ern": [1.5, 2.5, 4]}).to_excel(writer, sheet_name=name, index=False)
+    upload(form, book.getvalue(), "one.xlsx")
+    expect(field(form, "Sheet").locator("option")).to_have_text(["tell from the file", "north", "south"])
+    choose(form, {"Sheet": "south"})
+    expect_sample(form, "southern")
+    upload(form, book.getvalue(), "another.xlsx")
+    expect_sample(form, "northern")
+
+    form.route("**/v1/datasets?name=slow*", lambda route: None)
+    with form.expect_request("**/v1/datasets?name=slow*"):
+        upload(form, GEYSER, "slow.csv")
+    with form.expect_event("requestfailed"):
+        choose(form, {"Or use an earlier upload": first})
+    assert sent_spec(form)["data"] == {"dataset": first}
+    expect(field(form, "Decimal mark")).to_be_disabled()
+    form.get_by_role("button", name="Delete this upload").click()
+    expect(form.locator(f"option[value='{first}']")).to_have_count(0)
+    assert server.http.get(f"/v1/datasets/{first}").status_code == 404

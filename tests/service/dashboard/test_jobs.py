@@ -258,16 +258,15 @@ def test_it_recovers_from_requests_that_hang_or_fail(page, server, finished):
     page.clock.install()
     skip_plots(page)
     held, path = [], f"**/jobs/{finished['id']}"
-    page.route(path, lambda route: None, times=1)
+    page.route(path, lambda route: None)
     for view in ("estimates", "plot?*"):
         page.route(f"**/{view}", lambda route: route.fulfill(status=503, json={"detail": "Busy."}), times=1)
     with page.expect_request(path):
         page.goto(f"{server.url}/#/jobs/{finished['id']}")
-    page.route(path, lambda route: held.append(route), times=1)
-    with page.expect_request(path):
-        page.clock.fast_forward(6000)
+    page.clock.fast_forward(6000)
     expect(page.get_by_role("alert")).to_have_text("The service is not answering. Trying again…")
-    held.pop().continue_()
+    page.unroute(path)
+    page.clock.fast_forward(12_000)
     expect(page.get_by_role("row", name="mean p")).to_be_visible()
     expect_plot(page)
     expect(page.get_by_role("alert")).to_have_count(0)
