@@ -4,6 +4,7 @@ import shutil
 import textwrap
 import unicodedata
 from collections.abc import Mapping
+from math import floor, log10
 from typing import Any
 
 from emcore.fitted.model import FittedModel
@@ -55,7 +56,7 @@ def _estimates(table: EstimateTable, width: int) -> list[str]:
     )
     blocks = [labels]
     for k, name in enumerate(table.headings):
-        values = _padded([_number(row.values[k], 5) for row in table.rows], right=True)
+        values = _padded([_number(row.values[k], _digits(row.values)) for row in table.rows], right=True)
         errors = [
             "" if row.standard_errors[k] is None else f" ({_number(row.standard_errors[k], 2)})"
             for row in table.rows
@@ -86,6 +87,13 @@ def _candidates(result: Mapping[str, Any], criterion: str) -> list[str]:
 def _cell(value: Any, field: str) -> str:
     form = ".3g" if field == "p_value" else ".2f"
     return "-" if value is None else f"{value:{form}}" if isinstance(value, float) else str(value)
+
+
+def _digits(values: list[float | None]) -> int:
+    """Five, or as many more as show two digits of the range between the components."""
+    numbers = [value for value in values if value is not None]
+    size, spread = max(map(abs, numbers), default=0), max(numbers, default=0) - min(numbers, default=0)
+    return max(5, int(log10(size)) - floor(log10(spread)) + 2) if size >= 1 and spread > 1e-10 * size else 5
 
 
 def _number(value: float | None, digits: int) -> str:

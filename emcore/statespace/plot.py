@@ -15,7 +15,7 @@ from emcore.data.series import Series
 from emcore.data.table import Table
 from emcore.report.plot import criterion_panels, figure_of
 from emcore.report.scene import GREY, INK, PALE, Panel, Scene, colour, label, note
-from emcore.report.series import MAX_BINS, Timeline
+from emcore.report.series import Timeline
 from emcore.statespace.model import SystemModel
 
 _MOST_OUTPUTS = _MOST_STATES = 3
@@ -88,8 +88,8 @@ def _output(
     axes.fill_between(*_band(timeline, expected, variances), color=PALE, lw=0)
     axes.plot(timeline.x, _binned(timeline, values), ".", color=INK, ms=4 if len(values) < 300 else 2)
     axes.plot(timeline.x, _binned(timeline, signal), color=colour(0), lw=1.3)
-    if len(values) > MAX_BINS:
-        note(axes, f"means of every {len(values) / MAX_BINS:,.0f} rows")
+    if timeline.width > 1:
+        note(axes, f"means of every {timeline.width:,} rows")
     timeline.finish(axes)
     axes.set(title=label(name), ylabel=label(name, 24))
 

@@ -151,3 +151,10 @@ def test_names_stay_text_in_a_plot():
     texts = list(ElementTree.fromstring(emcore.fit(data, **spec).render(data, "svg")).itertext())
     assert names[0] in texts
     assert "AIC of each candidate (lower is better)" in texts
+
+
+def test_the_summary_tells_close_means_apart():
+    pressure = 101310.1 + 0.3 * (np.arange(200) % 2) + 0.01 * np.random.default_rng(0).normal(size=200)
+    text = emcore.fit({"pressure": pressure}, {"type": "gaussian", "components": 2}).summary()
+    assert "101310.10" in text
+    assert "101310.40" in text
