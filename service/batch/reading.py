@@ -28,7 +28,7 @@ from service.files.names import named_table
 from service.files.options import ReadOptions
 from service.files.report import Report, reading_of
 
-BLOCK_BYTES = 2**22
+BLOCK_BYTES = 2**21
 #: Workbooks, and what the reader refuses by name.
 _READ_WHOLE = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", *reader.NOT_READ)
 

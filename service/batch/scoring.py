@@ -22,7 +22,7 @@ from service.batch.reading import Blocks
 from service.batch.spool import LINE, ROW, Spool, in_order, regrouped
 from service.scoring import as_given
 
-PIECE_BYTES = 48 * 2**20
+PIECE_BYTES = 24 * 2**20
 FEWEST_ROWS = 4096
 #: A window drops this part of its rows at each end.
 MARGIN = 1 / 16

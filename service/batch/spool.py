@@ -13,7 +13,7 @@ from worker.storage.loaded import deserialised, serialised
 #: Columns of our own, under names that no file's reader gives: a row's position, and its line in the file.
 ROW, LINE = " row", " line"
 #: A merge holds up to one part of each sorted run beside its piece.
-PARTS_OF_A_RUN = 128
+PARTS_OF_A_RUN = 64
 
 
 class Spool:

@@ -30,7 +30,7 @@ def run(flags: Mapping[str, Any], progress: Progress) -> None:
     format = output_format("output", ("csv", "parquet"), output, file)
     if "TMPDIR" not in os.environ:  # the default folder is often small, or in memory
         tempfile.tempdir = str(output.parent.absolute())
-    pa.set_memory_pool(pa.system_memory_pool())  # Arrow's own keeps what each of its threads has freed
+    pa.set_cpu_count(min(pa.cpu_count(), 2))  # each of Arrow's threads keeps some of what it has freed
     result = _fetched(flags, progress) if flags["url"] else _saved(Path(flags["model"]))
     progress.stage(f"Reading {file.name}")
     blocks = read_blocks(file, **{field.name: flags[field.name] for field in fields(ReadOptions)})
