@@ -4,6 +4,7 @@ Where rows depend on their series, they are sorted by series and time, and cut b
 that is longer than a piece is cut into windows that overlap. What a row hears of the past and of the
 future passes through its neighbours, so windows that agree in the middle of each overlap agree with the
 whole. If they do not, the model has a long memory, and the work starts again with longer windows.
+A panel forgets nothing, so its series are never cut.
 """
 
 import json
@@ -31,8 +32,8 @@ TOLERANCE = 1e-10
 IMPUTED = "imputed_"
 
 
-class _WindowsDisagree(Exception):
-    pass
+class _LongMemory(Exception):
+    """Rows depend on others that lie beyond their window."""
 
 
 class Scoring:
@@ -44,6 +45,7 @@ class Scoring:
         self._names = self._fit.named(self._table(first, blocks.names, blocks.unnamed)).names
         self._rows = rows or _piece_rows(result, self._fit.size, first.nbytes / len(first))
         self._has_series = result.get("state") is not None
+        self._is_panel = result["model"].get("switching", {}).get("type") == "panel"
         roles = result.get("roles", {}) if self._has_series else {}
         self._sequence = roles.get("sequence") if roles.get("sequence") in self._names else None
         self._keys = [name for name in (self._sequence, roles.get("time")) if name in self._names]
@@ -80,7 +82,7 @@ class Scoring:
                     pieces.append(piece)
                     answers.append(own.set_column(0, "row", piece[ROW]))
                 return answers, pieces
-            except _WindowsDisagree:
+            except _LongMemory:
                 rows *= 4
 
     def _predicted(self, piece: pa.Table) -> pa.Table:
@@ -100,9 +102,11 @@ class Scoring:
             ) < rows:
                 pass
             stop = len(held) if more is None else self._last_series_start(held)
+            if not stop and self._is_panel:
+                raise _LongMemory
             answers, start = self._predicted(held[: stop or len(held)]), 0 if seam is None else margin
             if seam is not None and not _agree(seam, answers[start : start + len(seam)]):
-                raise _WindowsDisagree
+                raise _LongMemory
             if stop:
                 seam, rest = None, held[stop:]
             else:
@@ -155,8 +159,10 @@ def _agree(one: pa.Table, other: pa.Table) -> bool:
                 return False
             continue
         first, second = one[name].to_numpy(), other[name].to_numpy()
-        is_probability = re.fullmatch(r"(probability|filtered)_\d+", name)
-        scale = 1 if is_probability else np.abs(first[np.isfinite(first)]).max(initial=0)
+        if re.fullmatch(r"(probability|filtered)_\d+", name):  # later rows may make much of a tiny one
+            scale = np.maximum(np.nan_to_num(first), 1e-290)
+        else:
+            scale = np.abs(first[np.isfinite(first)]).max(initial=0)
         if not np.allclose(first, second, rtol=0, atol=TOLERANCE * scale, equal_nan=True):
             return False
     return True

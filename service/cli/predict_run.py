@@ -12,6 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
+import emcore
 from emcore.errors import InputError
 from emcore.notes import printable
 from service.batch.reading import read_blocks
@@ -32,6 +33,7 @@ def run(flags: Mapping[str, Any], progress: Progress) -> None:
         tempfile.tempdir = str(output.parent.absolute())
     pa.set_cpu_count(min(pa.cpu_count(), 2))  # each of Arrow's threads keeps some of what it has freed
     result = _fetched(flags, progress) if flags["url"] else _saved(Path(flags["model"]))
+    emcore.Fit.from_dict(result)  # which checks it, before a long read
     progress.stage(f"Reading {file.name}")
     blocks = read_blocks(file, **{field.name: flags[field.name] for field in fields(ReadOptions)})
     lines = notices(blocks.reading)

@@ -13,6 +13,8 @@ from emcore.errors import InputError
 from service.batch.reading import read_blocks
 from service.batch.scoring import Scoring
 from service.batch.spool import in_order
+from service.cli.fit_progress import Progress
+from service.cli.predict_run import _fetched
 from service.files.reader import read_table
 from tests.support import jobs
 from tests.support.processes import EMSERVICE, environment
@@ -89,6 +91,16 @@ def test_a_chain_that_never_forgets_hears_its_last_rows(tmp_path):
     assert_scored_as_a_whole(fit, tmp_path / "new.npy", "initial")
 
 
+def test_a_panel_keeps_the_weight_of_its_first_rows(tmp_path):
+    """Some rows in the middle would win a window for the other component."""
+    fixed = {"means": [[0], [9]], "covariances": [[[1]], [[1]]]}
+    y = np.where(np.arange(ROWS) // 100 == 12, 9, 0) + np.random.default_rng(0).normal(size=ROWS)
+    model = TWO | {"type": "gaussian", "switching": "panel"}
+    fit = emcore.fit({"y": y, "site": np.arange(ROWS) // 100}, model, fixed=fixed, sequence="site")
+    pd.DataFrame({"y": y, "site": "one"}).to_parquet(tmp_path / "new.parquet")
+    assert_scored_as_a_whole(fit, tmp_path / "new.parquet")
+
+
 def test_an_error_names_the_files_line(tmp_path):
     frame = table()
     fit = emcore.fit(frame[:600], GAUSSIAN | MARKOV, starts=1, max_iterations=2, **BY_SERIES)
@@ -124,10 +136,10 @@ def test_the_command_takes_a_name_or_an_id_and_writes_nothing_after_an_error(ser
     assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
     assert "no column 'x1'" in refused.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["job.json"]
-    for model in ("for a file", job["id"]):
-        done = predict(
-            model, new.to_csv(sep=";", decimal=",", index=False), "--url", server.url, "--footer", "0"
-        )
-        assert (done.returncode, done.stderr) == (0, "")
-        assert pd.read_parquet(tmp_path / "out.parquet").equals(wanted)
-        (tmp_path / "out.parquet").unlink()
+    text = new.to_csv(sep=";", decimal=",", index=False)
+    done = predict("for a file", text, "--url", server.url, "--footer", "0")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert pd.read_parquet(tmp_path / "out.parquet").equals(wanted)
+    assert _fetched({"model": job["id"], "url": server.url, "key": None}, Progress()) == job["result"]
+    with pytest.raises(InputError, match="no model and no job called 'absent'"):
+        _fetched({"model": "absent", "url": server.url, "key": None}, Progress())
