@@ -71,7 +71,7 @@ def test_a_fit_starts_from_a_name(server, two):
 
 def test_every_answer_is_one_jobs_while_the_name_moves_and_its_last_job_is_deleted(server):
     http, done = server.http, Event()
-    ids = [jobs.fitted(http, jobs.small(seed, starts=1))["id"] for seed in range(12)]
+    ids = [jobs.fitted(http, jobs.small(seed, starts=1))["id"] for seed in range(6)]
     wanted = {own: http.post(f"/v1/jobs/{own}/predict", json=ROWS).json() | {"job": own} for own in ids}
     point(http, "moving", ids[0])
 

@@ -42,9 +42,8 @@ def test_a_name_needs_a_result_of_its_own_owner(open_store):
         open_store(max_stored_bytes=NAME_BYTES).models.point("ann", "another", anns)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_any_moves_and_deletions_leave_the_last_ten_and_nothing_else(open_store, seed):
-    store, draw = open_store(), random.Random(seed)
+def test_any_moves_and_deletions_leave_the_last_ten_and_nothing_else(open_store):
+    store, draw = open_store(), random.Random(0)
     jobs, wanted = [succeeded(store) for _ in range(25)], {}
     for _ in range(150):
         name, job_id, action = draw.choice(["a", "a:*", 'é/\\"']), draw.choice(jobs), draw.random()

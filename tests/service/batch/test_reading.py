@@ -94,10 +94,10 @@ def test_blocks_equal_the_whole(tmp_path, monkeypatch, name, settings):
         whole = read_table(path, max_bytes=10**9, **settings)
     except InputError as error:
         with pytest.raises(InputError) as caught:
-            read_blocks(path, 300, **settings)
+            read_blocks(path, 450, **settings)
         assert str(caught.value) == str(error)
         return
-    blocks = read_blocks(path, 300, **settings)
+    blocks = read_blocks(path, 450, **settings)
     joined, layout = pa.concat_tables(blocks.tables), split_columns(whole).layout
     assert len(blocks.tables) > 1
     assert joined.select(blocks.names).schema.equals(whole.schema)
