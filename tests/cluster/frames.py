@@ -3,6 +3,7 @@
 from functools import cache
 from itertools import pairwise
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -68,7 +69,10 @@ def table(*columns):
 
 def cut(frame, cuts=CUTS):
     pieces = [frame.iloc[start:stop] for start, stop in pairwise(cuts)]
-    return dd.from_map(lambda i: pieces[i], range(len(pieces)), meta=frame.iloc[:0], enforce_metadata=False)
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_map(
+            lambda i: pieces[i], range(len(pieces)), meta=frame.iloc[:0], enforce_metadata=False
+        )
 
 
 def numbers(value):

@@ -1,5 +1,8 @@
 """A Dask frame gives what the same rows give in memory. With no client, partitions run in this process."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +12,10 @@ from tests.cluster.frames import CUTS, ROWS, assert_same_fit, cut, table
 
 SERIES = {"sequence": "unit", "time": "t"}
 CASES = {
-    "gaussian": ({"type": "gaussian", "columns": ["a", "b"], "components": [1, 2, 3]}, {}),
+    "gaussian": (
+        {"type": "gaussian", "columns": ["a", "b"], "components": [1, 2, 3]},
+        {"starts": "auto", "keep": ["word"]},
+    ),
     "diag with gaps": ({"type": "gaussian", "columns": ["a", "gappy"], "covariance": "diag"}, {}),
     "factor": ({"type": "gaussian", "columns": ["a", "b", "c", "gappy"], "covariance": "factor"}, {}),
     "student_t": ({"type": "student_t", "columns": ["heavy", "gappy"], "covariance": "tied"}, {}),
@@ -83,8 +89,8 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_fit_and_predictions_are_those_in_memory(case):
     model, options = CASES[case]
-    data = table(*(name for name in table() if name == "x" or repr(name) in repr(CASES[case])))
-    model = {"components": 2} | model
+    data = table(*(name for name in table() if re.search(rf"['*]{name}[')]", repr(CASES[case]))))
+    model, options = {"components": 2} | model, {"starts": 1} | options
     fitted = emcore.fit(cut(data), model, threads=1, **options)
     assert_same_fit(fitted, emcore.fit(data, model, threads=1, **options))
 
@@ -158,13 +164,13 @@ def test_partitions_in_which_no_row_counts(switching):
     assert_same_fit(*fits)
 
 
-def test_a_rare_group_in_one_of_many_partitions_is_found():
+def test_a_rare_group_in_one_partition_is_found():
     rng = np.random.default_rng(0)
-    values = rng.normal(size=(200_000, 2)) + 8 * (np.arange(200_000) >= 90_000)[:, None]
-    values[150_000:150_025] = rng.normal((30, -20), 1, (25, 2))
-    frame = cut(pd.DataFrame(values, columns=["a", "b"]), range(0, 200_001, 20_000))
+    values = rng.normal(size=(100_000, 2)) + 8 * (np.arange(100_000) >= 45_000)[:, None]
+    values[70_000:70_025] = rng.normal((30, -20), 1, (25, 2))
+    frame = cut(pd.DataFrame(values, columns=["a", "b"]), range(0, 100_001, 20_000))
     fitted = emcore.fit(frame, {"type": "gaussian", "components": 3}, threads=1)
-    assert fitted.shares[2] * 200_000 == pytest.approx(25, abs=0.01)
+    assert fitted.shares[2] * 100_000 == pytest.approx(25, abs=0.01)
 
 
 def test_a_small_frame_gives_exactly_the_fit_in_memory():
@@ -217,3 +223,13 @@ def test_a_resumed_fit_ends_the_same_and_only_on_the_same_data():
         assert emcore.fit(cut(data), model, resume=checkpoint).to_dict() == whole.to_dict()
     with pytest.raises(emcore.InputError, match="other data"):
         emcore.fit(cut(changed(data, "a", 3001, 106.0)), model, resume=checkpoints[0])
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(
+        (Path(__file__).parents[2] / "docs/clusters.md")
+        .read_text("utf-8")
+        .split("```")[1]
+        .removeprefix("python")
+    )

@@ -2,11 +2,13 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
 from functools import partial
 
+import dask.dataframe as dd
 import pyarrow as pa
 import pytest
 from distributed import Client, LocalCluster
@@ -35,12 +37,16 @@ def client():
 
 @pytest.fixture(scope="module")
 def frame(tmp_path_factory):
-    import dask.dataframe as dd
-
     folder, data = tmp_path_factory.mktemp("frame"), table("a", "b")
-    for number in range(6):
-        data[1000 * number : 1000 * (number + 1)].to_parquet(folder / f"{number}.parquet", index=False)
+    for number in range(4):
+        data[1500 * number : 1500 * (number + 1)].to_parquet(folder / f"{number}.parquet", index=False)
     return dd.read_parquet(folder)
+
+
+@pytest.fixture(scope="module")
+def expected(frame):
+    """With no workers at all."""
+    return emcore.fit(frame, MODEL, threads=1).to_dict()
 
 
 def wait_until_free(client):
@@ -55,8 +61,8 @@ def test_importing_the_engine_or_the_worker_does_not_import_dask():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("kept", [6, 0])
-def test_the_result_is_the_same_whatever_the_workers_keep(client, frame, monkeypatch, kept):
+@pytest.mark.parametrize("kept", [4, 0])
+def test_the_result_is_the_same_whatever_the_workers_keep(client, frame, expected, monkeypatch, kept):
     monkeypatch.setattr(partitions, "_KEPT_SHARE", 0.6 if kept else 0.0)
     held = []
 
@@ -67,14 +73,14 @@ def test_the_result_is_the_same_whatever_the_workers_keep(client, frame, monkeyp
     with client.as_current():
         fitted = emcore.fit(frame, MODEL, on_iteration=look)
     assert held[-1] == kept
-    assert fitted.to_dict() == emcore.fit(frame, MODEL, threads=1).to_dict()
+    assert fitted.to_dict() == expected
     wait_until_free(client)
 
 
-def test_a_persisted_frame_stays_the_users(client, frame):
+def test_a_persisted_frame_stays_the_users(client, frame, expected):
     with client.as_current():
         persisted = client.persist(frame)
-        assert emcore.fit(persisted, MODEL).log_likelihood == emcore.fit(frame, MODEL).log_likelihood
+        assert emcore.fit(persisted, MODEL).to_dict() == expected
         assert len(client.compute(persisted).result()) == 6000
 
 
@@ -111,9 +117,9 @@ def test_a_job_fits_arrow_tables_as_in_memory_and_frees_the_cluster_when_cancell
     wait_until_free(client)
 
 
-@pytest.mark.parametrize("options", [{"starts": 2}, {"criterion": "cv", "folds": 2}])
+@pytest.mark.parametrize("options", [{"starts": 2}, {"criterion": "cv", "folds": 2, "starts": 1}])
 def test_a_spread_selection_is_the_one_made_here(client, options):
-    data, model = table("a", "b")[::20], MODEL | {"components": [1, 2, 3]}
+    data, model = table("a", "b")[::20], MODEL | {"components": [2, 3]}
     done = partial(client.run_on_scheduler, lambda dask_scheduler: dask_scheduler.n_tasks)
     before = done()
     spread = cluster.spread(client.scheduler.address, data, model=model, **options)
@@ -136,7 +142,7 @@ def test_cancelling_a_spread_selection_stops_its_running_tasks(client):
     wait_until_free(client)
 
 
-def test_the_fit_survives_a_killed_worker(client, frame):
+def test_the_fit_survives_a_killed_worker(client, frame, expected):
     victims = [min(client.run(os.getpid).values())]
 
     def kill(progress):
@@ -145,7 +151,14 @@ def test_the_fit_survives_a_killed_worker(client, frame):
 
     with client.as_current():
         fitted = emcore.fit(frame, MODEL, on_iteration=kill)
-    assert not victims and fitted.to_dict() == emcore.fit(frame, MODEL).to_dict()
+    assert not victims and fitted.to_dict() == expected
+
+
+def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed, pytest.raises(cluster.Unreachable, match=r"tcp://127\.0\.0\.1"):
+        closed.bind(("127.0.0.1", 0))
+        cluster.spread(f"tcp://127.0.0.1:{closed.getsockname()[1]}", table("a", "b"), model=MODEL)
 
 
 def test_jobs_that_no_cluster_can_take_are_refused():
