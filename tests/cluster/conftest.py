@@ -1,11 +1,14 @@
 import pytest
 
 pytest.importorskip("distributed")
+pytest.register_assert_rewrite("tests.cluster.frames")
 
 from emcore.cluster import glimpse
 
 
-@pytest.fixture(autouse=True)
-def small_excerpts(monkeypatch):
+@pytest.fixture(autouse=True, scope="module")
+def small_excerpts():
     """So that a few thousand rows are too many to be fitted in memory."""
-    monkeypatch.setattr(glimpse, "MOST_ROWS", 1000)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(glimpse, "MOST_ROWS", 1000)
+        yield

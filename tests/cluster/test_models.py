@@ -35,7 +35,10 @@ CASES = {
         },
         {},
     ),
-    "regression": ({"type": "regression", "target": "y", "predictors": ["x", "word", "gappy"]}, {}),
+    "regression": (
+        {"type": "regression", "target": "y", "predictors": ["x", "word", "gappy"]},
+        {"starts": 3},
+    ),
     "glm": (
         {"type": "regression", "target": "visits", "predictors": ["x"], "family": "poisson"},
         {"weights": "times", "standard_errors": True},

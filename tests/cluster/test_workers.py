@@ -80,8 +80,9 @@ def test_the_result_is_the_same_whatever_the_workers_keep(client, frame, expecte
 def test_a_persisted_frame_stays_the_users(client, frame, expected):
     with client.as_current():
         persisted = client.persist(frame)
-        assert emcore.fit(persisted, MODEL).to_dict() == expected
-        assert len(client.compute(persisted).result()) == 6000
+        fitted, rows = emcore.fit(persisted, MODEL), len(client.compute(persisted).result())
+        client.cancel(persisted)
+    assert fitted.to_dict() == expected and rows == 6000
 
 
 class Cancel(Exception):
