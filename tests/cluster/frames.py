@@ -28,7 +28,7 @@ def _table():
 
     common, counts = noise(), rng.poisson(np.where(group, 14, 2))
     word = np.where(rng.random(ROWS) < np.where(group, 0.9, 0.1), "yes", "no").astype(object)
-    word[ROWS - 7] = "rare"
+    word[2495:2505] = "rare"  # in both groups, so that each has a coefficient for it
     return pd.DataFrame(
         {
             "x": x,
