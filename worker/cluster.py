@@ -30,7 +30,7 @@ Partition = Callable[[], pa.Table]
 
 
 class Unreachable(Exception):
-    """There is no scheduler at the address, or it was lost."""
+    """There is no scheduler at the address, or it was lost. To `spread`, one without workers is none."""
 
 
 def refusal(options: emcore.Options) -> str | None:
@@ -153,4 +153,6 @@ def _mapped(
 def spread(address: str, data: Any, **arguments: Any) -> emcore.Fit:
     """`emcore.fit(data, **arguments)`, with its searches, folds and replicates on the cluster."""
     with _connected(address) as client, tasks.mapped_by(partial(_mapped, client)):
+        if not client.nthreads():
+            raise Unreachable(f"The Dask scheduler at {address} has no workers.")
         return emcore.fit(data, **arguments)
