@@ -153,7 +153,7 @@ def test_one_row_in_one_partition_decides_whether_a_column_is_redundant():
     assert_same_fit(fitted, emcore.fit(data, model))
 
 
-@pytest.mark.parametrize("switching", ["iid", "markov"])
+@pytest.mark.parametrize("switching", ["iid", "markov", "panel"])
 def test_partitions_in_which_no_row_counts(switching):
     """The first has only a series that is shorter than its lags, and the next has no outcome."""
     data = table("count", "unit")[48:2500].astype({"count": float})
