@@ -14,6 +14,7 @@ import pytest
 
 from tests.support.processes import wait_for
 from tests.support.store import claim
+from worker.jobs import datasets
 from worker.jobs.connection import Connection, encoded
 from worker.jobs.errors import Conflict, LimitError, StartupError, StorageError
 from worker.jobs.records import Job, Summary
@@ -48,6 +49,7 @@ def run_job(store, dataset=None):
 
 
 def test_data_and_large_results_lie_in_files_until_their_last_user_goes(open_store, place_url, monkeypatch):
+    monkeypatch.setattr(datasets, "CACHED_FILE_BYTES", 0)
     monkeypatch.setattr(arrow_file, "REMOTE_BATCH_BYTES", 20_000)
     store = open_store(storage_url=place_url)
     dataset = store.datasets.add("ann", None, TABLE, [])
@@ -166,7 +168,7 @@ def test_a_lost_file_is_named_and_another_upload_brings_it_back(open_store, plac
     dataset = store.datasets.add("ann", None, TABLE, [])
     store.files.place.remove(*files_in(store))
     with pytest.raises(Conflict, match="is missing"):
-        store.datasets.table(dataset.id)
+        store.datasets.table(dataset.id).whole()
     store.datasets.add("ann", None, TABLE, [])
     assert store.datasets.table(dataset.id).whole().equals(TABLE)
     assert store.census().stored_bytes == dataset.size

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from worker.storage.loaded import Loaded, deserialised, serialised, write_stream
 from worker.storage.table import StoredTable
 
 CHUNK_BYTES = 2**20
+CACHED_FILE_BYTES = 2**20  # opening a file would be a good part of so small a job
 UPLOAD_SECONDS = 600  # chunks left by an API that died expire after this
 
 
@@ -126,10 +128,14 @@ class Datasets:
         if not size:
             raise _no_dataset(dataset_id)
         if not file:
-            load = partial(self._tables.get, dataset_id, partial(self._load, dataset_id, size))
-            return Loaded(load, rows, size, layout or {})
-        gappy = [column["name"] for column in columns if column["missing"]]
-        return arrow_file.ArrowFile(self._files.place, file, size, gappy, layout or {})
+            load = partial(self._load, dataset_id, size)
+        else:
+            gappy = [column["name"] for column in columns if column["missing"]]
+            opened = partial(arrow_file.ArrowFile, self._files.place, file, size, gappy, layout or {})
+            if size > CACHED_FILE_BYTES:
+                return opened()
+            load = partial(_copied, opened)
+        return Loaded(partial(self._tables.get, dataset_id, load), rows, size, layout or {})
 
     def _load(self, dataset_id: str, size: int) -> tuple[pa.Table, int]:
         stream = pa.allocate_buffer(size)
@@ -142,6 +148,12 @@ class Datasets:
             writer.write(chunk)
             position += 1
         return deserialised(stream), size
+
+
+def _copied(opened: Callable[[], StoredTable]) -> tuple[pa.Table, int]:
+    """A table that stayed mapped in a cache would keep its file on the disk."""
+    stream = serialised(opened().whole())
+    return deserialised(stream), stream.size
 
 
 def _no_dataset(dataset_id: str) -> NotFound:
