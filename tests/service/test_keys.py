@@ -29,7 +29,7 @@ def test_every_route_needs_a_key_but_the_open_ones(keyed):
     for path in paths.keys() - {"/healthz", "/readyz"}:
         for method in paths[path]:
             for http in (keyed.http, keyed.client("wrong-secret")):
-                reply = http.request(method, path.format(id="a"))
+                reply = http.request(method, path.format(id="a", name="a"))
                 refusal(reply, 401)
                 assert reply.headers["WWW-Authenticate"] == "Bearer"
 
