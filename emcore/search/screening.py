@@ -24,9 +24,7 @@ from emcore.search.starts import Entry, Start, Starts
 def screens_together(model: Model) -> bool:
     """Whether the candidates up to this one are small enough to be one step of a selection."""
     small = 2 * sample_sizes(replace(model, components=1))[0] >= model.rows.effective
-    return (
-        small and not model.has_fixed and can_stack(model) and model.arithmetic_seconds < policy.LIVE_SECONDS
-    )
+    return small and can_stack(model) and model.arithmetic_seconds < policy.LIVE_SECONDS
 
 
 def _as_given(start: Start, rng: Random) -> Start:
@@ -49,14 +47,13 @@ class Screening:
         race, width = self._race, round_width(self._race.model_of(components))
         count = 1 if components == 1 else min(policy.SCREENING_STARTS, width)
         entries = starts.entries(components, range(count * again, count * (1 + again)), components)
-        neighbours = {} if self.model.has_fixed else self.known  # `fixed` is bound to one size
-        if smaller := neighbours.get(components - 1):
+        if smaller := self.known.get(components - 1):
             moves = Moves(race.model_of(components - 1), smaller.run.parameters)
             entries += [
                 Entry(components, partial(moves.grown, k), components, smaller.origins[0])
                 for k in range(components - 1)
             ]
-        if larger := neighbours.get(components + 1):
+        if larger := self.known.get(components + 1):
             moves = Moves(race.model_of(components + 1), larger.run.parameters)
             starts_now = [partial(_as_given, moves.merged(pair)) for pair in moves.pairs[:3]]
             entries += [Entry(components, own, components, larger.origins[0]) for own in starts_now]

@@ -150,7 +150,8 @@ class Search:
         """A fit can still collapse on its last stretch. The runners-up then get their turn."""
         winner, optima = self._final(state.finalists[0]), state.exploration.optima
         source = next((own for own in optima if winner.origins[0] in own.origins), optima[0])
-        for other in [] if winner.standing.sound else self._contenders(optima, 4, np.inf)[1:]:
+        reserves = self._contenders(optima, 4 if sample.rows.sampled else policy.LISTED_OPTIMA, np.inf)[1:]
+        for other in [] if winner.standing.sound else reserves:
             last = self._final(self.settings.on_all_rows(other) if sample.rows.sampled else other)
             if last.standing.sound:
                 optima, winner, source = [own for own in optima if own is not source], last, other
