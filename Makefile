@@ -45,7 +45,7 @@ $(BIN)/python:
 
 .venv/.compiled: .venv/.installed $(shell find emcore -name '*.py')
 	@echo "Compiling the kernels. This can take a minute or two, once."
-	$(BIN)/python -m compileall -q emcore service worker
+	$(BIN)/python -m compileall -q emcore emservice service worker
 	$(BIN)/python -c 'import emcore; emcore.warm_up()'
 	@touch $@
 

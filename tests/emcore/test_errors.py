@@ -91,7 +91,7 @@ def test_a_wrong_model(model, pointer, words):
         ({"solver": "newton"}, "/solver", "aa-do-em"),
         ({"acceleration": "fast"}, "/acceleration", "squarem"),
         ({"starts": 0}, "/starts", "auto"),
-        ({"criterion": "cv"}, "/criterion", "bic"),
+        ({"criterion": "dic"}, "/criterion", "bic"),
         ({"threads": 0}, "/threads", "from 1"),
         ({"weights": "n"}, "/weights", "'n'"),
         ({"sequence": "n"}, "/sequence", "'n'"),
