@@ -32,6 +32,7 @@ GROUPS = {
     "coverage": coverage.GROUP,
 }
 SCRIPTS = ("search", "real", "nonlinear", "regressions", "distributions")
+SCRIPTS += ("state_space", "validation", "storage", "serving")
 SCRIPTS += ("memory", "files", "service", "faults", "hard_cases")
 PACKAGES = ("numpy", "numba", "scikit-learn", "hmmlearn", "statsmodels", "dynamax")
 
