@@ -46,11 +46,12 @@ def test_the_schemas_examples_work(server):
         assert server.http.post(f"/v1/jobs/{ids[job]}/{route}", json=body).status_code == 200
 
 
-def test_schemathesis(scratch, tmp_path):
+@pytest.mark.parametrize("phases", ["examples,fuzzing", "coverage"])
+def test_schemathesis(scratch, tmp_path, phases):
     job = jobs.fitted(scratch.http, examples(scratch, "/v1/jobs")["A hidden Markov model"])
     (tmp_path / "schemathesis.toml").write_text(REAL_JOB % job["id"])
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    options = f"--checks {checks} --phases examples,coverage,fuzzing -n 15 --request-timeout 30 --seed 1"
+    options = f"--checks {checks} --phases {phases} -n 15 --request-timeout 30 --seed 1"
     command = [
         Path(EMSERVICE).with_name("schemathesis"),
         "run",
