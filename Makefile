@@ -4,13 +4,14 @@ PORT ?= 8000
 PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,$(shell \
 	$(name) -c 'import sys; assert sys.version_info >= (3, 11); print("$(name)")' 2>/dev/null)))
 export EMSERVICE_DATA_DIR ?= $(CURDIR)/.data
+# The test tools have many modules. Python compiles the few that are used at their first import, and keeps them.
+unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
-# Python compiles the few modules that are used, at their first import.
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: run test lint constraints redis
+.PHONY: run test test-all lint constraints redis
 
 run: $(if $(EMSERVICE_REDIS_URL),,redis) .venv/.compiled
 	@exec $(BIN)/emservice serve --example --port $(PORT)
@@ -18,6 +19,9 @@ run: $(if $(EMSERVICE_REDIS_URL),,redis) .venv/.compiled
 # In the order of their folders, so that the slow acceptance tests start first.
 test: redis .venv/.test-tools .venv/.compiled
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
+
+test-all:
+	$(MAKE) test PYTEST_FLAGS="-m '' $(PYTEST_FLAGS)"
 
 lint: .venv/.test-tools
 	$(BIN)/ruff check .
@@ -40,7 +44,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.test-tools: .venv/.installed
-	$(INSTALL) -e '.[test]'
+	$(INSTALL) --no-compile -e '.[test]'
 	@touch $@
 
 .venv/.compiled: .venv/.installed $(shell find emcore -name '*.py')

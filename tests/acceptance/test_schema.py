@@ -46,7 +46,7 @@ def test_the_schemas_examples_work(server):
         assert server.http.post(f"/v1/jobs/{ids[job]}/{route}", json=body).status_code == 200
 
 
-@pytest.mark.parametrize("phases", ["examples,fuzzing", "coverage"])
+@pytest.mark.parametrize("phases", ["examples,fuzzing", pytest.param("coverage", marks=pytest.mark.thorough)])
 def test_schemathesis(scratch, tmp_path, phases):
     job = jobs.fitted(scratch.http, examples(scratch, "/v1/jobs")["A hidden Markov model"])
     (tmp_path / "schemathesis.toml").write_text(REAL_JOB % job["id"])

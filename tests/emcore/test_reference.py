@@ -68,7 +68,7 @@ def labelled(name):
     return data, data.pop("label")
 
 
-@pytest.mark.parametrize("components", [3, [1, 2, 3, 4]])
+@pytest.mark.parametrize("components", [3, pytest.param([1, 2, 3, 4], marks=pytest.mark.thorough)])
 def test_the_published_latent_classes_of_the_general_social_survey(components):
     model = {"type": "categorical", "components": components}
     heights = [emcore.fit(table("gss82.csv"), model, seed=seed).log_likelihood for seed in range(20)]

@@ -24,7 +24,9 @@ def test_diagonal_covariances_of_many_columns_are_within_the_default_limit():
 @pytest.mark.parametrize(
     ("data", "spec"),
     [
-        (lambda: memory.labels(4000, 2, 1500), memory.model("categorical", 20)),
+        pytest.param(
+            lambda: memory.labels(4000, 2, 1500), memory.model("categorical", 20), marks=pytest.mark.thorough
+        ),
         (lambda: memory.blobs(300, 1000), memory.model("gaussian", 5, covariance="diag")),
         (
             lambda: memory.series(30_000, 10_000),

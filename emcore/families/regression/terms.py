@@ -6,8 +6,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from emcore.data import redundancy
 from emcore.data.defaults import NUMERIC, default_columns
 from emcore.data.levels import predictor_levels
+from emcore.data.matrix import Matrix
 from emcore.data.table import Table
 from emcore.data.terms import (
     INTERCEPT,
@@ -198,6 +200,25 @@ class LinearTerms(TargetFamily):
                     f"The model has no term {name!r}. {suggestion(name, known)}", "model", "shared", index
                 )
         return {own for name in self.shared for own in known[name]}
+
+    def _centred(self, terms: Sequence[Term], shared: set[str]) -> list[bool]:
+        """Centring moves the intercept, so it needs one, and a shared one allows it for shared terms only."""
+        return [self.intercept and (INTERCEPT not in shared or term_name(term) in shared) for term in terms]
+
+    def _check_targets(self, matrix: Matrix) -> None:
+        """They are its last lines."""
+        last = range(len(matrix.terms) - len(self.targets), len(matrix.terms))
+        for j in redundancy.dependents(matrix, last, intercept=True):
+            reason = "never varies" if matrix.constant[j] else "is a linear function of the other targets"
+            less = ", less its offset," * bool(self.offset)
+            raise InputError(f"The target {matrix.names[j]!r}{less} {reason}.", "model", "target")
+
+    def _without(self, matrix: Matrix, terms: int, dropped: Sequence[int]) -> Matrix:
+        if terms and len(dropped) == terms and not self.intercept:
+            raise InputError(
+                "Every term is 0 in all rows, and the model has no intercept.", "model", "intercept"
+            )
+        return matrix.without(dropped)
 
     def _narrowed(self, kept: Sequence[Term], zeros_kept: Sequence[Term]) -> Self:
         """Without the columns that no kept term uses."""
