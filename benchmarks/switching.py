@@ -20,7 +20,7 @@ def public(package, name):
 
 def judged(fit, seconds, height):
     """A peer's time counts only if we end at least as high."""
-    gain = fit.log_likelihood - height
+    gain = float(fit.log_likelihood - height)
     return seconds, gain > -0.01, f"the peer ends {gain:.2f} lower" * (gain > 0.01)
 
 
