@@ -70,10 +70,14 @@ def _forget_oldest(logs: Array, size: int, oldest: Array, remainders: Array) -> 
 
 @kernel
 def filter_histories(
-    densities: Array, log_steps: Array, log_entries: Array, slots: Array, opens: Array
+    densities: Array, log_steps: Array, log_entries: Array, slots: Array, opens: Array, by_row: bool
 ) -> tuple[Array, Array, Array]:
     """The filtered probabilities in two factors: P(oldest | remainder), rows × K × G, and P(remainder),
-    rows × G, with G padded to whole vectors. Then the row terms, by slot."""
+    rows × G, with G padded to whole vectors. Then the row terms, by slot.
+
+    Smoothing needs P(remainder) only at a series' last row. Unless `by_row`, the others get none, and only
+    the sum of a series' terms is right.
+    """
     states, components, count = len(densities), len(log_steps), len(slots)
     size, series = states // components, 0
     padded = -(-size // LANES) * LANES
@@ -90,6 +94,11 @@ def filter_histories(
         peak, mass = -np.inf, 0.0
         for r in range(_index(size)):
             peak = max(peak, remainders[r])
+        if not (by_row or row + 1 == count or opens[row + _index(1)]):
+            row_terms[slots[row]] = peak
+            for first in range(0, size, LANES):
+                store(remainders, (first,), load(remainders, (first,)) - peak)
+            continue
         for first in range(0, size, LANES):
             store(shares, (row, first), exp(load(remainders, (first,)) - peak, -230.0))
         for r in range(_index(size)):

@@ -5,7 +5,7 @@ Hamilton's form, it is the components of a row and of the `depth` rows before it
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -23,12 +23,12 @@ class States:
     depth: int = 0
 
     @classmethod
-    @cache
+    @lru_cache(256)
     def of(cls, components: int, subcomponents: int = 1, depth: int = 0) -> "States":
         """Shared, so that its arrays are made once."""
         return cls(components, subcomponents, depth)
 
-    @property
+    @cached_property
     def count(self) -> int:
         return int(self.components ** (self.depth + 1) * self.subcomponents)
 

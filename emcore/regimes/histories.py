@@ -101,7 +101,7 @@ class Histories(Chain):
         collect: bool = False,
     ) -> Inference:
         lines = self._densities(components, log_density)
-        log_likelihood, statistics, row_terms = self._inferred(parameters, lines)
+        log_likelihood, statistics, row_terms = self._inferred(parameters, lines, by_row=True)
 
         def step(chunk: Chunk) -> Statistics:
             return visit(chunk, np.ascontiguousarray(lines[:, chunk.span]), row_terms[chunk.span])
@@ -111,11 +111,14 @@ class Histories(Chain):
     def infer_in_place(
         self, parameters: Parameters, components: int, lines: Array
     ) -> tuple[float, Statistics]:
-        return self._inferred(parameters, lines)[:2]
+        """A skipped row's term has no weight, so it must then be exact."""
+        return self._inferred(parameters, lines, by_row=self.rows.skipped is not None)[:2]
 
-    def _inferred(self, parameters: Parameters, lines: Array) -> tuple[float, Statistics, Array]:
+    def _inferred(
+        self, parameters: Parameters, lines: Array, by_row: bool
+    ) -> tuple[float, Statistics, Array]:
         lattice = self._lattice(parameters, self.initial(parameters), lines)
-        oldest, shares, row_terms = filter_histories(*lattice)
+        oldest, shares, row_terms = filter_histories(*lattice, by_row)
         first, steps = self._smooth(lattice, oldest, shares)
         return (
             float(row_terms @ self.rows.regime_weights),
@@ -127,7 +130,7 @@ class Histories(Chain):
         lattice = self._lattice(
             parameters, self.initial(parameters), self._densities(components, log_density)
         )
-        (oldest, shares, _), last = filter_histories(*lattice), np.roll(lattice.opens, -1)
+        (oldest, shares, _), last = filter_histories(*lattice, True), np.roll(lattice.opens, -1)
         return _filtered(oldest[last], shares[last], len(lattice.densities))
 
     def decode(
@@ -136,7 +139,7 @@ class Histories(Chain):
         lattice = self._lattice(parameters, entries.fresh, self._densities(components, log_density))
         for series, probabilities in entries.resumed.items():
             lattice.log_entries[series] = np.maximum(np.log(probabilities), IMPOSSIBLE)
-        path, (oldest, shares, row_terms) = likeliest_histories(*lattice), filter_histories(*lattice)
+        path, (oldest, shares, row_terms) = likeliest_histories(*lattice), filter_histories(*lattice, True)
         self._smooth(lattice, oldest, shares)
         filtered, width = np.zeros(lattice.densities.shape), self.rows.width
         filtered[:, lattice.slots] = _filtered(oldest, shares, len(filtered))

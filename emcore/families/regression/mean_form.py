@@ -6,7 +6,7 @@ regression with a line for each history, and the M-step goes from those lines ba
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -27,6 +27,11 @@ from emcore.solvers.solver import Solver
 _SHORTENINGS = (0.3, 0.3, 0.1, 0.0, 0.0)
 """Of a Gauss-Newton step that has lost, as it can since μ and φ multiply each other."""
 _STARTING_STEPS = 2
+
+
+@lru_cache(64)
+def _histories_at(components: int, *lags: int) -> Array:
+    return States.of(components, depth=max(lags)).histories.take(lags, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +69,7 @@ class MeanTerms:
     def by_history(self, values: Array, derive: bool = False) -> tuple[Array, Array]:
         """From runs × K × (1+P) coefficients: those of the `expanded` terms, runs × states × terms, and with
         `derive` their Jacobian."""
-        histories = self.states(values.shape[1]).histories.take([0, *self.lags], axis=1)
+        histories = _histories_at(values.shape[1], 0, *self.lags)
         return intercept_form(np.ascontiguousarray(values), histories, *self._columns, derive)
 
     def matrix(self, plain: Matrix) -> Matrix:
@@ -165,7 +170,7 @@ class MeanRegression(LinearRegression):
         (runs, states, terms, size), own = jacobian.shape, moments[batch.lines]
         variances = batch.by_run(parameters["covariances"])[:, batch.states.owners, :, None]
         weighted = (jacobian / variances).reshape(runs, -1, size)
-        products = (own[:, :, :-1] @ jacobian.reshape(-1, terms, size)).reshape(runs, states, -1, size)
+        products = (own[:, :, :-1].copy() @ jacobian.reshape(-1, terms, size)).reshape(runs, states, -1, size)
         gram = weighted.transpose(0, 2, 1) @ products[:, :, :-1].reshape(runs, -1, size)
         gradient = (products[:, :, -1:] / variances).sum(axis=1)
         roles, directions = np.full(size, OWN), self._directions(batch.states.components)
