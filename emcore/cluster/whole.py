@@ -21,12 +21,9 @@ from emcore.data.whole import Census
 from emcore.model.arrangement import arranged
 from emcore.model.design import Design
 from emcore.options import Options
+from emcore.regimes.chain import AROUND_A_LABEL, STRETCH
+from emcore.regimes.subjects import FEWEST_SUBJECTS
 
-STRETCH = 256
-"""The rows in each piece of a chain that is drawn."""
-_AROUND_A_LABEL = 16
-_FEWEST_SERIES = 200
-"""Of a panel's subsample, which takes only a stretch of each long series so as to have this many."""
 _WORST_SHARE, _WORST_STRETCHES = 0.05, 2
 
 
@@ -79,7 +76,7 @@ class _Draw:
         counted = rows.weights[rows.slots] > 0
         claims = [spans.drawn(counted, self.share, rng)]
         if rows.known is not None:
-            short = Spans.of_length(rows, min(self.length, _AROUND_A_LABEL))
+            short = Spans.of_length(rows, min(self.length, len(AROUND_A_LABEL)))
             claims.append((spans if rows.grouped else short).labelled(rows.known, counted))
         if self.row_terms is not None:
             terms = self.row_terms(partition)
@@ -132,7 +129,7 @@ class FrameRows:
         recipe, census, grouped = self.recipe, self.census, self.recipe.design.grouped
         length, available = recipe.stretch, census.effective
         if grouped:
-            length = -(-size // min(census.effective_units, _FEWEST_SERIES))
+            length = -(-size // min(census.effective_units, FEWEST_SUBJECTS))
             available = min(available, census.effective_units * length)
         share, is_chain = min(size / available, 1.0), recipe.design.chain and not grouped
         spans = share * (census.effective_units if grouped else census.effective / length)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -159,7 +160,7 @@ class Regime(ABC):
         return _OneByOne(self.for_another_thread(), groups, list(runs))
 
     def infer_in_place(
-        self, parameters: Parameters, components: int, lines: Array
+        self, parameters: Parameters, components: int, lines: Array, collect: bool
     ) -> tuple[float, Statistics]:
         """For rows that are one chunk: `lines` go from log-densities to responsibilities."""
         return self.infer(
@@ -167,7 +168,7 @@ class Regime(ABC):
             components,
             lambda _, out: np.copyto(out, lines),
             lambda _, shares, __: np.copyto(lines, shares),
-            collect=True,
+            collect,
         )[:2]
 
     def for_another_thread(self) -> Self:
@@ -235,12 +236,18 @@ class _OneByOne:
     groups: Groups
     runs: list[Parameters]
 
+    @cached_property
+    def _spans(self) -> list[slice]:
+        """Of each run's states."""
+        return Groups([self.regime.states(size).count for size in self.groups.sizes]).spans
+
     def step(self, densities: Array, update: bool) -> Array:
-        spans = Groups([self.regime.states(size).count for size in self.groups.sizes]).spans
-        return np.array([self._step(g, densities[span], update) for g, span in enumerate(spans)])
+        return np.array([self._step(g, densities[span], update) for g, span in enumerate(self._spans)])
 
     def _step(self, g: int, own: Array, update: bool) -> float:
-        log_likelihood, statistics = self.regime.infer_in_place(self.runs[g], self.groups.sizes[g], own)
+        log_likelihood, statistics = self.regime.infer_in_place(
+            self.runs[g], self.groups.sizes[g], own, update
+        )
         if update:
             self.runs[g] = self.regime.maximize(statistics, self.runs[g])
         return log_likelihood

@@ -27,9 +27,9 @@ from emcore.regimes.base import (
 )
 from emcore.regimes.forward_backward import Lattice, forward_backward
 
-_STRETCH = 256
+STRETCH = 256
 """Rows in each piece of a subsample."""
-_AROUND_A_LABEL = np.arange(-8, 8)
+AROUND_A_LABEL = np.arange(-8, 8)
 
 
 def _padded_logs(probabilities: Array) -> Array:
@@ -193,12 +193,12 @@ class Chain(Regime):
         """Stretches spread evenly over time, each from a row that counts, and the two that fit worst."""
         rows = self.rows
         counted = np.flatnonzero(rows.weights[rows.slots])
-        number = -(-size // _STRETCH)
+        number = -(-size // STRETCH)
         firsts = counted[((np.arange(number) + rng.random(number)) / number * len(counted)).astype(np.intp)]
         if row_terms is not None:
             misfit = np.minimum(row_terms - np.median(row_terms[firsts]), 0)
-            worst = np.add.reduceat(misfit, np.arange(0, rows.count, _STRETCH)).argsort()[:2]
-            firsts = np.append(firsts, worst * _STRETCH)
-        chosen = np.unique(np.minimum(firsts[:, None] + np.arange(_STRETCH), rows.count - 1))
-        beside = self._rare_labels(chosen, rng)[:, None] + _AROUND_A_LABEL
+            worst = np.add.reduceat(misfit, np.arange(0, rows.count, STRETCH)).argsort()[:2]
+            firsts = np.append(firsts, worst * STRETCH)
+        chosen = np.unique(np.minimum(firsts[:, None] + np.arange(STRETCH), rows.count - 1))
+        beside = self._rare_labels(chosen, rng)[:, None] + AROUND_A_LABEL
         return rows.subset(np.union1d(chosen, beside.clip(0, rows.count - 1)))

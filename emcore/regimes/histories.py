@@ -109,7 +109,7 @@ class Histories(Chain):
         return Inference(log_likelihood, statistics, self.rows.reduce(step))
 
     def infer_in_place(
-        self, parameters: Parameters, components: int, lines: Array
+        self, parameters: Parameters, components: int, lines: Array, collect: bool
     ) -> tuple[float, Statistics]:
         """A skipped row's term has no weight, so it must then be exact."""
         return self._inferred(parameters, lines, by_row=self.rows.skipped is not None)[:2]

@@ -12,7 +12,7 @@ from emcore.data.terms import Factor, Variable
 from emcore.errors import InputError
 from emcore.kernels.subjects import add_by_subject
 
-_FEWEST_SUBJECTS = 200
+FEWEST_SUBJECTS = 200
 """A subsample takes only a stretch of each long series, so as to have this many."""
 
 
@@ -109,7 +109,7 @@ def some_subjects(
     lengths = np.diff(firsts, append=rows.count)
     counted = np.bincount(members, rows.weights[rows.slots] > 0)
     order = rng.permutation(np.flatnonzero(counted))
-    most = np.ceil(size / min(len(order), _FEWEST_SUBJECTS) * lengths / np.maximum(counted, 1))
+    most = np.ceil(size / min(len(order), FEWEST_SUBJECTS) * lengths / np.maximum(counted, 1))
     kept = np.minimum(lengths, most).astype(np.intp)
     drawn = order[: 1 + np.searchsorted((kept * counted / lengths)[order].cumsum(), size)]
     ages = np.arange(rows.count) - (firsts + rng.integers(lengths - kept + 1))[members]

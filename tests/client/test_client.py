@@ -2,10 +2,9 @@
 
 import subprocess
 import sys
-import threading
 from collections import Counter
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ import pytest
 import emcore
 import emservice
 from tests.support import jobs
+from tests.support.clients import serving
 from tests.support.samples import tables
 
 GAUSSIAN = {"type": "gaussian", "components": 2}
@@ -128,12 +128,8 @@ def lossy_proxy(server):
 
         do_GET = do_POST = forward
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as front:
-        threading.Thread(target=front.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{front.server_port}"
-        finally:
-            front.shutdown()
+    with serving(Handler) as origin:
+        yield origin
 
 
 def test_lost_replies_make_no_second_job(server, client):

@@ -40,7 +40,14 @@ def proxy(server: Server, prefix: str, *, strips: bool) -> Iterator[str]:
 
         do_GET = do_POST = forward
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as front:
+    with serving(Handler) as origin:
+        yield origin
+
+
+@contextmanager
+def serving(handler: type[BaseHTTPRequestHandler]) -> Iterator[str]:
+    """Yields the origin of a server on loopback."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as front:
         threading.Thread(target=front.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{front.server_port}"
