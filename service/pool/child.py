@@ -46,6 +46,7 @@ def serve(connection: socket.socket, workspace: Workspace) -> None:
         header, files, *_ = socket.recv_fds(connection, HEADER_BYTES, 1)
         if not header:
             return
+        _send(connection, None)  # the receipt
         before = memory.held_by()
         _answer(connection, workspace, int.from_bytes(header), files)
         for file in files:

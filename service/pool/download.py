@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from service.pool.call import Call
 from service.pool.child import Streamed
+from service.pool.processes import DEAD
 from worker.jobs.errors import LimitError
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ class Download(StreamingResponse):
             self._complete(call)
         except ClientDisconnect:
             pass
-        except (TimeoutError, EOFError, ConnectionError, LimitError) as error:
+        except (TimeoutError, LimitError, *DEAD) as error:
             # The server closes the connection without the last chunk, so the client knows that it is cut off.
             log.warning("A download was cut off: %r", error, extra={"owner": call.owner})
         finally:

@@ -24,9 +24,14 @@ from worker.supervisor import STOP_SIGNALS
 
 log = logging.getLogger(__name__)
 
+#: What talking to a dead process raises.
+DEAD = (EOFError, ConnectionError)
+#: A fork server that is dying can swallow two orders: one that it has read, and one that it has not.
+FORK_TRIES = 3
+
 
 class Process:
-    """Its methods raise `EOFError` or `ConnectionError` if it has died."""
+    """Its methods raise one of `DEAD` if it has died."""
 
     def __init__(self, connection: socket.socket, reader: asyncio.StreamReader, writer: asyncio.StreamWriter):
         self.used_bytes = 0
@@ -36,16 +41,30 @@ class Process:
         self._process: psutil.Process | None = None
         self._baseline = 0
 
-    async def greet(self) -> None:
+    async def begin(self, message: Any, file: IO[bytes] | None) -> None:
+        """Hand it a request, and wait for its receipt. If this raises, it is killed.
+
+        Only the receipt shows that it lives: a killed process keeps its socket open for a while.
+        """
+        try:
+            if not self._process:
+                await self._greet()
+            self._send(message, file)
+            await self.receive()
+        except BaseException:
+            self.kill()
+            raise
+
+    async def _greet(self) -> None:
         pid, self._baseline = await self.receive()
-        with suppress(psutil.NoSuchProcess):
+        try:
             self._process = psutil.Process(pid)
+        except psutil.NoSuchProcess:
+            raise EOFError from None
 
-    @property
-    def alive(self) -> bool:
-        return not self._reader.at_eof()
-
-    def send(self, message: Any, file: IO[bytes] | None) -> None:
+    def _send(self, message: Any, file: IO[bytes] | None) -> None:
+        if self._writer.is_closing():
+            raise EOFError
         content = pickle.dumps(message)
         header = len(content).to_bytes(child.HEADER_BYTES)
         if file:
@@ -82,21 +101,27 @@ class ForkServer:
         with theirs:
             self._pid = _fork(partial(_take_orders, theirs, self._settings))
 
-    async def fork(self) -> Process:
-        if os.waitpid(self._pid, os.WNOHANG)[0]:
+    async def begin(self, message: Any, file: IO[bytes] | None) -> Process:
+        """A new process that has begun this request."""
+        for _ in range(FORK_TRIES):
+            ours, theirs = socket.socketpair()
+            with theirs:
+                self._order(theirs)
+            process = Process(ours, *await asyncio.open_unix_connection(sock=ours, limit=child.PIECE_BYTES))
+            with suppress(*DEAD):
+                await process.begin(message, file)
+                return process
+        raise ConnectionError("No new process took the request.")
+
+    def _order(self, connection: socket.socket) -> None:
+        try:
+            socket.send_fds(self._orders, [b"+"], [connection.fileno()])
+        except ConnectionError:
             log.warning("The fork server ended. Restarting it.")
             self._orders.close()
+            os.waitpid(self._pid, 0)
             self._start()
-        ours, theirs = socket.socketpair()
-        with theirs:
-            socket.send_fds(self._orders, [b"+"], [theirs.fileno()])
-        process = Process(ours, *await asyncio.open_unix_connection(sock=ours, limit=child.PIECE_BYTES))
-        try:
-            await process.greet()
-        except BaseException:
-            process.kill()
-            raise
-        return process
+            socket.send_fds(self._orders, [b"+"], [connection.fileno()])
 
 
 def _fork(main: Callable[[], None]) -> int:

@@ -19,7 +19,7 @@ from service.pool.call import Call
 from service.pool.child import Streamed
 from service.pool.download import Download
 from service.pool.lane import Lane
-from service.pool.processes import ForkServer, Process
+from service.pool.processes import DEAD, ForkServer, Process
 from worker.jobs.errors import LimitError
 from worker.jobs.settings import MIB, Settings
 
@@ -89,14 +89,14 @@ class Pool:
 
     async def run_apart(self, work: Callable[..., Any], *arguments: Any, file: IO[bytes]) -> Any:
         """Run `work` once, in a process that then ends and so returns all its memory. No limit applies."""
-        process = await self._forks.fork()
         try:
-            process.send((work, arguments), file)
-            answer = await process.receive()
-        except (EOFError, ConnectionError):
+            process = await self._forks.begin((work, arguments), file)
+            try:
+                answer = await process.receive()
+            finally:
+                process.kill()
+        except DEAD:
             raise _died() from None
-        finally:
-            process.kill()
         if isinstance(answer, Refusal):
             raise answer
         return answer
@@ -104,8 +104,7 @@ class Pool:
     async def warm_up(self, work: Callable[..., Any]) -> None:
         """Have processes ready for the first requests, each having run `work` once."""
         for _ in range(2):
-            self._idle.append(process := await self._forks.fork())
-            process.send((work, ()), None)
+            self._idle.append(process := await self._forks.begin((work, ()), None))
             await process.receive()
 
     def _admit(self, call: Call) -> None:
@@ -130,17 +129,16 @@ class Pool:
                 call.leave(self._quick, self._downloads, *([self._slow] if call.alone else []))
                 lane = self._slow
                 self._join_slow_lane(call)
-            except (EOFError, ConnectionError):
+            except DEAD:
                 raise _died() from None
 
     async def _attempt(self, call: Call, lane: Lane, message: Any, file: IO[bytes] | None) -> Any:
         seconds = self._settings.max_request_seconds
         async with call.within(seconds, self._waited_too_long()):
             await call.join(lane).granted
-            process = await (self._forks.fork() if call.alone else self._idle_or_new())
+            process = await (self._forks.begin if call.alone else self._begin)(message, file)
             call.begin(process)
         async with call.within(seconds, self._ran_too_long()):
-            process.send(message, file)
             answer = await process.receive()
         if isinstance(answer, Streamed):
             async with call.within(seconds, self._waited_too_long()):
@@ -150,13 +148,14 @@ class Pool:
             self._rest(call)
         return answer
 
-    async def _idle_or_new(self) -> Process:
+    async def _begin(self, message: Any, file: IO[bytes] | None) -> Process:
+        """An idle process, or else a new one, that has begun this request."""
         while self._idle:
             process = self._idle.pop()  # the one used last has the most useful caches
-            if process.alive:
+            with suppress(*DEAD):
+                await process.begin(message, file)
                 return process
-            process.kill()
-        return await self._forks.fork()
+        return await self._forks.begin(message, file)
 
     def _rest(self, call: Call) -> None:
         """The call's process has sent all of its answer, and can take another."""
