@@ -78,6 +78,18 @@ class Options(Steering):
         return self
 
     @property
+    def mixture(self) -> ModelSpec:
+        """The model, for code that `fitting/kinds.py` reaches only with one that has components."""
+        assert isinstance(self.model, ModelSpec)
+        return self.model
+
+    @property
+    def state_space(self) -> StateSpace:
+        """The model, for code that is reached only with a state space."""
+        assert isinstance(self.model, StateSpace)
+        return self.model
+
+    @property
     def roles(self) -> Taken:
         """The columns that the options name. A time may be a predictor too, as in a trend."""
         excluded = [self.sequence, self.weights, self.labels, *self.keep]

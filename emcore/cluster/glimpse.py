@@ -40,7 +40,7 @@ _ROWS_FOR_EACH_COLUMN = 10
 
 def _model_columns(options: Options) -> set[str]:
     """Those that the model names, itself or by a lag."""
-    model = options.model
+    model = options.mixture
     named = {*model.named_columns(), *model.switches.predictors, *(name for name, _ in model.needs().inputs)}
     return named | {Variable.parse(name, ()).column for name in named}
 
@@ -49,10 +49,10 @@ def columns_to_read(frame: Any, options: Options) -> list[Any]:
     """Without `time`, any column that is no number may hold dates, which show a series to be out of order."""
     roles = {options.sequence, options.time, options.weights, options.labels}
     named = {name.casefold() for name in _model_columns(options) | roles if name is not None}
-    seeks_dates = options.model.switching is not None and options.time is None
+    seeks_dates = options.mixture.switching is not None and options.time is None
 
     def is_read(name: str, dtype: Any) -> bool:
-        by_default = options.model.chooses_columns() and name not in options.keep
+        by_default = options.mixture.chooses_columns() and name not in options.keep
         return name.casefold() in named or by_default or (seeks_dates and dtype.kind in "OM")
 
     return [name for name, dtype in frame.dtypes.items() if is_read(str(name), dtype)] or [*frame.columns]
@@ -63,7 +63,7 @@ def _first_look(options: Options, share: float, partition: Partition) -> Excerpt
     rows = Rows(table, Series.of(table, None), 1)
     rng, everyone = np.random.default_rng(partition.place.number), np.ones(table.rows, bool)
     claims = [Spans.of_length(rows, 1).drawn(everyone, share, rng)]
-    with_levels = {*options.model.needs().levels, *(options.model.switches.levels or ())}
+    with_levels = {*options.mixture.needs().levels, *(options.mixture.switches.levels or ())}
     read = {str(name).casefold() for name in partition.frame.columns}
     for name in (*table.layout.index, *(own for own in table.names if own.casefold() in read)):
         source = table.source(name)

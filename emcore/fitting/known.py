@@ -26,7 +26,7 @@ class Known(NamedTuple):
 
 def read_known(model: Model, options: Options) -> Known:
     """Where `components` is a list, `fixed` speaks of the first ones of each."""
-    short = model.components if isinstance(options.model.components, list) else 0
+    short = model.components if isinstance(options.mixture.components, list) else 0
     entries = read_entries(model.blocks, Given(options.fixed, ("fixed",)), short) if options.fixed else []
     fixed = {own.block.name: own for own in entries}
     init, partial = (None, []) if options.init is None else _read_init(model, options.init)

@@ -18,7 +18,7 @@ def _taken(table: Table, options: Options) -> Taken:
     for index, name in enumerate(options.keep):
         table.require(name, "keep", index)
     taken = dict(options.roles)
-    for index, name in enumerate(options.model.switches.predictors):
+    for index, name in enumerate(options.mixture.switches.predictors):
         place = ("model", "switching", "predictors", index)
         variable = Variable.parse(name, table)
         require_free(table, variable.column, taken, *place)
@@ -32,7 +32,7 @@ def _taken(table: Table, options: Options) -> Taken:
 
 
 def _check_order(design: Design, options: Options) -> None:
-    if design.largest_lag and options.model.switching is None:
+    if design.largest_lag and options.mixture.switching is None:
         raise InputError(
             "A model with lags must state its `switching`: 'markov' if a mode tends to last from one row "
             "to the next, 'iid' if each row draws its mode afresh, or 'panel' if a series keeps one.",
@@ -70,7 +70,7 @@ def _check_states(design: Design) -> None:
 
 
 def resolve(table: Table, options: Options) -> Design:
-    spec, taken = options.model, _taken(table, options)
+    spec, taken = options.mixture, _taken(table, options)
     if spec.sizes[0] > table.rows and options.weights is None:
         most = f"{spec.sizes[0]} components need more rows than the {table.rows} there are"
         raise InputError(f"{most}. Ask for fewer components.", "model", "components")
@@ -93,7 +93,7 @@ def ignored_columns(table: Table, options: Options, design: Design) -> list[Note
 
 def _left_out(table: Table, options: Options, design: Design) -> list[Note]:
     """A regression's default predictors pass over those of the switching, which its user may not expect."""
-    if not options.model.chooses_columns():
+    if not options.mixture.chooses_columns():
         return []
     inputs = design.needs.inputs if design.needs.has_targets else design.inputs
     used = {*design.outcomes, *(name for name, _ in inputs), *options.roles}

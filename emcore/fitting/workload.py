@@ -33,7 +33,7 @@ class Workload:
 
 def _state_bytes(table: Table, options: Options, family: Footprint) -> tuple[int, int]:
     """The number of series that have a state, and the JSON of those states."""
-    numbers = family.lagged + options.model.sizes[-1] * options.model.switches.regime.sequential
+    numbers = family.lagged + options.mixture.sizes[-1] * options.mixture.switches.regime.sequential
     if not numbers or options.sequence is None or options.sequence not in table:
         return 1, NUMBER_BYTES * numbers
     names = table.labels(options.sequence)[1]
@@ -45,13 +45,13 @@ def _iterations(options: Options, rows: int) -> float:
     if options.tolerance == 0:
         return options.max_iterations
     starts = (
-        1 if options.init else 10 * options.model.sizes[-1] if options.starts == "auto" else options.starts
+        1 if options.init else 10 * options.mixture.sizes[-1] if options.starts == "auto" else options.starts
     )
     return min(50, options.max_iterations) + 15 * starts * min(1.0, 8000 / rows)
 
 
 def mixture_workload(table: Table, options: Options, rows: int) -> Workload:
-    spec = options.model
+    spec = options.mixture
     taken = dict.fromkeys(spec.switches.predictors, False) | dict(options.roles)
     family, components = spec.footprint(table, taken, options.settings), spec.sizes[-1]
     regime = spec.switches.regime.footprint(components, len(spec.switches.reading(table).terms))

@@ -1,6 +1,6 @@
 """The spec of a whole model: a family's fields, the number of components, and the switching."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, create_model, field_validator
 
@@ -9,7 +9,7 @@ from emcore.families.base.family import Family
 from emcore.families.registry import families
 from emcore.model.with_subcomponents import WithSubcomponents
 from emcore.regimes.spec import Switching, SwitchingType
-from emcore.spec import Count, as_list, distinct, expecting, one_of
+from emcore.spec import Count, as_list, distinct, expecting
 
 
 def _switching_object(given: Any) -> Any:
@@ -66,8 +66,3 @@ def _model_of(family: type[Family]) -> type[ModelSpec]:
 
 MODELS: dict[str, type[ModelSpec]] = {name: _model_of(family) for name, family in families().items()}
 globals().update({model.__name__: model for model in MODELS.values()})  # where pickle looks for them
-
-if TYPE_CHECKING:
-    AnyModel = ModelSpec
-else:
-    AnyModel = one_of(MODELS)
