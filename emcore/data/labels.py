@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emcore.data.levels import ordered_levels
+from emcore.data.levels import counted_levels, ordered_levels
 from emcore.data.rows import UNKNOWN, Rows
 from emcore.data.terms import Variable
 from emcore.errors import InputError
@@ -27,10 +27,7 @@ def labelled(rows: Rows, name: str, needed: Sequence[Variable]) -> Labelled:
 
     The levels are those of the rows that count. Blank text is no label.
     """
-    codes, names = rows.table.labels(name)
-    codes = rows.pick(codes)
-    seen = np.flatnonzero(np.bincount((codes + 1) * (rows.weights[rows.slots] > 0))[1:])
-    levels = ordered_levels(rows.table, name, (names[code] for code in seen if names[code].strip()))
+    levels = ordered_levels(rows.table, name, filter(str.strip, counted_levels(rows, name)))
     if not levels:
         raise InputError(f"Column {name!r} has no label in any row that counts.", "labels")
     notes = []

@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from emcore.data.cells import is_arrow, is_number, label, reads_as_number
 from emcore.data.defaults import check_labels, holds_codes
+from emcore.data.rows import Rows
 from emcore.data.table import Table
 from emcore.data.terms import Levels
 
@@ -57,6 +60,13 @@ def ordered_levels(table: Table, name: str, seen: Iterable[str], first: Sequence
         return ranks.get(level, len(ranks)), float(level) if reads_as_number(level) else float("inf"), level
 
     return sorted(seen, key=key)
+
+
+def counted_levels(rows: Rows, name: str) -> list[str]:
+    """The levels that a column has in the rows that count, in no particular order."""
+    codes, levels = rows.table.labels(name)
+    counts = np.bincount((rows.pick(codes) + 1) * (rows.weights[rows.slots] > 0))[1:]
+    return [levels[code] for code in np.flatnonzero(counts)]
 
 
 def predictor_levels(table: Table, names: Iterable[str], given: Levels | None) -> dict[str, list[str]]:

@@ -8,15 +8,14 @@ from functools import cached_property
 from typing import Annotated, Literal, Self
 
 import numpy as np
-import scipy
 from pydantic import Field
 
 from emcore.arrays import Array, Parameters
 from emcore.data.rows import Rows
 from emcore.data.table import Table
 from emcore.data.terms import Variable
-from emcore.errors import InputError
-from emcore.families.base.distributions import NO_INPUTS, Inputs, Numeric, Random, of_components
+from emcore.families.base.binomial_law import BinomialDistribution, checked_trials
+from emcore.families.base.distributions import NO_INPUTS, Inputs, Random, of_components
 from emcore.families.base.exponential import ExponentialEmission
 from emcore.families.base.family import Needs, Place, Taken, require_free
 from emcore.families.base.independent import (
@@ -32,12 +31,6 @@ from emcore.parameters.blocks import Block
 from emcore.parameters.bounded import LEAST_SHARE, MOST_SHARE, share_block, shares
 from emcore.parameters.given import Given
 from emcore.spec import Count, expecting
-
-_MOST_TRIALS = 1e9
-
-
-def _no_trials(cells: Array) -> Array:
-    return no_count(cells) | (cells > _MOST_TRIALS)
 
 
 class Binomial(IndependentFamily):
@@ -77,10 +70,7 @@ class Binomial(IndependentFamily):
 
     def check(self, table: Table) -> None:
         super().check(table)
-        trials = table.numbers(*self._inputs) if self._inputs else np.full(table.rows, self.trials or 1)
-        if (wrong := _no_trials(trials)).any():
-            message = f"trials are a whole number from 0 to 1e9, not {trials[wrong.argmax()]:.15g}."
-            raise table.cell_error(message, str(self.trials), wrong.argmax())
+        trials = checked_trials(table, self.trials or 1)
         for name in self.names:
             if (wrong := (cells := table.numbers(name)) > trials).any():
                 row = wrong.argmax()
@@ -98,17 +88,14 @@ class Binomial(IndependentFamily):
         trials = self.trials or 1
         size = 1 if isinstance(trials, str) else trials
         spreads = np.sqrt(size * chances * (1 - chances))
-        return Fitted(BinomialColumns(self.names, size * chances, spreads, chances, trials), self.for_fitting)
+        return Fitted(BinomialColumns(self.names, size * chances, spreads, trials, chances), self.for_fitting)
 
 
 @dataclass(frozen=True, eq=False)
-class BinomialColumns(Numeric):
+class BinomialColumns(BinomialDistribution):
     """Where the trials are a column, its centres and spreads are those of one trial."""
 
     probabilities: Array
-    trials: int | str
-
-    discrete = True
 
     @property
     def additive(self) -> bool:  # type: ignore[override]
@@ -122,11 +109,8 @@ class BinomialColumns(Numeric):
     def means(self) -> Array:
         return self.centres * self.additive
 
-    def _trials(self, inputs: Inputs) -> Array:
-        trials = inputs.columns[self.trials] if isinstance(self.trials, str) else np.array(self.trials)
-        if _no_trials(trials).any():
-            raise InputError(f"The trials in {self.trials!r} must be whole numbers from 0 to 1e9.", "data")
-        return trials
+    def _failure_chances(self, inputs: Inputs) -> Array:
+        return 1 - self.probabilities
 
     def effect(self, inputs: Inputs) -> Array:
         return inputs.predictor if self.additive else self._trials(inputs) * self.probabilities
@@ -137,16 +121,6 @@ class BinomialColumns(Numeric):
     def draw(self, components: Array, rng: Random, inputs: Inputs = NO_INPUTS) -> Array:
         chances = of_components(self.probabilities, components)
         return rng.binomial(self._trials(inputs).astype(np.int64), chances).astype(np.float64)
-
-    def cdf(self, x: Array, inputs: Inputs) -> Array:
-        trials, count = self._trials(inputs), np.floor(x)
-        above = scipy.special.betainc(
-            np.maximum(count, 0) + 1, np.maximum(trials - count, 1), self.probabilities
-        )
-        return np.where(count >= trials, 1.0, np.where(count < 0, 0.0, 1 - above))
-
-    def bracket(self, levels: Array, inputs: Inputs) -> tuple[Array, Array]:
-        return np.zeros(()), 1.0 * self._trials(inputs)
 
 
 @dataclass(frozen=True, eq=False)

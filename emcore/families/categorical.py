@@ -11,7 +11,7 @@ import numpy as np
 from emcore.arrays import Array, Parameters
 from emcore.data.cells import positions
 from emcore.data.defaults import LABELS, NUMERIC, check_labels
-from emcore.data.levels import ordered_levels
+from emcore.data.levels import counted_levels, ordered_levels
 from emcore.data.rows import Chunk, Rows
 from emcore.data.table import Table
 from emcore.errors import InputError
@@ -59,15 +59,14 @@ class Categorical(ColumnFamily):
         )
 
     def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
-        levels, counts = {}, rows.weights[rows.slots] > 0
+        levels = {}
         for name in self.named_columns():
-            codes, names = rows.table.labels(name)
             check_labels(rows.table, name, settings.weighted)
-            seen = np.flatnonzero(np.bincount((rows.pick(codes) + 1) * counts)[1:])
+            seen = counted_levels(rows, name)
             if not 1 <= len(seen) <= MOST_LEVELS:
                 message = f"Column {name!r} has {len(seen)} levels; a categorical one has 1 to {MOST_LEVELS}."
                 raise InputError(message, "data", "columns", name)
-            levels[name] = ordered_levels(rows.table, name, (names[code] for code in seen))
+            levels[name] = ordered_levels(rows.table, name, seen)
         return self, CategoricalEmission(rows, levels)
 
     def law(self, given: Given, components: int) -> Law:

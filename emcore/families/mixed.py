@@ -171,9 +171,9 @@ class MixedEmission(Emission):
         )
 
     def blocks(self, components: int) -> list[Block]:
-        return [
-            own.in_part(index) for index, part in enumerate(self.parts) for own in part.blocks(components)
-        ]
+        blocks = [own.in_part(i) for i, part in enumerate(self.parts) for own in part.blocks(components)]
+        # Beside another part's outcomes, a row with a structural zero still tells of its component.
+        return blocks if len(self.parts) == 1 else [replace(own, zero_patterns=None) for own in blocks]
 
     @cached_property
     def _names(self) -> list[dict[str, str]]:
@@ -261,6 +261,10 @@ class MixedEmission(Emission):
         notes = [note for own in parts if own for note in own.notes]
         parts_now = [new or old for new, old in zip(parts, self.parts, strict=True)]
         return replace(self, parts=parts_now, notes=notes) if notes else None
+
+    @property
+    def is_concave(self) -> bool:
+        return all(part.is_concave for part in self.parts)
 
     @property
     def can_pool(self) -> bool:

@@ -13,17 +13,17 @@ import numpy as np
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import Chunk, Rows
 from emcore.families.base.dispersion import LEAST_DISPERSION, POISSON_LIMIT, stepped_dispersions
-from emcore.families.base.emission import Revisit
 from emcore.families.base.independent import Fitted, IndependentEmission, no_count, positive, updated
 from emcore.families.base.inflated import InflatableFamily
+from emcore.families.base.retried import RetriedSteps
 from emcore.families.base.skewed_laws import NegativeBinomialDistribution
 from emcore.families.poisson import LEAST_RATE, Poisson, rate_block
 from emcore.kernels.counts import look_up, tally
 from emcore.kernels.simd import LANES, aligned
 from emcore.kernels.stirling import negative_binomial_sums, negative_binomial_table
-from emcore.notes import Note, listing, note
+from emcore.notes import Note, note
 from emcore.parameters.blocks import Block
-from emcore.parameters.coordinates import Positive
+from emcore.parameters.bounded import limit_block
 from emcore.parameters.given import Given
 
 _AS_GOOD_AS_POISSON = 1e-4
@@ -71,25 +71,17 @@ class _Distinct(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class NegativeBinomialEmission(IndependentEmission):
+class NegativeBinomialEmission(RetriedSteps, IndependentEmission):
     """Its statistics are those of `negative_binomial_sums`."""
 
     most_dispersion: float
 
     holds = frozenset({"means", "dispersions"})
-    may_overshoot = True
 
     def blocks(self, components: int) -> list[Block]:
-        shape, bounds = self.shape(components), (LEAST_DISPERSION, self.most_dispersion)
-        return [
-            rate_block("means", shape, self.margin),
-            Block(
-                "dispersions",
-                shape,
-                Positive(shape, -2, *bounds, 1.001 * LEAST_DISPERSION),
-                from_data=lambda array, given: np.clip(given.positive(array), *bounds),
-            ),
-        ]
+        shape = self.shape(components)
+        thetas = limit_block("dispersions", shape, LEAST_DISPERSION, self.most_dispersion)
+        return [rate_block("means", shape, self.margin), thetas]
 
     @cached_property
     def _distinct(self) -> list[_Distinct]:
@@ -122,7 +114,7 @@ class NegativeBinomialEmission(IndependentEmission):
             np.zeros(columns), np.arange(columns + 1), *self.prepare(parameters), weights
         )
 
-    def _stepped(self, statistics: Array, parameters: Parameters, share: float) -> Parameters:
+    def stepped(self, statistics: Array, parameters: Parameters, share: float) -> Parameters:
         """θ steps at the old μ. The best μ is the mean, whatever θ is."""
         masses, counts, slopes, curvatures = statistics
         means, thetas = self.prepare(parameters)
@@ -130,12 +122,6 @@ class NegativeBinomialEmission(IndependentEmission):
         return updated(
             {"means": np.maximum(counts / masses, LEAST_RATE), "dispersions": thetas}, masses, parameters
         )
-
-    def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:
-        return self._stepped(statistics, parameters, 1.0)
-
-    def retry(self, statistics: Array, parameters: Parameters, share: float, revisit: Revisit) -> Parameters:
-        return self._stepped(statistics, parameters, share)
 
     def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
         (masses, counts, slopes, _), (means, thetas) = statistics, self.prepare(parameters)
@@ -173,14 +159,10 @@ class NegativeBinomialEmission(IndependentEmission):
         return parameters["means"]
 
     def warnings(self, parameters: Parameters, statistics: Callable[[], Statistics]) -> list[Note]:
-        components, columns = np.nonzero(
-            parameters["means"] < _AS_GOOD_AS_POISSON * parameters["dispersions"]
-        )
-        if not len(columns):
+        if not (at_limit := parameters["means"] < _AS_GOOD_AS_POISSON * parameters["dispersions"]).any():
             return []
         message = (
-            f"In component {listing(np.unique(components).tolist())}, column "
-            f"{listing([self.matrix.names[j] for j in np.unique(columns)])} varies no more than a Poisson "
-            "count, so its dispersion is at its limit and means nothing by itself. Try the type 'poisson'."
+            f"{self.in_entries(at_limit)} varies no more than a Poisson count, so its dispersion is at its "
+            "limit and means nothing by itself. Try the type 'poisson'."
         )
         return [note("poisson_limit", message)]

@@ -14,7 +14,7 @@ from emcore.families.base.inflated import InflatableFamily
 from emcore.families.base.skewed_laws import MOST_COUNT, PoissonDistribution
 from emcore.kernels.counts import large_count_density, log_factorials
 from emcore.parameters.blocks import Block
-from emcore.parameters.coordinates import Positive
+from emcore.parameters.bounded import Power
 from emcore.parameters.given import Given
 
 LEAST_RATE = 1e-30
@@ -49,7 +49,7 @@ def rate_block(key: str, shape: tuple[int, int], margin: float) -> Block:
             raise given.error("a rate cannot be negative.")
         return np.maximum(array, LEAST_RATE)
 
-    return Block(key, shape, Positive(shape, 2, LEAST_RATE, 2 * MOST_COUNT, margin), from_data=from_data)
+    return Block(key, shape, Power(shape, 2, LEAST_RATE, 2 * MOST_COUNT, margin), from_data=from_data)
 
 
 @dataclass(frozen=True, eq=False)

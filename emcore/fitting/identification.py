@@ -6,12 +6,48 @@ from math import prod
 import numpy as np
 
 from emcore.model.model import Model
+from emcore.model.nested import WEIGHTS
+from emcore.notes import Note, note
 
 _MOST_CELLS, _MOST_PARAMETERS = 4096, 500
 """Of a table whose rank is worked out. Larger ones go by the count of parameters alone."""
 
 
+def free_parameters(model: Model) -> int:
+    """Those that the criteria charge for."""
+    return model.blocks.free - _spare_zero_parameters(model)
+
+
+def _spare_zero_parameters(model: Model) -> int:
+    """If a row has one outcome, a structural zero is the same row in every component of a mixture.
+
+    The likelihood then depends on the K weights w and the K probabilities π of a zero only through the K
+    products w·(1 - π), so K - 1 of those parameters change nothing. The same holds among each component's
+    subcomponents. Labels, fixed values, a chain or predictors of the weights tell the zeros apart.
+    """
+    zeros = next((own for own in model.blocks.reported if own.zero_patterns), None)
+    if zeros is None or zeros.zero_patterns is None:
+        return 0
+    size = model.emission.subcomponents
+    if size == 1 and not model.regime.identical_rows:
+        return 0
+    weights = next(own for own in model.blocks.reported if own.key == (WEIGHTS if size > 1 else "weights"))
+    determined = model.components * size * zeros.zero_patterns + model.rows.levels * (size == 1)
+    return max(weights.coordinates.free + zeros.coordinates.free - determined, 0)
+
+
+def zero_notes(model: Model) -> list[Note]:
+    if not (spare := _spare_zero_parameters(model)):
+        return []
+    message = (
+        "A structural zero does not show which component it came from, so other weights and probabilities of "
+        f"a zero fit just as well. `free_parameters` is {spare} lower for that. The other estimates hold."
+    )
+    return [note("not_identified", message)]
+
+
 def why_unidentified(model: Model) -> str | None:
+    """The reason, if a smaller model would fit any data of this kind as well."""
     free, rows = model.blocks.free, model.rows
     if free > (values := max(rows.observations, rows.effective) * rows.breadth):
         return f"The model has {free:,} parameters, and the data only {values:,.0f} values."

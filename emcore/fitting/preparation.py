@@ -230,6 +230,14 @@ def _built(table: Table, options: Options, design: Design, kind: WeightKind | No
             return Preparation(design, base, candidates, None, notes + row_notes, kind, levels)
 
 
+def _check_size_for_errors(ready: Preparation) -> None:
+    """Any candidate may win, and would then need its standard errors."""
+    pairs = zip(ready.candidates, ready.models(), strict=True)
+    if (free := max(model.blocks.free for own, model in pairs if not own.obstacle)) > MOST_STANDARD_ERRORS:
+        message = f"Standard errors are limited to {MOST_STANDARD_ERRORS:,} parameters, and this model has"
+        raise InputError(f"{message} {free:,}.", "standard_errors")
+
+
 def prepare(table: Table, options: Options) -> Preparation:
     table = table.spelled(options.named_columns)
     design, weights = resolve(table, options), options.weights
@@ -239,7 +247,6 @@ def prepare(table: Table, options: Options) -> Preparation:
         ready.notes.extend(guess_notes(table.numbers(weights), weights, kind, ready.base.rows.units))
     if options.init is not None and len(ready.candidates) > 1:
         raise InputError("`init` starts one model, so `components` and `covariance` cannot be lists.", "init")
-    if options.standard_errors and (free := ready.base.blocks.free) > MOST_STANDARD_ERRORS:
-        message = f"Standard errors are limited to {MOST_STANDARD_ERRORS:,} parameters, and this model has"
-        raise InputError(f"{message} {free:,}.", "standard_errors")
+    if options.standard_errors:
+        _check_size_for_errors(ready)
     return ready.knowing(options)

@@ -87,9 +87,14 @@ def error_axes(score: Score, point: Array, free: Array) -> tuple[Array, Array]:
     return np.concatenate([sure, suspects[~flat] / np.sqrt(values[~flat])[:, None]]), suspects[flat]
 
 
+def _probe_length(direction: Array) -> float:
+    """For a central difference: a small part of the direction, which moves no coordinate by over 1e-4."""
+    return _STEP / max(1.0, 10 * np.abs(direction).max())
+
+
 def _sandwich_axes(model: Model, point: Array, axes: Array, beat: Callable[[], None]) -> Array:
     """The axes of H⁻¹·(Σ wᵢ²·sᵢ·sᵢᵀ)·H⁻¹, where sᵢ is row i's score and `axes` are those of H⁻¹."""
-    unpack, lengths = model.blocks.unpack, [_STEP / max(1.0, 10 * np.abs(axis).max()) for axis in axes]
+    unpack, lengths = model.blocks.unpack, map(_probe_length, axes)
     probes = [
         (unpack(point - length * axis), unpack(point + length * axis), length)
         for axis, length in zip(axes, lengths, strict=True)
@@ -129,7 +134,7 @@ def _spreads(
     sums = [np.zeros(origin.shape) for origin in origins]
     for direction in directions:
         beat()
-        length = _STEP / max(1.0, 10 * np.abs(direction).max())
+        length = _probe_length(direction)
         low, high = (blocks.unpack(point + sign * length * direction) for sign in (-1, 1))
         for block, value, origin, squares in zip(blocks.reported, values, origins, sums, strict=True):
             change = (block.value(high) - block.value(low)) / (2 * length)

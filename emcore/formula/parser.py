@@ -2,6 +2,7 @@
 
 import ast
 import keyword
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -36,6 +37,9 @@ _FUNCTIONS = {
     "min": op.MIN,
     "max": op.MAX,
 }
+_RESERVED = (*_FUNCTIONS, "col", "True", "False", "None")
+_KEYWORD = "|".join(word for word in keyword.kwlist if word not in _RESERVED)
+_TEXT_OR_KEYWORD = re.compile(rf"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\b(?:{_KEYWORD})\b""")
 _TOO_DEEP = f"The formula is nested more than {DEEPEST} deep. Each term of a sum counts as one level."
 
 
@@ -98,8 +102,8 @@ class _Reader:
             case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
                 operands = self.read(left, depth + 1), self.read(right, depth + 1)
                 return self.graph.apply(_OPERATORS[type(operator)], *operands)
-            case ast.Call(func=ast.Name(id=name), keywords=[]):
-                return self._call(node, name, depth)
+            case ast.Call(func=ast.Name(), keywords=[]):
+                return self._call(node, self._text(node.func), depth)
         allowed = f"numbers, columns, their lags, parameters, + - * / ** and {', '.join(_FUNCTIONS)}"
         raise self._refusal(node, f"It may have {allowed}.")
 
@@ -137,8 +141,11 @@ class _Reader:
 
 
 def _tree(source: str) -> ast.expr:
+    """A keyword of Python, such as `yield` or `lambda`, is a name like any other here. So Python's parser
+    gets as many underscores in its place, and the reader takes each name from the source itself."""
+    masked = _TEXT_OR_KEYWORD.sub(lambda found: found[1] or "_" * len(found[0]), source)
     try:
-        tree = ast.parse(source, mode="eval").body
+        tree = ast.parse(masked, mode="eval").body
     except (RecursionError, MemoryError):
         raise formula_error(_TOO_DEEP) from None
     except (SyntaxError, ValueError) as error:
@@ -155,7 +162,7 @@ def _check_names(names: Sequence[str]) -> None:
     if len(names) > MOST_PARAMETERS:
         raise InputError(f"A formula has at most {MOST_PARAMETERS} parameters.", "model", "parameters")
     for name in names:
-        if not name.isidentifier() or keyword.iskeyword(name) or name in (*_FUNCTIONS, "col"):
+        if not name.isidentifier() or name in _RESERVED:
             message = (
                 f"{name!r:.60} cannot name a parameter. Use letters, digits and _, and no reserved word."
             )

@@ -253,7 +253,8 @@ class Submixture(Emission):
         counting = f" Subcomponents count here as components: {self.size}·component + subcomponent."
         found = self.inner.warnings(_own(parameters), lambda: statistics()[1])
         return [
-            own | {"message": own["message"] + counting * ("omponent" in own["message"])} for own in found
+            own | {"message": own["message"] + counting * ("component" in own["message"].lower())}
+            for own in found
         ]
 
     def means(self, parameters: Parameters) -> Array | None:

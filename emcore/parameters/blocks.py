@@ -35,6 +35,9 @@ class Block:
     """For a block that is only reported, since it follows from the others."""
     part: int | None = None
     """In a model of several parts, which it belongs to."""
+    zero_patterns: int | None = None
+    """For the probability that a row's only outcome is a structural zero: how many different values it can
+    take in one component. It is 1 without predictors. `fitting/identification.py` says why that matters."""
 
     @cached_property
     def name(self) -> str:

@@ -1,5 +1,6 @@
-"""Coordinates of parameters that have two bounds."""
+"""Coordinates and blocks of parameters that lie between two bounds, each entry by itself."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 
@@ -44,7 +45,30 @@ class Share(_Entrywise):
 
 
 @dataclass(frozen=True, eq=False)
-class LogBetween(_Entrywise):
+class Power(_Entrywise):
+    """value = coordinate ** power, within bounds. The gradient is in ln value."""
+
+    power: int
+    least: float
+    most: float
+    margin: float  # values up to this lie on the lower boundary
+
+    def pack(self, value: Array) -> Array:
+        return value.ravel() ** (1 / self.power)
+
+    def unpack(self, vector: Array) -> Array:
+        return np.clip(vector**self.power, self.least, self.most).reshape(self.shape)
+
+    def score(self, vector: Array, gradient: Array) -> Array:
+        return self.power * gradient.ravel() / vector
+
+    def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
+        held = (value <= self.margin) | (value >= 0.999 * self.most)
+        return held.ravel(), held
+
+
+@dataclass(frozen=True, eq=False)
+class Logarithm(_Entrywise):
     """value = exp(coordinate), within bounds that may differ by column. The gradient is in ln value."""
 
     least: Array | float
@@ -74,8 +98,15 @@ def share_block(key: str, shape: tuple[int, int], margin: float) -> Block:
     return Block(key, shape, Share(shape, margin), from_data=shares)
 
 
-def positive_block(key: str, shape: tuple[int, int], least: Array | float, most: Array | float) -> Block:
-    def from_data(array: Array, given: Given) -> Array:
-        return np.clip(given.positive(array), least, most)
+def _clipped(least: Array | float, most: Array | float) -> Callable[[Array, Given], Array]:
+    return lambda array, given: np.clip(given.positive(array), least, most)
 
-    return Block(key, shape, LogBetween(shape, least, most), from_data=from_data)
+
+def positive_block(key: str, shape: tuple[int, ...], least: Array | float, most: Array | float) -> Block:
+    return Block(key, shape, Logarithm(shape, least, most), from_data=_clipped(least, most))
+
+
+def limit_block(key: str, shape: tuple[int, ...], least: float, most: float) -> Block:
+    """For a parameter whose optimum may be ∞, as a t's ν or a negative binomial's θ. Its coordinate is
+    1 / √value, which makes that limit a finite point."""
+    return Block(key, shape, Power(shape, -2, least, most, 1.001 * least), from_data=_clipped(least, most))

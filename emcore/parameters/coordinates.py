@@ -77,60 +77,6 @@ class Free(Coordinates):
 
 
 @dataclass(frozen=True, eq=False)
-class Positive(Coordinates):
-    """value = coordinate ** power, within bounds. The gradient is that in ln value."""
-
-    shape: tuple[int, ...]
-    power: int
-    least: float
-    most: float
-    margin: float  # values up to this lie on the lower boundary
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    def pack(self, value: Array) -> Array:
-        return value.ravel() ** (1 / self.power)
-
-    def unpack(self, vector: Array) -> Array:
-        return np.clip(vector**self.power, self.least, self.most).reshape(self.shape)
-
-    def score(self, vector: Array, gradient: Array) -> Array:
-        return self.power * gradient.ravel() / vector
-
-    def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
-        held = (value <= self.margin) | (value >= 0.999 * self.most)
-        return held.ravel(), held
-
-
-@dataclass(frozen=True, eq=False)
-class Logarithm(Coordinates):
-    """value = exp(coordinate), within bounds. The gradient is that in ln value."""
-
-    shape: tuple[int, ...]
-    least: float
-    most: float
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    def pack(self, value: Array) -> Array:
-        return np.log(value).ravel()
-
-    def unpack(self, vector: Array) -> Array:
-        return np.clip(np.exp(vector), self.least, self.most).reshape(self.shape)
-
-    def score(self, vector: Array, gradient: Array) -> Array:
-        return gradient.ravel()
-
-    def boundary(self, value: Array, gradient: Array) -> tuple[Array, Array]:
-        held = (value <= 1.001 * self.least) | (value >= 0.999 * self.most)
-        return held.ravel(), held
-
-
-@dataclass(frozen=True, eq=False)
 class Simplex(Coordinates):
     """Probabilities that sum to 1 in each group along the last axis. The gradient is the expected counts.
 

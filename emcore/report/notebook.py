@@ -5,10 +5,7 @@ from html import escape
 from typing import Any
 
 from emcore.report.estimates import EstimateTable
-
-_CRITERIA = {"log_likelihood": "log-likelihood", "bic": "BIC", "aic": "AIC", "icl": "ICL", "cv": "CV"}
-_CANDIDATES = {name: name for name in ("components", "states", "covariance", "factors")} | _CRITERIA
-_CANDIDATES |= {"against": "against", "likelihood_ratio": "LR", "p_value": "p"}
+from emcore.report.selection import CRITERIA, candidate_columns
 
 
 def _element(tag: str, text: str) -> str:
@@ -31,25 +28,14 @@ def _estimate(value: float | None, error: float | None) -> str:
 
 
 def _candidates(rows: Sequence[Mapping[str, Any]]) -> str:
-    def cell(value: Any, field: str) -> str:
-        if isinstance(value, float):
-            return f"{value:.3g}" if field == "p_value" else f"{value:.2f}"
-        return "-" if value is None else str(value)
-
-    fields = [field for field in _CANDIDATES if any(row.get(field) is not None for row in rows)]
-    cells = (
-        [
-            *(cell(row.get(field), field) for field in fields),
-            "chosen" if row["chosen"] else row["reason"] or "",
-        ]
-        for row in rows
-    )
-    return _table([*(_CANDIDATES[field] for field in fields), ""], cells)
+    marks = ["chosen" if row["chosen"] else row["reason"] or "" for row in rows]
+    columns = candidate_columns(rows) | {"": marks}
+    return _table(list(columns), zip(*columns.values(), strict=True))
 
 
 def as_html(result: Mapping[str, Any], table: EstimateTable) -> str:
     ending = "Converged" if result["converged"] else "NOT CONVERGED"
-    scores = ", ".join(f"{title} {result[name]:.2f}" for name, title in _CRITERIA.items() if name in result)
+    scores = ", ".join(f"{title} {result[name]:.2f}" for name, title in CRITERIA.items() if name in result)
     rows = ([row.label, *map(_estimate, row.values, row.standard_errors)] for row in table.rows)
     remarks = ["Standard errors are in brackets."] * bool(result.get("standard_errors"))
     remarks += ["Some parameters are not shown: the result has them all."] * (not table.complete)

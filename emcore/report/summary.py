@@ -10,6 +10,7 @@ from typing import Any
 from emcore.fitted.model import FittedModel
 from emcore.notes import printable
 from emcore.report.estimates import EstimateTable, estimates
+from emcore.report.selection import candidate_columns
 
 MAX_LABEL = 48
 
@@ -70,23 +71,10 @@ def _estimates(table: EstimateTable, width: int) -> list[str]:
 
 def _candidates(result: Mapping[str, Any], criterion: str) -> list[str]:
     candidates = result["candidates"]
-    fields = {name: name for name in ("components", "states", "covariance", "factors")}
-    fields["log_likelihood"] = "log-likelihood"
-    fields |= {name: name.upper() for name in ("bic", "aic", "icl", "cv")}
-    fields |= {"against": "against", "likelihood_ratio": "LR", "replicates": "replicates", "p_value": "p"}
-    columns = [
-        _padded([title, *(_cell(row.get(field), field) for row in candidates)], right=True)
-        for field, title in fields.items()
-        if any(row.get(field) is not None for row in candidates)
-    ]
+    columns = [_padded([title, *own], right=True) for title, own in candidate_columns(candidates).items()]
     chosen = f"<- chosen by {'the bootstrap tests' if criterion == 'bootstrap' else criterion.upper()}"
     marks = [chosen if row["chosen"] else printable(row["reason"] or "") for row in candidates]
     return ["   ".join(cells).rstrip() for cells in zip(*columns, ["", *marks], strict=True)]
-
-
-def _cell(value: Any, field: str) -> str:
-    form = ".3g" if field == "p_value" else ".2f"
-    return "-" if value is None else f"{value:{form}}" if isinstance(value, float) else str(value)
 
 
 def _digits(values: list[float | None]) -> int:

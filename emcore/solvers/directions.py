@@ -14,16 +14,21 @@ def directions_of(held: Held | None) -> Array | None:
     return held.directions if isinstance(held, Pinned) else None
 
 
+def unfixed_directions(components: int, roles: Array) -> Array:
+    """(K·P)×free: each component's own terms move alone, and a shared term moves in all of them at once."""
+    each = np.eye(len(roles))
+    own = np.kron(np.eye(components), each[:, roles == OWN])
+    return np.hstack([own, np.tile(each[:, roles == SHARED], (components, 1))])
+
+
 def joint_directions(held: Mapping[str, Held], spans: Mapping[str, slice], roles: Array) -> Array | None:
     """K×S×free, for a step in several blocks at once, each in its span of the S `roles`."""
     if not held:
         return None
     components, pieces = len(next(iter(held.values())).mask), []
     for key, span in spans.items():
-        size = span.stop - span.start
         if (own := directions_of(held.get(key))) is None:
-            each = np.kron(np.eye(components), np.eye(size)[:, roles[span] == OWN])
-            own = np.hstack([each, np.tile(np.eye(size)[:, roles[span] == SHARED], (components, 1))])
+            own = unfixed_directions(components, roles[span])
         pieces.append(np.zeros((components, len(roles), own.shape[-1])))
         pieces[-1][:, span] = own.reshape(pieces[-1][:, span].shape)
     return np.concatenate(pieces, axis=2)

@@ -97,6 +97,13 @@ def test_columns_lags_and_awkward_names():
     assert formula.variables == [Variable("y", 2), Variable("flow # rate", 1), Variable("µ"), Variable("a")]
 
 
+def test_pythons_keywords_are_names_like_any_other():
+    formula = parse("""(yield - lambda*in[-1]) * col("is it in") + col('if\\' or') + class_in""", ["lambda"])
+    assert [own.name for own in formula.variables] == ["yield", "in[-1]", "is it in", "if' or", "class_in"]
+    program = formula.graph.program(formula.inputs, formula.parameters, [formula.mean])
+    assert evaluated(program, np.array([[7.0], [2], [3], [10], [100]]), np.array([[0.5]])).item() == 128
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -106,9 +113,10 @@ def test_columns_lags_and_awkward_names():
         ("a*ln(x)", "no function"),
         ("a*np.exp(x)", "may have"),
         ("a*x.real", "may have"),
-        ("a if x else 1", "may have"),
+        ("a if x else 1", "cannot be read"),
+        ("a*not(x)", "no function 'not'"),
         ("a*(x > 0)", "may have"),
-        ("a*(lambda: 1)()", "may have"),
+        ("a*(lambda: 1)()", "cannot be read"),
         ("a*'x'", "may have"),
         ("a*True", "may have"),
         ("a*2j", "may have"),
@@ -139,7 +147,7 @@ def test_a_refusal_names_its_cause(text, words):
     assert caught.value.pointer == "/model/formula" and words in str(caught.value)
 
 
-@pytest.mark.parametrize("name", ["b", "lambda", "exp", "two words"])
+@pytest.mark.parametrize("name", ["b", "None", "exp", "two words"])
 def test_a_parameter_must_be_a_name_that_the_formula_uses(name):
     with pytest.raises(InputError, match=name) as caught:
         parse("a*x", ["a", name])

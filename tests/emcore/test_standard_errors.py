@@ -84,7 +84,9 @@ def test_they_are_null_unless_asked_for():
     assert emcore.fit(own.data, **own.spec, init=own.truth).to_dict()["standard_errors"] is None
 
 
-def test_too_many_are_refused_at_once():
+@pytest.mark.parametrize("components", [2, [1, 2]])
+def test_too_many_are_refused_at_once(components):
     wide = np.random.default_rng(0).normal(size=(20, 3000))
+    model = {"type": "gaussian", "components": components, "covariance": "diag"}
     with pytest.raises(emcore.InputError, match="10,000 parameters, and this model has 12,001"):
-        emcore.fit(wide, {"type": "gaussian", "components": 2, "covariance": "diag"}, standard_errors=True)
+        emcore.fit(wide, model, standard_errors=True)

@@ -19,6 +19,7 @@ from emcore.families.base.emission import Emission
 from emcore.families.base.family import NUMBER_BYTES, Footprint, Settings, Taken
 from emcore.families.base.law import Law
 from emcore.families.base.skewed_laws import MOST_COUNT
+from emcore.notes import listing
 from emcore.parameters.given import Given
 from emcore.parameters.quantities import Quantity, by_column
 
@@ -84,6 +85,12 @@ class IndependentEmission(Emission):
     def imputed(self, parameters: Parameters, probabilities: Array) -> dict[str, Array]:
         means = self.column_means(parameters)
         return {self.matrix.names[j]: means[:, j] @ probabilities for j in sorted(self.matrix.missing)}
+
+    def in_entries(self, mask: Array) -> str:
+        """The start of a warning about some entries of a K×D parameter: "In component 0, column 'a'"."""
+        components, columns = (np.unique(own).tolist() for own in np.nonzero(mask))
+        names = [self.matrix.names[j] for j in columns]
+        return f"In component {listing(components)}, column {listing(names)}"
 
 
 def updated(best: Parameters, masses: Array, old: Parameters) -> Parameters:
@@ -170,8 +177,8 @@ class IndependentFamily(ColumnFamily):
 
         def quantities() -> Iterator[Quantity]:
             for key, label in self._labels():
-                own = by_column(label, key, self.names)
-                yield from (each._replace(form="probability") if "probab" in key else each for each in own)
+                for own in by_column(label, key, self.names):
+                    yield own._replace(form="probability") if key.endswith("probabilities") else own
 
         return Law(emission, quantities, lambda: [fitted.distribution])
 

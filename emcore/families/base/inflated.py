@@ -19,7 +19,7 @@ from emcore.families.base.independent import Fitted, IndependentEmission, Indepe
 from emcore.families.base.inflated_law import InflatedDistribution
 from emcore.kernels.products import affine, cross
 from emcore.kernels.simd import aligned
-from emcore.notes import Note, listing, note
+from emcore.notes import Note, note
 from emcore.parameters.blocks import Block
 from emcore.parameters.bounded import LEAST_SHARE, MOST_SHARE, share_block, shares
 from emcore.parameters.given import Given
@@ -107,7 +107,9 @@ class InflatedEmission(IndependentEmission):
         return replace(super().on(rows), base=self.base.on(_NonzeroRows.of(rows)))
 
     def blocks(self, components: int) -> list[Block]:
-        return [*self.base.blocks(components), share_block(_KEY, self.shape(components), self.margin)]
+        zeros = share_block(_KEY, self.shape(components), self.margin)
+        patterns = 1 if len(self.matrix.terms) == 1 else None
+        return [*self.base.blocks(components), replace(zeros, zero_patterns=patterns)]
 
     @cached_property
     def _indicators(self) -> Array:
@@ -135,15 +137,19 @@ class InflatedEmission(IndependentEmission):
         weights = cross(responsibilities, self._indicators, chunk.start, chunk.stop)
         return self.base.collect(prepared[0], chunk, responsibilities), weights
 
-    def _split(self, statistics: Statistics, parameters: Parameters) -> tuple[Statistics, Array, Array]:
-        """The base's statistics with its own zeros, the weight of the other zeros, and that of all cells."""
-        (own, weights), columns = statistics, len(self.matrix.terms)
-        zeros, masses = weights[:, :columns], weights[:, :columns] + weights[:, columns:]
+    def _masses(self, statistics: Statistics) -> tuple[Array, Array]:
+        """K×D each: the weight of the cells that are 0, and that of all the cells."""
+        weights, columns = statistics[1], len(self.matrix.terms)
+        return weights[:, :columns], weights[:, :columns] + weights[:, columns:]
+
+    def _split(self, statistics: Statistics, parameters: Parameters) -> tuple[Statistics, Array]:
+        """The base's statistics with its share of the zeros, and the weight of the structural zeros."""
+        own, (zeros, _) = statistics[0], self._masses(statistics)
         if (chances := self.base.zero_chances(parameters)) is None:
-            return own, zeros, masses
+            return own, zeros
         extra, usual = parameters[_KEY], (1 - parameters[_KEY]) * chances
         zeros = zeros / (extra + usual)
-        return self.base.with_zeros(own, zeros * usual, parameters), zeros * extra, masses
+        return self.base.with_zeros(own, zeros * usual, parameters), zeros * extra
 
     def _completed(self, stepped: Parameters, zeros: Array, masses: Array, old: Parameters) -> Parameters:
         """With the best π for the base's new parameters. Unlike EM's own step it reaches 0, and leaves it."""
@@ -152,19 +158,17 @@ class InflatedEmission(IndependentEmission):
         return stepped | updated({_KEY: np.clip(best, LEAST_SHARE, MOST_SHARE)}, masses, old)
 
     def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
-        own, _, masses = self._split(statistics, parameters)
-        zeros = statistics[1][:, : masses.shape[1]]
-        return self._completed(self.base.maximize(own, parameters), zeros, masses, parameters)
+        stepped = self.base.maximize(self._split(statistics, parameters)[0], parameters)
+        return self._completed(stepped, *self._masses(statistics), parameters)
 
     def retry(
         self, statistics: Statistics, parameters: Parameters, share: float, revisit: Revisit
     ) -> Parameters:
-        own, _, masses = self._split(statistics, parameters)
-        zeros = statistics[1][:, : masses.shape[1]]
-        return self._completed(self.base.retry(own, parameters, share, revisit), zeros, masses, parameters)
+        stepped = self.base.retry(self._split(statistics, parameters)[0], parameters, share, revisit)
+        return self._completed(stepped, *self._masses(statistics), parameters)
 
     def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
-        own, extra, masses = self._split(statistics, parameters)
+        (own, extra), (_, masses) = self._split(statistics, parameters), self._masses(statistics)
         return self.base.gradients(own, parameters) | {_KEY: extra - masses * parameters[_KEY]}
 
     def rounding(self, parameters: Parameters) -> float:
@@ -205,12 +209,11 @@ class InflatedEmission(IndependentEmission):
 
     def warnings(self, parameters: Parameters, statistics: Callable[[], Statistics]) -> list[Note]:
         notes = self.base.warnings(parameters, lambda: self._split(statistics(), parameters)[0])
-        components, columns = np.nonzero(parameters[_KEY] <= self.margin)
-        if self.base.zero_chances(parameters) is None or not len(columns):
+        vanished = parameters[_KEY] <= self.margin
+        if self.base.zero_chances(parameters) is None or not vanished.any():
             return notes
         message = (
-            f"In component {listing(np.unique(components).tolist())}, column "
-            f"{listing([self.matrix.names[j] for j in np.unique(columns)])} has no more zeros than its "
-            "counts explain, so its point mass at 0 is 0."
+            f"{self.in_entries(vanished)} has no more zeros than its counts explain, so its point mass at 0 "
+            "is 0."
         )
         return [*notes, note("no_excess_zeros", message)]

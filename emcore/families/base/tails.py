@@ -1,7 +1,7 @@
 """Student t noise: a normal whose precision is scaled, row by row, by a gamma variable."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import expm1
 from typing import NamedTuple
@@ -12,13 +12,13 @@ import scipy
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import Chunk
 from emcore.families.base.distributions import Inputs, Random
-from emcore.families.base.emission import Revisit
 from emcore.families.base.normal import Factors, LinearNormal
 from emcore.families.base.normal_law import Normal
+from emcore.families.base.retried import RetriedSteps
 from emcore.kernels.simd import aligned
 from emcore.kernels.student import add_tails, tail_statistics
 from emcore.parameters.blocks import Block
-from emcore.parameters.coordinates import Positive
+from emcore.parameters.bounded import limit_block
 from emcore.parameters.quantities import COMPONENT, Quantity
 
 LEAST_FREEDOM, MOST_FREEDOM = 0.5, 10_000.0
@@ -34,14 +34,13 @@ class _Prepared(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class HeavyTails(LinearNormal):
+class HeavyTails(RetriedSteps, LinearNormal):
     """Listed before an emission with normal noise among a class's bases, it makes that noise Student t.
 
     The statistics are the moments under the robust weights, each component's mass by the number of
     outcomes observed, and two derivatives in ν. EM's step for ν crawls when ν is large, so ν takes Newton's.
     """
 
-    may_overshoot = True
     holds = frozenset({"coefficients", "covariances", "freedom"})
 
     @abstractmethod
@@ -52,14 +51,8 @@ class HeavyTails(LinearNormal):
     def _normal_gradients(self, moments: Array, masses: Array, parameters: Parameters) -> Parameters: ...
 
     def blocks(self, components: int) -> list[Block]:
-        freedom = Block(
-            "degrees_of_freedom",
-            (components,),
-            Positive((components,), -2, LEAST_FREEDOM, MOST_FREEDOM, margin=1.001 * LEAST_FREEDOM),
-            stored_as="freedom",
-            from_data=lambda array, given: np.clip(given.positive(array), LEAST_FREEDOM, MOST_FREEDOM),
-        )
-        return [*super().blocks(components), freedom]  # type: ignore[safe-super]
+        freedom = limit_block("degrees_of_freedom", (components,), LEAST_FREEDOM, MOST_FREEDOM)
+        return [*super().blocks(components), replace(freedom, stored_as="freedom")]  # type: ignore[safe-super]
 
     @cached_property
     def _observed(self) -> Array:
@@ -116,7 +109,7 @@ class HeavyTails(LinearNormal):
         curvatures = (zeta(2, half + counts) - zeta(2, half) + counts / half**2) / 4
         return tails[:, 0] + (slopes * masses).sum(axis=1), tails[:, 1] + (curvatures * masses).sum(axis=1)
 
-    def _stepped(self, statistics: Statistics, parameters: Parameters, share: float) -> Parameters:
+    def stepped(self, statistics: Statistics, parameters: Parameters, share: float) -> Parameters:
         """EM's step for the means and scales, and a share of Newton's in 1/ν, where it does best."""
         freedom = parameters["freedom"]
         if share:
@@ -125,14 +118,6 @@ class HeavyTails(LinearNormal):
             factor = np.where(bend < 0, 1 + slope / bend, np.exp2(-np.sign(slope)))
             freedom = (freedom / factor.clip(0.1, 10.0) ** share).clip(LEAST_FREEDOM, MOST_FREEDOM)
         return self._normal_step(statistics[0], statistics[1].sum(axis=1), parameters) | {"freedom": freedom}
-
-    def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
-        return self._stepped(statistics, parameters, 1.0)
-
-    def retry(
-        self, statistics: Statistics, parameters: Parameters, share: float, revisit: Revisit
-    ) -> Parameters:
-        return self._stepped(statistics, parameters, share)
 
     def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
         freedom = parameters["freedom"]
@@ -146,7 +131,7 @@ class HeavyTails(LinearNormal):
         """Distances from `near` say little about the tails of a new component, so ν starts moderate."""
         fresh = near | {"freedom": np.full(len(responsibilities), _FIRST_FREEDOM)}
         for _ in range(2):
-            fresh = self._stepped(self.gather(responsibilities, fresh), fresh, 0.0)
+            fresh = self.stepped(self.gather(responsibilities, fresh), fresh, 0.0)
         return fresh
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:

@@ -19,8 +19,9 @@ from emcore.covariance.registry import factors_of
 from emcore.covariance.spread import Spread
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
-from emcore.families.base.emission import Emission, Review, Revisit
+from emcore.families.base.emission import Review
 from emcore.families.base.normal_columns import discrete_notes, normal_sort_key, uneven_notes
+from emcore.families.base.retried import RetriedSteps
 from emcore.families.factor.blocks import NoiseVariances, canonical, factor_blocks
 from emcore.kernels.factors import factor_pass
 from emcore.kernels.matrices import whiten
@@ -45,15 +46,13 @@ class _Sums(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class FactorEmission(Emission):
+class FactorEmission(RetriedSteps):
     """`means` is K×D, `loadings` K×D×q, and `noise_variances` K×D with all its lines the same."""
 
     matrix: Matrix
     spread: Spread
     factors: int
     groups: Groups | None = field(default=None, kw_only=True)  # in a stack of runs
-
-    may_overshoot = True
 
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows, matrix=self.matrix.on(rows))
@@ -107,7 +106,7 @@ class FactorEmission(Emission):
     def _pooled(self, values: Array) -> Array:
         return self.groups.totals(values) if self.groups else values.sum(axis=0, keepdims=True)
 
-    def _stepped(self, statistics: Statistics, parameters: Parameters, share: float) -> Parameters:
+    def stepped(self, statistics: Statistics, parameters: Parameters, share: float) -> Parameters:
         """EM moves a noise variance by the square of its `evidence`, and so never gets to a Heywood case.
         With a `share` of 1 the step is longer by one such factor, as in MacKay's (1992) update."""
         sums, noise = self._sums(statistics, parameters), parameters["noise_variances"]
@@ -126,14 +125,6 @@ class FactorEmission(Emission):
             "loadings": new[:, :, 1:].copy() if self.groups else canonical(new[:, :, 1:]),
             "noise_variances": np.maximum(best + share * (longer - best), self._floors),
         }
-
-    def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
-        return self._stepped(statistics, parameters, 1.0)
-
-    def retry(
-        self, statistics: Statistics, parameters: Parameters, share: float, revisit: Revisit
-    ) -> Parameters:
-        return self._stepped(statistics, parameters, share)
 
     def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
         sums, noise = self._sums(statistics, parameters), parameters["noise_variances"]
@@ -178,7 +169,7 @@ class FactorEmission(Emission):
         near = near | {"means": responsibilities @ self.matrix.values.T / (masses + 1e-50)}
         kept = {"noise_variances": near["noise_variances"]}
         for _ in range(_STARTING_STEPS):
-            near = self._stepped(self.gather(responsibilities, near | kept), near | kept, 0.0)
+            near = self.stepped(self.gather(responsibilities, near | kept), near | kept, 0.0)
         return near
 
     def features(self) -> Array:

@@ -12,13 +12,14 @@ from emcore import threads
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
-from emcore.families.base.emission import Emission, Revisit
+from emcore.families.base.emission import Revisit
+from emcore.families.base.retried import RetriedSteps
 from emcore.families.base.targets import most_varied
 from emcore.families.regression.coefficients import Coefficients
 from emcore.families.regression.limits import limit_notes
 from emcore.families.regression.newton import Newton
 from emcore.families.regression.response import Response
-from emcore.families.regression.zeros import Zeros
+from emcore.families.regression.zeros import Zeros, fingerprints
 from emcore.kernels.glm import inflate, newton_sums
 from emcore.kernels.products import affine
 from emcore.kernels.simd import aligned
@@ -38,7 +39,7 @@ class _Prepared(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class GeneralisedSteps(Emission):
+class GeneralisedSteps(RetriedSteps):
     """The two steps, and what a result asks. The statistics are those of its `Newton` step."""
 
     matrix: Matrix  # the mean's terms, and then any that only the zeros have
@@ -48,8 +49,6 @@ class GeneralisedSteps(Emission):
     zeros: Zeros | None
     method: Solver
     fitting: bool = True  # false for a fitted model, which needs no derivatives
-
-    may_overshoot = True
 
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows, matrix=self.matrix.on(rows))
@@ -65,7 +64,13 @@ class GeneralisedSteps(Emission):
         blocks = [self.coefficients.block(components, self.matrix, np.zeros(1), np.ones(1))]
         if self.response.dispersion:
             blocks.append(self.response.dispersion.block(components))
-        return [*blocks, self.zeros.block(components, self.matrix)] if self.zeros else blocks
+        if self.zeros:
+            blocks.append(replace(self.zeros.block(components, self.matrix), zero_patterns=self._patterns))
+        return blocks
+
+    @cached_property
+    def _patterns(self) -> int | None:
+        return self.zeros.patterns(self.matrix) if self.zeros and self.fitting else None
 
     @cached_property
     def _data(self) -> Array:
@@ -174,12 +179,7 @@ class GeneralisedSteps(Emission):
 
     # The M-step.
 
-    def maximize(self, statistics: Statistics, parameters: Parameters) -> Parameters:
-        return self._newton.stepped(self.method, statistics, parameters, 1.0)
-
-    def retry(
-        self, statistics: Statistics, parameters: Parameters, share: float, revisit: Revisit
-    ) -> Parameters:
+    def stepped(self, statistics: Statistics, parameters: Parameters, share: float) -> Parameters:
         return self._newton.stepped(self.method, statistics, parameters, share)
 
     def slack(self, statistics: Statistics, parameters: Parameters, revisit: Revisit) -> float:
@@ -217,8 +217,7 @@ class GeneralisedSteps(Emission):
         if outcomes is None:
             return None
         inputs = [*self.matrix.values, *([] if self._offsets is None else [self._offsets])]
-        marks = sum((np.sqrt(j + 2.5) * own for j, own in enumerate(inputs)), np.zeros(self.rows.width))
-        patterns, members = np.unique(marks[counted], return_inverse=True)
+        patterns, members = np.unique(fingerprints(inputs, self.rows.width)[counted], return_inverse=True)
         most = np.zeros(len(patterns))
         np.maximum.at(most, members, outcomes[counted])
         return [int((most - 1).sum()) + 1]

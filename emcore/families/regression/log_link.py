@@ -10,6 +10,7 @@ from emcore.data.rows import Rows
 from emcore.data.table import Table
 from emcore.families.base.dispersion import LEAST_DISPERSION, LEAST_SHAPE, MOST_SHAPE, POISSON_LIMIT
 from emcore.families.base.distributions import Numeric
+from emcore.families.base.independent import no_count
 from emcore.families.base.skewed_laws import (
     MOST_COUNT,
     GammaDistribution,
@@ -56,7 +57,7 @@ class Poisson(_LogLink):
 
     def check(self, table: Table, inflated: bool) -> None:
         cells = table.numbers(self.target)
-        if (wrong := (cells < 0) | (cells > np.floor(cells)) | (cells > MOST_COUNT)).any():
+        if (wrong := no_count(cells)).any():
             cell = cells[row := wrong.argmax()]
             other = _ANY_NUMBER if (cells < 0).any() else _NO_COUNT
             message = f"a {self.title} target is a whole number from 0 to 2⁵³, not {cell:.15g}. {other}"

@@ -20,8 +20,8 @@ from emcore.kernels.histories import intercept_form
 from emcore.kernels.matrices import residual_scatter
 from emcore.parameters.blocks import Block
 from emcore.parameters.states import States
-from emcore.solvers.directions import directions_of
-from emcore.solvers.problem import OWN, SHARED, LeastSquares
+from emcore.solvers.directions import directions_of, unfixed_directions
+from emcore.solvers.problem import OWN, LeastSquares
 from emcore.solvers.solver import Solver
 
 _SHORTENINGS = (0.3, 0.3, 0.1, 0.0, 0.0)
@@ -156,10 +156,7 @@ class MeanRegression(LinearRegression):
         if (held := directions_of(self.held.get("coefficients"))) is not None:
             return held.reshape(1, 1, components * len(self.roles), held.shape[-1])
         if components not in self._free_directions:
-            each = np.eye(len(self.roles))
-            own = np.kron(np.eye(components), each[:, self.roles == OWN])
-            whole = np.hstack([own, np.tile(each[:, self.roles == SHARED], (components, 1))])
-            self._free_directions[components] = whole[None, None]
+            self._free_directions[components] = unfixed_directions(components, self.roles)[None, None]
         return self._free_directions[components]
 
     def _linearised(

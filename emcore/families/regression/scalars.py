@@ -12,7 +12,7 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.parameters.blocks import Block
-from emcore.parameters.coordinates import Logarithm, Positive
+from emcore.parameters.bounded import Power, limit_block, positive_block, shares
 from emcore.parameters.given import Given
 
 _HEADING_FOR_ZERO = -0.36
@@ -57,13 +57,8 @@ class Dispersion(Scalar):
     """A negative binomial's θ or a gamma's shape: x is its inverse."""
 
     def block(self, components: int) -> Block:
-        shape, bounds = (components,), (self.least, self.most)
-        coordinates = (
-            Positive(shape, -2, *bounds, 1.001 * self.least) if self.may_vanish else Logarithm(shape, *bounds)
-        )
-        return Block(
-            self.key, shape, coordinates, from_data=lambda array, given: given.positive(array).clip(*bounds)
-        )
+        block = limit_block if self.may_vanish else positive_block
+        return block(self.key, (components,), self.least, self.most)
 
     def _scaled(self, values: Array, factors: Array) -> Array:
         return values / factors
@@ -77,11 +72,9 @@ class Probability(Scalar):
 
     def block(self, components: int) -> Block:
         def from_data(array: Array, given: Given) -> Array:
-            if ((array < 0) | (array > 1)).any():
-                raise given.error("a probability lies between 0 and 1.")
-            return array.clip(self.least, self.most)
+            return shares(array, given).clip(self.least, self.most)
 
-        coordinates = Positive((components,), 2, self.least, self.most, 1e3 * self.least)
+        coordinates = Power((components,), 2, self.least, self.most, 1e3 * self.least)
         return Block(self.key, (components,), coordinates, from_data=from_data)
 
     def _scaled(self, values: Array, factors: Array) -> Array:

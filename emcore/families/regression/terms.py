@@ -121,13 +121,8 @@ class LinearTerms(TargetFamily):
         require_all_free(table, [own.column for own in zeros], taken, *place, "zero_inflated", "predictors")
         for name in self.targets:
             if Variable(name) in (*spec._variables(), *zeros):
-                field = (
-                    "predictors"
-                    if name in predictors
-                    else "zero_inflated"
-                    if Variable(name) in zeros
-                    else "lags"
-                )
+                field = "zero_inflated" if Variable(name) in zeros else "lags"
+                field = "predictors" if name in predictors else field
                 raise InputError(f"The target {name!r} cannot predict itself.", *place, field)
         levels = spec._levels_in(table)
         for name in (name for name in self.levels or () if name not in levels):
@@ -169,9 +164,8 @@ class LinearTerms(TargetFamily):
         numeric = spare + sum(count for name, count in uses.items() if name not in levels)
         indicators = [max(len(own) - 1, 1) for name, own in levels.items() for _ in range(uses[name])]
         zeros = sum(max(len(levels.get(own.column, ())) - 1, 1) for own in self._zero_variables())
-        return min(polynomial_size(numeric, indicators, self.degree), 10**12), bool(
-            self.zero_inflated
-        ) + zeros
+        of_mean = min(polynomial_size(numeric, indicators, self.degree), 10**12)
+        return of_mean, bool(self.zero_inflated) + zeros
 
     def _terms(self) -> list[Term]:
         """All but the intercept."""

@@ -1,7 +1,7 @@
 """Structural zeros: rows that are 0 whatever the mean, by one probability or by a logit of predictors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -16,6 +16,11 @@ from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Free
 from emcore.parameters.given import Given
 from emcore.parameters.quantities import COMPONENT, Quantity
+
+
+def fingerprints(variables: Iterable[Array], slots: int) -> Array:
+    """A number for each slot, which is equal in two slots only if all these variables are."""
+    return sum((np.sqrt(j + 2.5) * own for j, own in enumerate(variables)), np.zeros(slots))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,16 @@ class Zeros(ABC):
     def places(self) -> Array:
         """Of its coefficients, among an intercept and the matrix's lines."""
         return np.array([0, *(1 + j for j in self.lines)])
+
+    def patterns(self, matrix: Matrix) -> int | None:
+        """How many combinations of values its terms take. None if those outnumber its coefficients."""
+        if not self.terms:
+            return 1
+        marks = fingerprints((matrix.values[j] for j in self.lines), matrix.rows.width)
+        marks, count = marks[matrix.rows.weights > 0], 0
+        while len(marks) and count < len(self.places):
+            marks, count = marks[marks != marks[0]], count + 1
+        return None if len(marks) else count
 
     @abstractmethod
     def block(self, components: int, matrix: Matrix) -> Block: ...
