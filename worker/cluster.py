@@ -39,7 +39,7 @@ def refusal(options: emcore.Options) -> str | None:
         check_options(options)
     except emcore.InputError as error:
         return str(error)
-    model = options.model
+    model = options.mixture
     has_lags = any(lag for _, lag in model.needs().inputs)
     if options.sequence is None and (model.switches.regime.sequential or has_lags):
         return (
