@@ -23,7 +23,7 @@ _BAND = 4 if REGISTER == LANES else 2
 
 
 @inline
-def _four(matrix: Array, first: int, last: int, at: int) -> Four:
+def load_four(matrix: Array, first: int, last: int, at: int) -> Four:
     """Four lines of `matrix` from `first` on. Those past `last` repeat it, and are thrown away later."""
     return (
         load_register(matrix, (first, at)),
@@ -34,7 +34,7 @@ def _four(matrix: Array, first: int, last: int, at: int) -> Four:
 
 
 @inline
-def _add_scaled(sums: Four, factor: Vector, four: Four) -> Four:
+def add_scaled(sums: Four, factor: Vector, four: Four) -> Four:
     return (
         sums[0] + factor * four[0],
         sums[1] + factor * four[1],
@@ -75,16 +75,16 @@ def add_gram(lines: Array, count: int, weights: Array, at: int, out: Array) -> N
             s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
             for r in range(0, count, REGISTER):
                 w = load_register(weights, (at + r,))
-                a, b = _four(lines, i, last, r), _four(lines, j, last, r)
-                s0, s1 = _add_scaled(s0, w * a[0], b), _add_scaled(s1, w * a[1], b)
-                s2, s3 = _add_scaled(s2, w * a[2], b), _add_scaled(s3, w * a[3], b)
+                a, b = load_four(lines, i, last, r), load_four(lines, j, last, r)
+                s0, s1 = add_scaled(s0, w * a[0], b), add_scaled(s1, w * a[1], b)
+                s2, s3 = add_scaled(s2, w * a[2], b), add_scaled(s3, w * a[3], b)
             _add_band(out, i, j, last, (s0, s1, s2, s3))
     for i in range(0, last + 1, 4):  # on the diagonal, where only ten sums of sixteen are read
         s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
         for r in range(0, count, REGISTER):
-            w, a = load_register(weights, (at + r,)), _four(lines, i, last, r)
-            s0, s1 = _add_scaled(s0, w * a[0], a), _add_scaled(s1, w * a[1], a)
-            s2, s3 = _add_scaled(s2, w * a[2], a), _add_scaled(s3, w * a[3], a)
+            w, a = load_register(weights, (at + r,)), load_four(lines, i, last, r)
+            s0, s1 = add_scaled(s0, w * a[0], a), add_scaled(s1, w * a[1], a)
+            s2, s3 = add_scaled(s2, w * a[2], a), add_scaled(s3, w * a[3], a)
         _add_totals(out, i, i, i, s0)
         _add_totals(out, i + 1, i, i + 1, s1)
         _add_totals(out, i + 2, i, i + 2, s2)
@@ -110,9 +110,9 @@ def cross(left: Array, right: Array, start: int, stop: int) -> Array:
         for i in range(0, last_left + 1, _BAND):
             s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
             for r in range(0, stop - start, REGISTER):
-                a, b = _four(left, i, last_left, r), _four(right, j, last_right, start + r)
-                s0, s1 = _add_scaled(s0, a[0], b), _add_scaled(s1, a[1], b)
-                s2, s3 = _add_scaled(s2, a[2], b), _add_scaled(s3, a[3], b)
+                a, b = load_four(left, i, last_left, r), load_four(right, j, last_right, start + r)
+                s0, s1 = add_scaled(s0, a[0], b), add_scaled(s1, a[1], b)
+                s2, s3 = add_scaled(s2, a[2], b), add_scaled(s3, a[3], b)
             _add_band(out, i, j, last_right, (s0, s1, s2, s3))
     return out
 
