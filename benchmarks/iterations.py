@@ -3,6 +3,7 @@
 from functools import partial
 
 from benchmarks import baseline, peers, r_peers
+from benchmarks.armadillo import armadillo
 from benchmarks.problems import Shape
 from benchmarks.table import Group, Row, beside_peers
 from benchmarks.timing import our_iteration
@@ -14,6 +15,7 @@ PEERS = {
     "dynamax": peers.dynamax,
     "mclust": r_peers.mclust,
     "flexmix": r_peers.flexmix,
+    "Armadillo": armadillo,
     "NumPy": baseline.numpy,
 }
 
@@ -37,8 +39,9 @@ def row(shape, names, targets=None, iterations=None):
 
 
 def normal_mixture(*sizes, target=None, iterations=None, **fields):
-    targets = target and {"scikit-learn": target}
-    return row(Shape("gaussian", *sizes, **fields), ["scikit-learn", "mclust"], targets, iterations)
+    shape = Shape("gaussian", *sizes, **fields)
+    names = ["scikit-learn", "mclust", *["Armadillo"] * (shape.covariance in ("full", "diag"))]
+    return row(shape, names, target and {"scikit-learn": target}, iterations)
 
 
 def normal_chain(*sizes, target=None, iterations=None, **fields):
@@ -54,6 +57,12 @@ MIXTURES = Group(
         normal_mixture(50_000, 32, 8, target=6),
         normal_mixture(20_000, 128, 4, target=3, iterations=4),
         *(normal_mixture(100_000, 7, 7, covariance=kind) for kind in ("tied", "diag", "spherical")),
+        row(Shape("gaussian", 50_000, 32, 8, covariance="diag"), ["scikit-learn", "Armadillo"]),
+        row(
+            Shape("gaussian", 20_000, 128, 4, covariance="diag"),
+            ["scikit-learn", "Armadillo"],
+            {"Armadillo": 3},
+        ),
         normal_mixture(100_000, 13, 3, separated=True),
         normal_mixture(30_000, 5, 50),
         normal_mixture(500, 3, 3),
