@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -42,10 +42,6 @@ class StatePredictions(RowAnswers):
 
     def _hidden_columns(self) -> dict[str, Any]:
         return {name: own for key in _STATE_FIELDS for name, own in numbered_columns(key, self[key]).items()}
-
-
-def spec_of(options: Options) -> StateSpace:
-    return cast(StateSpace, options.model)
 
 
 def system_name(log_likelihood: float, system: System) -> str:
@@ -89,7 +85,7 @@ class SystemModel:
 
     @property
     def spec(self) -> StateSpace:
-        return spec_of(self.options)
+        return self.options.state_space
 
     @cached_property
     def system(self) -> System:

@@ -21,7 +21,7 @@ from emcore.options import Options
 from emcore.search.journal import Journal
 from emcore.statespace.candidate import Candidate
 from emcore.statespace.given import read_system
-from emcore.statespace.model import Pass, spec_of, system_name
+from emcore.statespace.model import Pass, system_name
 from emcore.statespace.peaks import Peak
 from emcore.statespace.reading import Reading
 from emcore.statespace.search import Search
@@ -45,10 +45,10 @@ class StateSpaceFitter:
         ):
             if name is not None:
                 table.require(name, field)
-        self._options, self._spec = options, spec_of(options).resolved(table, options.roles)
+        self._options, self._spec = options, options.state_space.resolved(table, options.roles)
         series, self._notes = in_time_order(table, options.sequence, options.time)
         used = {*self._spec.named_columns(), *options.roles}
-        if spec_of(options).chooses_columns() and (
+        if options.state_space.chooses_columns() and (
             ignored := [name for name in table.names if name not in used]
         ):
             message = f"The model leaves out {listing(ignored)}. Name the columns to choose others."

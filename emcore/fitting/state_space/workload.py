@@ -5,7 +5,6 @@ from emcore.families.base.family import NUMBER_BYTES
 from emcore.fitting.state_space.checks import check_options
 from emcore.fitting.workload import LEAST_BYTES, Workload
 from emcore.options import Options
-from emcore.statespace.model import spec_of
 from emcore.statespace.search import FEWEST_STARTS, MOST_NEWTON_PARAMETERS
 from emcore.statespace.smoother import row_numbers
 
@@ -18,7 +17,7 @@ _START_NUMBERS = 400
 
 def state_space_workload(table: Table, options: Options, rows: int) -> Workload:
     check_options(options)
-    spec = spec_of(options).resolved(table.spelled(options.named_columns), options.roles)
+    spec = options.state_space.resolved(table.spelled(options.named_columns), options.roles)
     n, m, p, full = spec.sizes[-1], len(spec.inputs), len(spec.outputs), spec.covariance == "full"
     free = n * (n + m + 2) + n * (n + 1) // 2 + p * (n + 1) + (p * (p + 1) // 2 if full else p)
     names = table.labels(options.sequence)[1] if options.sequence and options.sequence in table else [""]
