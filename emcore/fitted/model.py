@@ -68,7 +68,7 @@ class FittedModel:
 
     @cached_property
     def design(self) -> Design:
-        return Design.of(self.options.model, self._literal_names)
+        return Design.of(self.options.mixture, self._literal_names)
 
     @cached_property
     def given(self) -> Given:
@@ -76,7 +76,7 @@ class FittedModel:
 
     @cached_property
     def components(self) -> int:
-        return self.options.model.sizes[0]
+        return self.options.mixture.sizes[0]
 
     @property
     def criterion(self) -> str:
@@ -89,7 +89,7 @@ class FittedModel:
 
     @cached_property
     def law(self) -> Law:
-        return self.options.model.law(self.given, self.components)
+        return self.options.mixture.law(self.given, self.components)
 
     @property
     def states(self) -> States:

@@ -67,7 +67,8 @@ def chosen_series(state: State, series: Any, place: str = "series") -> SeriesSta
         return state.find(label(series)) or SeriesState(name=label(series), rows=0)
     known = [name for name in islice(names, 1000) if name is not None]
     if series is None:
-        raise InputError(f"The state has {len(names)} series, so choose one. {suggestion('', known)}", place)
+        how = "name one as `series`" if place == "series" else "give a state that lists only one"
+        raise InputError(f"The state has {len(names)} series, so {how}. {suggestion('', known)}", place)
     hint = suggestion(label(series), known) if known else "Its one series has no name."
     raise InputError(f"The state has no series {label(series)!r:.60}. {hint}", "series")
 
