@@ -23,10 +23,8 @@ def check_series(partitions: Partitions, sequence: str | None) -> None:
 def refuse_split_series(partitions: Partitions, names: Sequence[pd.Index], sequence: str | None) -> None:
     """Given each partition's `series_names`."""
     numbers = [own.number for own in partitions.places]
-    everyone, owners = (
-        pd.Index([], dtype="str").append(list(names)),
-        np.repeat(numbers, list(map(len, names))),
-    )
+    everyone = pd.Index([], dtype="str").append(list(names))
+    owners = np.repeat(numbers, list(map(len, names)))
     if not (repeated := everyone.duplicated()).any():
         return
     need = "A chain, a panel or a model with lags needs each series in one partition"

@@ -53,10 +53,8 @@ class Beta(IndependentFamily):
         return BetaEmission(rows, matrix, BetaEmission.measured(matrix, (widest + 1e-30) / _MOST_SHAPE))
 
     def fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
-        means, precisions = (
-            shares(positive(given, "means", shape), given["means"]),
-            positive(given, "precisions", shape),
-        )
+        means = shares(positive(given, "means", shape), given["means"])
+        precisions = positive(given, "precisions", shape)
         spreads = np.sqrt(means * (1 - means) / (1 + precisions))
         return Fitted(
             BetaDistribution(self.names, means, spreads, means * precisions, (1 - means) * precisions),
@@ -112,11 +110,9 @@ class BetaEmission(ContinuousEmission):
 
     def natural(self, parameters: Parameters) -> tuple[list[Array], Array]:
         means, precisions = parameters["means"], parameters["precisions"]
-        a, b, (of_a, of_b, of_both) = (
-            means * precisions,
-            (1 - means) * precisions,
-            _terms(means, precisions)[0],
-        )
+        a = means * precisions
+        b = (1 - means) * precisions
+        of_a, of_b, of_both = _terms(means, precisions)[0]
         return [a, b], a * np.log(means) + b * np.log1p(-means) - of_a - of_b + of_both
 
     def column_means(self, parameters: Parameters) -> Array:

@@ -177,10 +177,8 @@ class VonMisesEmission(ContinuousEmission):
 
     def gradients(self, statistics: Array, parameters: Parameters) -> Parameters:
         cosines, sines, masses = self.totals(statistics)
-        kappas, turned = (
-            parameters["concentrations"],
-            (cosines + 1j * sines) * np.exp(-1j * parameters["means"]),
-        )
+        kappas = parameters["concentrations"]
+        turned = (cosines + 1j * sines) * np.exp(-1j * parameters["means"])
         return {
             "means": kappas * turned.imag,
             "concentrations": kappas * (turned.real - masses * _lengths(kappas)),

@@ -55,10 +55,8 @@ def mixture_workload(table: Table, options: Options, rows: int) -> Workload:
     taken = dict.fromkeys(spec.switches.predictors, False) | dict(options.roles)
     family, components = spec.footprint(table, taken, options.settings), spec.sizes[-1]
     regime = spec.switches.regime.footprint(components, len(spec.switches.reading(table).terms))
-    candidates, parameters = (
-        len(spec.sizes) * len(spec.covariances()),
-        components * family.parameters + regime.parameters,
-    )
+    candidates = len(spec.sizes) * len(spec.covariances())
+    parameters = components * family.parameters + regime.parameters
     series, state = _state_bytes(table, options, family)
     estimates = components * family.result_bytes + NUMBER_BYTES * regime.parameters
     result = estimates * (1 + options.standard_errors) + state

@@ -83,16 +83,12 @@ class GaussianMixture(mixture.GaussianMixture):
         else:
             normals, trace, converged = self._regularised(values, self._responsibilities(values, init, found))
         self.weights_, self.means_, self.covariances_ = normals[1:]
-        self.precisions_cholesky_, self.precisions_ = (
-            normals.precision_roots(),
-            inverses(kind, normals.covariances),
-        )
+        self.precisions_cholesky_ = normals.precision_roots()
+        self.precisions_ = inverses(kind, normals.covariances)
         self.lower_bounds_ = [own / len(values) for own in trace[1:] or trace]
-        self.lower_bound_, self.n_iter_, self.converged_ = (
-            self.lower_bounds_[-1],
-            len(self.lower_bounds_),
-            converged,
-        )
+        self.lower_bound_ = self.lower_bounds_[-1]
+        self.n_iter_ = len(self.lower_bounds_)
+        self.converged_ = converged
         if not converged and self.max_iter != 0:
             warnings.warn(
                 "The fit did not converge. Raise max_iter or tol.", ConvergenceWarning, stacklevel=2

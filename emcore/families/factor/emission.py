@@ -89,11 +89,9 @@ class FactorEmission(RetriedSteps):
 
     def _sums(self, statistics: Statistics, parameters: Parameters) -> _Sums:
         (moments, squares, doubts), noise = statistics, parameters["noise_variances"]
-        loadings, (components, columns), q = (
-            parameters["loadings"].transpose(0, 2, 1),
-            noise.shape,
-            self.factors,
-        )
+        loadings = parameters["loadings"].transpose(0, 2, 1)
+        components, columns = noise.shape
+        q = self.factors
         factors, products = moments[:, :, columns:].copy(), moments[:, :, :columns].copy()
         covariances = doubts[:, 1:].reshape(components, q, q, -1)
         factors[:, 1:, 1:] += covariances[..., -1]

@@ -72,11 +72,9 @@ class Curve:
     def density(self) -> Program:
         """offset + factor·residual², where those two follow the parameters."""
         graph = self.formula.graph
-        offset, factor, square = (
-            graph.symbol(1),
-            graph.symbol(2),
-            graph.apply(op.MULTIPLY, *[self._residual] * 2),
-        )
+        offset = graph.symbol(1)
+        factor = graph.symbol(2)
+        square = graph.apply(op.MULTIPLY, *[self._residual] * 2)
         return self.program(
             graph.apply(op.ADD, offset, graph.apply(op.MULTIPLY, factor, square)), more=(offset, factor)
         )

@@ -106,10 +106,8 @@ class Nonlinear(TargetFamily):
         typical = stratified(rows.weights, _TYPICAL_ROWS, np.random.default_rng(0).random(_TYPICAL_ROWS))
         given = np.array([*self.parameters.values()]) if isinstance(self.parameters, dict) else None
         guesses = Guesses(curve, inputs.take(typical, axis=1), extreme_rows(curve, inputs), given)
-        noise, method = (
-            self._noise(Spread.measured(matrix, 1)),
-            Solver.named(settings.solver, settings.inner_steps),
-        )
+        noise = self._noise(Spread.measured(matrix, 1))
+        method = Solver.named(settings.solver, settings.inner_steps)
         emission = NonlinearEmission(rows, matrix, noise, curve, inputs, method, guesses)
         if not settings.has_init:
             emission.anchor  # noqa: B018  (it raises if there is none)
@@ -121,10 +119,8 @@ class Nonlinear(TargetFamily):
 
         def emission(rows: Rows) -> Emission:
             curve, gaps = Curve(self._parsed(), 0.0, 1.0), rows.lacking(formula.variables)
-            matrix, usable = (
-                Matrix.raw(rows, self._terms(formula)),
-                rows.lay(1.0 if gaps is None else ~gaps) > 0,
-            )
+            matrix = Matrix.raw(rows, self._terms(formula))
+            usable = rows.lay(1.0 if gaps is None else ~gaps) > 0
             inputs = curve.inputs(rows, matrix.values[-1], usable)
             emission = NonlinearEmission(rows, matrix, self._noise(), curve, inputs, Solver())
             if (where := emission.undefined_at(fitted, usable)) is not None:

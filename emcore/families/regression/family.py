@@ -231,10 +231,8 @@ class Regression(GeneralisedTerms):
         def distributions() -> list[Distribution]:
             if not self._is_robust:
                 return [self._noise_distribution(given, components)]
-            centres, scales = (
-                np.zeros((components, len(self.targets))),
-                noise.parse(given, "scales", components),
-            )
+            centres = np.zeros((components, len(self.targets)))
+            scales = noise.parse(given, "scales", components)
             freedom = given["degrees_of_freedom"].array(components)
             return [StudentDistribution.of(self.targets, centres, noise, scales, freedom)]
 

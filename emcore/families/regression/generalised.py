@@ -31,10 +31,8 @@ from emcore.threads import available_cores
 class GeneralisedTerms(LinearTerms):
     def _generalised(self, rows: Rows, settings: Settings, response: Response) -> tuple[Self, Emission]:
         rows.total(lambda own: response.check(own.table, bool(self.zero_inflated)))
-        response, target = (
-            response.bounded_by(rows.table),
-            Matrix.standardised(rows, plain_terms(self.targets)),
-        )
+        response = response.bounded_by(rows.table)
+        target = Matrix.standardised(rows, plain_terms(self.targets))
         if not self._side_columns():  # beside an offset or trials, a constant count still says something
             self._check_targets(target)
         zero_terms, zeros_dropped = _independent(rows, self._zero_terms())

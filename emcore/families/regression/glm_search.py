@@ -86,11 +86,9 @@ class GeneralisedRegression(GeneralisedSteps):
 
     def _fitted_to(self, weights: Array, groups: Groups | None) -> Parameters:
         """The first step regresses the linked target on the terms, so it needs no coefficients."""
-        fresh, exact, newton = (
-            self._blank_response(len(weights)),
-            Solver(),
-            sharing_caches(self._newton, groups=groups),
-        )
+        fresh = self._blank_response(len(weights))
+        exact = Solver()
+        newton = sharing_caches(self._newton, groups=groups)
         prepared, linked = self.prepare(fresh), self.response.linked(self._data)
 
         def about_each_row(chunk: Chunk, own: Array) -> Statistics:

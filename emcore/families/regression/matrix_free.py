@@ -68,10 +68,8 @@ class MatrixFreeRegression(LinearRegression):
 
     def maximize(self, pieces: Pieces, parameters: Parameters) -> Parameters:
         weights, residuals = self._rows(pieces)
-        precisions, rounds = (
-            self.covariance.precisions(parameters["covariances"]),
-            self.method.rounds(30, 0.1),
-        )
+        precisions = self.covariance.precisions(parameters["covariances"])
+        rounds = self.method.rounds(30, 0.1)
         coupled = (self.roles == SHARED).any()
         groups = [slice(None)] if coupled else [slice(k, k + 1) for k in range(len(weights))]
         steps = threads.each(

@@ -180,10 +180,8 @@ class MeanRegression(LinearRegression):
     def _stepped(self, batch: _Batch, moments: Array, parameters: Parameters) -> tuple[Array, Array, Array]:
         """The step, and each component's scatter after it and its mass."""
         (problem, before), own = self._linearised(batch, moments, parameters), moments[batch.lines]
-        values, precisions = (
-            batch.by_run(parameters["coefficients"]),
-            1 / batch.by_run(parameters["covariances"]),
-        )
+        values = batch.by_run(parameters["coefficients"])
+        precisions = 1 / batch.by_run(parameters["covariances"])
         step, old = self.method.step(problem).reshape(values.shape), batch.summed(own[:, -1, -1])
         for shortening in _SHORTENINGS:
             change = self.form.by_history(values + step)[0] - before

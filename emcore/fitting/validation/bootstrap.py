@@ -61,10 +61,8 @@ class Trial:
     def on_data(self) -> Ratio:
         (null, larger), options = self._ready.models(), self.options
         parameters = null.imposed(null.unfixed.blocks.parse(Given(self.null["parameters"])))
-        starts, journal = (
-            None if options.starts == "auto" else options.starts,
-            Journal(tasks.pulse, str, None),
-        )
+        starts = None if options.starts == "auto" else options.starts
+        journal = Journal(tasks.pulse, str, None)
         settings = Settings(Rule.of(options, options.solver), journal, options.seed, starts, False)
         excess = self.null["candidates"][0]["excess"]
         ratio = Ratio(null, larger, parameters, excess, settings, self.thorough)

@@ -75,10 +75,8 @@ class ValidatingFitter:
 
     def _chosen(self, journal: Journal, selected: Result, verdict: list[Any]) -> Result:
         """A winner that collapses once it is searched in full gives way to the next, if there is one."""
-        candidates, errors = (
-            Candidates(self._table, self._plain, self.candidates, selected),
-            self._options.standard_errors,
-        )
+        candidates = Candidates(self._table, self._plain, self.candidates, selected)
+        errors = self._options.standard_errors
         order, scores, first = verdict
         rows = [row | own for row, own in zip(candidates.rows, scores, strict=True)]
         order = order or [i for i, row in enumerate(candidates.rows) if row["chosen"]]

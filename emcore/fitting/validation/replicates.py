@@ -154,11 +154,9 @@ class Replicates:
 
     def _labels(self, real: Array, states: Array) -> Array:
         """The same rows have one. In a mixture they were drawn from their own component, and so keep it."""
-        known, places, drawn = (
-            np.full_like(real, UNKNOWN),
-            self.replay.places,
-            self.replay.process.states.owners[states],
-        )
+        known = np.full_like(real, UNKNOWN)
+        places = self.replay.places
+        drawn = self.replay.process.states.owners[states]
         known[places] = np.where((real[places] != UNKNOWN) & (drawn < self.rows.levels), drawn, UNKNOWN)
         return known
 
