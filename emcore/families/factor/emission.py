@@ -1,14 +1,10 @@
-"""EM for a mixture of factor analysers (Ghahramani and Hinton 1996). Nothing here is D×D.
-
-The M-step regresses each row's noise on (1, f). It also fits the mean and covariance of f, and folds those
-into μ and Λ (Liu, Rubin and Wu 1998): without that, EM crawls wherever the factors are well determined.
-"""
+"""EM for a mixture of factor analysers (Ghahramani and Hinton 1996). Nothing here is D×D."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -23,8 +19,8 @@ from emcore.families.base.emission import Review
 from emcore.families.base.normal_columns import discrete_notes, normal_sort_key, uneven_notes
 from emcore.families.base.retried import RetriedSteps
 from emcore.families.factor.blocks import NoiseVariances, canonical, factor_blocks
+from emcore.kernels.factor_step import factor_step
 from emcore.kernels.factors import factor_pass
-from emcore.kernels.matrices import whiten
 from emcore.kernels.simd import aligned
 from emcore.notes import Note, listing, note
 from emcore.parameters.blocks import Block
@@ -33,16 +29,7 @@ from emcore.parameters.groups import Groups, sharing_caches
 _LEAST_NOISE = 1e-8
 """As a share of a column's variance. Below it, V loses too many digits."""
 _STARTING_STEPS = 5
-
-
-class _Sums(NamedTuple):
-    """Expected sums over each component's rows. A missing cell's noise ε is independent of all else."""
-
-    masses: Array  # K×1
-    factors: Array  # of (1, f)·(1, f)ᵀ
-    products: Array  # of (1, f)·εᵀ: K×(1+q)×D
-    squares: Array  # of ε²
-    evidence: Array  # of the share of each ε's variance that its row reveals
+_NAMES = ("means", "loadings", "noise_variances")
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,50 +74,28 @@ class FactorEmission(RetriedSteps):
             self._cells, chunk.start, bool(self.matrix.missing), *prepared, responsibilities, True
         )
 
-    def _sums(self, statistics: Statistics, parameters: Parameters) -> _Sums:
-        (moments, squares, doubts), noise = statistics, parameters["noise_variances"]
-        loadings = parameters["loadings"].transpose(0, 2, 1)
-        components, columns = noise.shape
-        q = self.factors
-        factors, products = moments[:, :, columns:].copy(), moments[:, :, :columns].copy()
-        covariances = doubts[:, 1:].reshape(components, q, q, -1)
-        factors[:, 1:, 1:] += covariances[..., -1]
-        pulls = (covariances[..., :columns] * loadings[:, None]).sum(axis=2)  # V·λ, where the cell is present
-        products[:, 1:] -= pulls
-        masses = doubts[:, 0, -1:]
-        evidence = doubts[:, 0, :columns] - (pulls * loadings).sum(axis=1) / noise
-        return _Sums(masses, factors, products, squares + (masses - evidence) * noise, evidence)
-
-    def _pooled(self, values: Array) -> Array:
-        return self.groups.totals(values) if self.groups else values.sum(axis=0, keepdims=True)
-
     def stepped(self, statistics: Statistics, parameters: Parameters, share: float) -> Parameters:
-        """EM moves a noise variance by the square of its `evidence`, and so never gets to a Heywood case.
-        With a `share` of 1 the step is longer by one such factor, as in MacKay's (1992) update."""
-        sums, noise = self._sums(statistics, parameters), parameters["noise_variances"]
-        masses = sums.masses[:, :, None] + 1e-50
-        second_moments = (sums.factors + 1e-50 * np.eye(1 + self.factors)) / masses
-        whiteners = whiten(second_moments, 0.0)[0]
-        changes = whiteners @ (sums.products / masses)
-        old = np.concatenate([parameters["means"][:, :, None], parameters["loadings"]], axis=2)
-        new = old @ (whiteners @ second_moments).transpose(0, 2, 1) + changes.transpose(0, 2, 1)
-        total = self._pooled(sums.masses)
-        best = self._pooled(sums.squares - sums.masses * (changes**2).sum(axis=1)) / total
-        longer = noise + (best - noise) * total / np.maximum(self._pooled(sums.evidence), 1e-9 * total)
-        longer = np.clip(longer, np.minimum(best, noise / 3), np.maximum(best, 3 * noise))
+        """EM moves a noise variance by the square of the share of it that the rows reveal, and so never gets
+        to a Heywood case. With a `share` of 1 the step is longer by one such factor (MacKay 1992)."""
+        means, loadings, _, sums = factor_step(*statistics, *(parameters[name] for name in _NAMES))
+        sums = self.groups.totals(sums) if self.groups else sums.sum(axis=0, keepdims=True)
+        noise, (best, revealed) = parameters["noise_variances"], (sums[:, :2] / sums[:, 2:]).swapaxes(0, 1)
+        longer = noise + (best - noise) / np.maximum(revealed, 1e-9)
+        longer = np.minimum(np.maximum(longer, np.minimum(best, noise / 3)), np.maximum(best, 3 * noise))
         return {
-            "means": new[:, :, 0].copy(),
-            "loadings": new[:, :, 1:].copy() if self.groups else canonical(new[:, :, 1:]),
+            "means": means,
+            "loadings": loadings if self.groups else canonical(loadings),
             "noise_variances": np.maximum(best + share * (longer - best), self._floors),
         }
 
     def gradients(self, statistics: Statistics, parameters: Parameters) -> Parameters:
-        sums, noise = self._sums(statistics, parameters), parameters["noise_variances"]
-        slopes = sums.products / noise[:, None]
+        _, _, products, sums = factor_step(*statistics, *(parameters[name] for name in _NAMES))
+        noise = parameters["noise_variances"]
+        slopes = products / noise[:, None]
         return {
             "means": slopes[:, 0],
             "loadings": slopes[:, 1:].transpose(0, 2, 1),
-            "noise_variances": 0.5 * (statistics[1] / noise - sums.evidence) / noise,
+            "noise_variances": 0.5 * (statistics[1] / noise - sums[:, 1]) / noise,
         }
 
     def rounding(self, parameters: Parameters) -> float:
@@ -225,9 +190,6 @@ class FactorEmission(RetriedSteps):
             filled += shares * (own[0][0, gappy, None] + own[1][0, gappy] @ scores[1:])
         filled = filled * self.matrix.scales[gappy, None] + self.matrix.centres[gappy, None]
         return {self.matrix.names[j]: values for j, values in zip(gappy, filled, strict=True)}
-
-
-_NAMES = ("means", "loadings", "noise_variances")
 
 
 def nanoseconds(columns: int, factors: int, gappy: bool) -> float:
