@@ -9,6 +9,12 @@ def note(code: str, message: str) -> Note:
     return {"code": code, "message": message}
 
 
+def count_of(count: float, noun: str) -> str:
+    """As in "1 row" and "1,632.2 rows"."""
+    digits = f"{count:,.1f}".removesuffix(".0") if count >= 1 else f"{count:.2g}"
+    return f"{digits} {noun}{'s' * (digits != '1')}"
+
+
 def listing(names: Sequence[object], most: int = 20) -> str:
     shown = ", ".join(repr(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

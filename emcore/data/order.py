@@ -27,8 +27,9 @@ def in_time_order(table: Table, sequence: str | None, time: str | None) -> tuple
         before, after = series.neighbours()
     if (repeats := values[after] == values[before]).any():
         first, second = before[repeats.argmax()], after[repeats.argmax()]
+        cell = np.datetime_as_string(values[second], "auto") if values.dtype.kind == "M" else values[second]
         raise table.cell_error(
-            f"the time {table.cells(time)[second]} repeats that of {table.layout.place(first)}. Remove one "
+            f"the time {cell} repeats that of {table.layout.place(first)}. Remove one "
             "of the rows or, if they belong to different series, name the column of series as `sequence`.",
             *(time, second),
         )

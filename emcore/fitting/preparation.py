@@ -27,7 +27,7 @@ from emcore.model.arrangement import Glimpse, arranged
 from emcore.model.design import Design
 from emcore.model.model import Model
 from emcore.model.spec import ModelSpec
-from emcore.notes import Note, listing, note
+from emcore.notes import Note, count_of, listing, note
 from emcore.options import Options
 from emcore.regimes.base import Regime
 
@@ -134,11 +134,10 @@ def _rows(table: Table, options: Options, design: Design, kind: WeightKind | Non
     if rows.observations == 0:
         raise InputError("No row counts: each lacks its outcomes or a predictor, or has weight 0.", "data")
     if rows.skipped_count:
-        added = "nothing" if options.labels is None else "no more than their label"
-        message = (
-            f"{rows.skipped_count} rows lack all outcomes or a predictor, and add {added} to the likelihood."
-        )
-        notes.append(note("skipped_rows", message))
+        count, added = rows.skipped_count, "nothing" if options.labels is None else "no more than a label"
+        lack, add = ("lacks", "adds") if count == 1 else ("lack", "add")
+        message = f"{count_of(count, 'row')} {lack} all outcomes or a predictor, and {add} {added}"
+        notes.append(note("skipped_rows", f"{message} to the likelihood."))
     return rows, notes
 
 
@@ -158,10 +157,10 @@ def _obstacle(spec: ModelSpec, components: int, covariance: str | None, rows: Ro
     fewer = next(
         (count for count in range(min(components - 1, distinct), 0, -1) if fits(count, covariance)), 0
     )
-    smaller = [f"{fewer} component{'s' * (fewer > 1)}"] * bool(fewer)
+    smaller = [count_of(fewer, "component")] * bool(fewer)
     smaller += [f"covariance {kind!r}" for kind in simpler(covariance) if fits(components, kind)][:1]
     return (
-        f"With {components} component{'s' * (components > 1)} this model needs at least "
+        f"With {count_of(components, 'component')} this model needs at least "
         f"{needed(components, covariance)} rows, and {distinct} count. "
         f"Try {' or '.join(smaller) or 'fewer columns or terms'}."
     )
@@ -170,7 +169,7 @@ def _obstacle(spec: ModelSpec, components: int, covariance: str | None, rows: Ro
 def _label_obstacle(components: int, rows: Rows, levels: list[Level] | None) -> str | None:
     if levels is None or components == len(levels) or (components > len(levels) and not rows.all_labelled):
         return None
-    found = f"`labels` has {len(levels)} level{'s' * (len(levels) > 1)} ({listing(levels, 6)})"
+    found = f"`labels` has {count_of(len(levels), 'level')} ({listing(levels, 6)})"
     if components < len(levels):
         return f"{found}, and each needs a component, so {components} is too few."
     return f"{found} and every row has one, so no row is left for any further component."

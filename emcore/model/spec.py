@@ -1,5 +1,6 @@
 """The spec of a whole model: a family's fields, the number of components, and the switching."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, create_model, field_validator
@@ -7,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, cre
 from emcore.errors import InputError
 from emcore.families.base.family import Family
 from emcore.families.registry import families
+from emcore.families.regression.family import LINEAR, RESPONSES
 from emcore.model.with_subcomponents import WithSubcomponents
 from emcore.regimes.spec import Switching, SwitchingType
 from emcore.spec import Count, as_list, distinct, expecting
@@ -29,6 +31,14 @@ class ModelSpec(Family):
     ] = None
     subcomponents: Count | None = None
     """Makes each component of a chain or a panel a mixture of this many."""
+
+    @classmethod
+    def refuse_unknown(cls, given: Any) -> Any:
+        is_misplaced = isinstance(given, Mapping) and "target" in given and "target" not in cls.model_fields
+        if is_misplaced and (family := given.get("type")) in (*LINEAR, *RESPONSES):
+            remedy = f'For a regression, write "type": "regression", "family": "{family}".'
+            raise InputError(f"The type {family!r} fits `columns`, and has no `target`. {remedy}", "target")
+        return super().refuse_unknown(given)
 
     @field_validator("subcomponents")
     @classmethod

@@ -6,10 +6,13 @@ from itertools import chain, islice
 from typing import Any, Literal
 
 from emcore.fitted.model import FittedModel
+from emcore.notes import count_of
 from emcore.parameters.quantities import COMPONENT, Quantity
 
 MAX_ROWS = 300
 _LARGEST_LOG = 600.0
+_NEXT_TO_0 = 1e-9
+"""A probability whose maximum is at 0 stops a little short of it. Up to this, it is shown as 0."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def _title(fitted: FittedModel) -> str:
     spec, count = fitted.design.spec, fitted.components
     structure = spec.covariances()[0]
     covariance = "" if structure in (None, "full") else f", {structure} covariance"
-    return f"{spec.full_name}, {count} component{'s' * (count != 1)}{covariance}"
+    return f"{spec.full_name}, {count_of(count, 'component')}{covariance}"
 
 
 def _estimate(quantity: Quantity, fitted: FittedModel) -> Estimate:
@@ -60,7 +63,7 @@ def _estimate(quantity: Quantity, fitted: FittedModel) -> Estimate:
     )
     row = Estimate(quantity.label, values, errors)
     if quantity.form == "probability":
-        rounded = [value and round(value, 12) for value in values]  # 1e-30 is 0
+        rounded = [value and round(value, 12) * (value > _NEXT_TO_0) for value in values]
         return replace(row, values=rounded, form="probability")
     if quantity.form == "ratio":
         return _exponential(row)

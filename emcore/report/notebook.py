@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
+from emcore.notes import count_of
 from emcore.report.estimates import EstimateTable
 from emcore.report.selection import CRITERIA, candidate_columns
 
@@ -41,7 +42,7 @@ def as_html(result: Mapping[str, Any], table: EstimateTable) -> str:
     remarks += ["Some parameters are not shown: the result has them all."] * (not table.complete)
     parts = [
         _element("strong", table.title),
-        _element("p", f"{ending}, on {result['observations']:,.12g} observations: {scores}"),
+        _element("p", f"{ending}, on {count_of(result['observations'], 'observation')}: {scores}"),
         _table(["", *table.headings], rows),
         *(_element("p", own) for own in remarks),
         _candidates(result["candidates"]) if len(result["candidates"] or []) > 1 else "",

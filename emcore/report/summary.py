@@ -8,7 +8,7 @@ from math import floor, log10
 from typing import Any
 
 from emcore.fitted.model import FittedModel
-from emcore.notes import printable
+from emcore.notes import count_of, printable
 from emcore.report.estimates import EstimateTable, estimates
 from emcore.report.selection import candidate_columns
 
@@ -22,11 +22,11 @@ def summary(fitted: FittedModel) -> str:
 def summary_of(result: Mapping[str, Any], table: EstimateTable, criterion: str) -> str:
     width = shutil.get_terminal_size((110, 24)).columns
     ending = "Converged after" if result["converged"] else "NOT CONVERGED: stopped at"
-    iterations = f"{result['iterations']:,} iteration{'s' * (result['iterations'] != 1)}"
+    iterations = count_of(result["iterations"], "iteration")
     lines = [
         table.title,
-        f"{ending} {iterations} of {result['solver']}, on {result['observations']:,.12g} observations, "
-        f"with {result['free_parameters']:,} free parameters",
+        f"{ending} {iterations} of {result['solver']}, on {count_of(result['observations'], 'observation')}, "
+        f"with {count_of(result['free_parameters'], 'free parameter')}",
         f"Log-likelihood {result['log_likelihood']:.3f}   "
         + "   ".join(
             f"{name.upper()} {result[name]:.2f}" for name in ("bic", "aic", "icl") if name in result
