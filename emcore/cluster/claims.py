@@ -28,13 +28,14 @@ def first_where(reason: str, wanted: Array) -> Claims:
 
 
 def _firsts_of_each(codes: Array, count: int) -> Array:
-    """The first few places of each code from 0 up."""
+    """The positions of the first `count` rows that have each code. Missing cells, coded -1, have none."""
     places = pd.Series(codes).groupby(codes, sort=False).head(count).index.to_numpy()
     return places[codes[places] >= 0]
 
 
 def number_witnesses(name: str, values: Array, counted: Array | None) -> Iterator[Claims]:
-    """The extremes, the least above 0, a gap, the least whole and, if the values are few, each of them."""
+    """Claims on a column's rare rows: its extremes, its least value above 0, a gap, the value farthest from a
+    whole number and, if the values are few, each of them."""
     gaps = np.isnan(values)
     yield first_where(f"gap in {name}", gaps)
     if counted is not None:
@@ -60,7 +61,7 @@ def number_witnesses(name: str, values: Array, counted: Array | None) -> Iterato
 def level_witnesses(
     name: str, codes: Array, levels: Sequence[str], counted: Array | None
 ) -> Iterator[Claims]:
-    """A gap, and each level: past `MOST_LEVELS`, enough of them to show that there are more."""
+    """Claims on a gap and on each level. Past `MOST_LEVELS`, on enough to show that there are more."""
     most = _ROWS_OF_A_LEVEL * (MOST_LEVELS + 1)
     yield first_where(f"gap that counts in {name}", codes < 0 if counted is None else (codes < 0) & counted)
     starts = _firsts_of_each(codes if counted is None else np.where(counted, codes, -1), _ROWS_OF_A_LEVEL)[
@@ -84,7 +85,7 @@ class Spans(NamedTuple):
 
     @classmethod
     def of_series(cls, rows: Rows, longest: int, rng: np.random.Generator) -> "Spans":
-        """Of a longer one, a stretch at random."""
+        """A span for each series. Of one longer than `longest`, only a random stretch is taken."""
         assert rows.opens is not None
         edges = np.flatnonzero(rows.opens)
         lengths = np.diff(edges, append=rows.count)
@@ -95,7 +96,7 @@ class Spans(NamedTuple):
         return values if len(self.edges) == len(values) else operation.reduceat(values, self.edges)
 
     def drawn(self, counted: Array, share: float, rng: np.random.Generator) -> Claims:
-        """This share of those that count, evenly from the first to the last, since rows are often sorted."""
+        """Claims on this share of the spans that count, spread evenly, since rows are often sorted."""
         usable = np.flatnonzero(self._reduced(np.logical_or, counted))
         if share < 1:
             count = int(share * len(usable) + rng.random())
@@ -109,7 +110,7 @@ class Spans(NamedTuple):
         return Claims("worst", self.starts[lowest], self.stops[lowest], terms[lowest], most)
 
     def labelled(self, known: Array, counted: Array) -> Claims:
-        """Enough of each label to tell its component from the others."""
+        """Claims on enough spans of each label to tell its component from the others."""
         labels = self._reduced(np.maximum, np.where(counted, known, UNKNOWN))
         firsts = _firsts_of_each(labels, _LABELS_IN_A_SAMPLE)
         return Claims("label", self.starts[firsts], self.stops[firsts])._replace(

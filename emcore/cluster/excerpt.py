@@ -23,7 +23,7 @@ UNLIMITED = 2**62
 
 
 class Claims(NamedTuple):
-    """On spans of a partition's `Rows`."""
+    """Requests that some spans of a partition's `Rows` go into the excerpt, all for one reason."""
 
     reason: str
     starts: Array
@@ -53,7 +53,7 @@ class Excerpt:
 
     @classmethod
     def of(cls, partition: Partition, rows: Rows, claims: Sequence[Claims], presample: int = 0) -> "Excerpt":
-        """The partition's first row is always among the claims, so that no excerpt is empty."""
+        """The rows that the claims cover, and always the partition's first, so that no excerpt is empty."""
         first, series, counts = partition.place.first_row, rows.series, [len(own.starts) for own in claims]
         columns = {
             name: np.concatenate([np.broadcast_to(*pair) for pair in zip(values, counts, strict=True)])
@@ -73,13 +73,13 @@ class Excerpt:
 
     @classmethod
     def merged(cls, excerpts: Sequence["Excerpt"]) -> "Excerpt":
-        """Of partitions in their order."""
+        """One excerpt from those of several partitions, in their order, with the claims that win."""
         places = pd.concat([own.places for own in excerpts], ignore_index=True)
         claims = _winners(pd.concat([own.claims for own in excerpts]))
         return cls(concat([own.frame for own in excerpts]), places, claims).under(claims)
 
     def under(self, claims: pd.DataFrame) -> "Excerpt":
-        """With only these of its claims."""
+        """The part of the excerpt that these of its claims cover."""
         kept = self.places["position"].searchsorted(_covered(claims["context"], claims["stops"]))
         return Excerpt(self.frame.take(kept), self.places.take(kept), claims)
 

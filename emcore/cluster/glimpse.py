@@ -39,7 +39,7 @@ _ROWS_FOR_EACH_COLUMN = 10
 
 
 def _model_columns(options: Options) -> set[str]:
-    """Those that the model names, itself or by a lag."""
+    """The columns that the model names, directly or by a lag."""
     model = options.mixture
     named = {*model.named_columns(), *model.switches.predictors, *(name for name, _ in model.needs().inputs)}
     return named | {Variable.parse(name, ()).column for name in named}
@@ -103,7 +103,7 @@ class _Tally(NamedTuple):
 
 
 def _second_look(recipe: Recipe, share: float, partition: Partition) -> tuple[Excerpt, list[_Tally]]:
-    """It draws as many rows as this share of all, but from among those that count."""
+    """A partition's excerpt and tally. It draws `share` times its rows, from among those that count."""
     design, options, table = recipe.design, recipe.options, partition.table
     rows, notes = arranged(table, design, options.sequence, options.time)
     rows, rng = recipe.finished(rows), np.random.default_rng(partition.place.number)
@@ -168,14 +168,14 @@ class FrameGlimpse(Glimpse):
         return rows, next((own.notes for own in tallies if own.notes), [])
 
     def _check_levels(self, design: Design) -> None:
-        """The witnesses hold no more than so many."""
+        """Refuse a text predictor with more levels than the witnesses can hold."""
         for name, levels in design.levels.items():
             if len(levels) > MOST_LEVELS:
                 message = f"The predictor {name!r} has over {MOST_LEVELS:,} levels. Group them into fewer."
                 raise InputError(message, "data", "columns", name)
 
     def _row_bytes(self, design: Design) -> float:
-        """That a worker holds for each row while it keeps a partition prepared."""
+        """The bytes that a worker holds for each row while it keeps a partition prepared."""
         spec, components = design.spec, design.spec.sizes[-1]
         family = spec.footprint(self, self._options.roles, self._options.settings)
         regime = spec.switches.regime.footprint(components, 1 + len(design.gating_terms))

@@ -64,12 +64,12 @@ def _checksum(frame: pd.DataFrame) -> int:
 
 @lru_cache(maxsize=4)
 def _unpickled(pickled: bytes) -> Any:
-    """Once for all the partitions of a worker."""
+    """Cached, so that all the partitions of a worker share one copy."""
     return pickle.loads(pickled)
 
 
 class Partition:
-    """Dask keeps it from pass to pass if there is room. Wherever Dask moves it, only the frame goes along."""
+    """Dask keeps this from pass to pass if there is room. If Dask moves it, only the frame goes along."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
         pa.default_memory_pool().release_unused()  # a reader's buffers would stay, and fill a small worker
@@ -84,7 +84,7 @@ class Partition:
         return self.facts.size
 
     def enter(self, place: Place, schema: Schema) -> None:
-        """Before each pass. A partition that was read again must be what it was."""
+        """Get ready for a pass. A partition that was read again must hold what it held before."""
         if place.checksum != self.facts.checksum:
             raise InputError(
                 f"Partition {place.number} changed during the fit. Leave its files alone until the fit ends. "
@@ -97,7 +97,7 @@ class Partition:
         )
 
     def rows(self, recipe: bytes) -> Rows:
-        """From a pickled `Recipe`."""
+        """Its `Rows`, by a pickled `Recipe`."""
         return self._latest("rows", recipe, lambda: _unpickled(recipe).rows(self.table))
 
     def subject(self, recipe: bytes, subject: bytes) -> Any:

@@ -38,7 +38,7 @@ Pulse = Callable[[], object]
 def awaited(
     futures: Collection[distributed.Future], until: str = "ALL_COMPLETED", pulse: Pulse = threads.allowed
 ) -> set[distributed.Future]:
-    """Those that are done."""
+    """Wait for the futures, and return those that are done."""
     while True:
         pulse()
         with suppress(TimeoutError):
@@ -46,7 +46,7 @@ def awaited(
 
 
 def _workers(client: distributed.Client) -> list[dict[str, Any]]:
-    """It waits for the first."""
+    """The scheduler's description of each worker, once there is one."""
     while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
         threads.allowed()
         time.sleep(_PULSE_SECONDS)
@@ -69,7 +69,7 @@ def _combined(combine: Callable[[list[Any]], Any], answers: list[Any]) -> Any:
 
 
 class Partitions:
-    """On the current Dask client or, without one, on this process's threads."""
+    """A frame's partitions, on the current Dask client or, without one, on this process's threads."""
 
     def __init__(self, frame: Any, read: Sequence[Any], spelling: Collection[str]) -> None:
         self.schema = Schema([str(name) for name in frame.columns], spelling)

@@ -19,7 +19,8 @@ from emcore.fitted.model import FittedModel
 
 
 def _answer_types(model: FittedModel, table: Table) -> dict[str, Any]:
-    """They must be known before any row is read, so every outcome that could have a gap is `imputed`."""
+    """The dtype of each column. Dask needs them before any row is read, so every outcome that could have a
+    gap is `imputed`."""
     design, labels = model.design, model.result.get("labels")
     types: dict[str, Any] = {"component": "Int64"} | ({"label": pd.array(labels).dtype} if labels else {})
     prefixes = ["probability", *["filtered"] * design.chain]

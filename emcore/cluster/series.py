@@ -21,7 +21,7 @@ def check_series(partitions: Partitions, sequence: str | None) -> None:
 
 
 def refuse_split_series(partitions: Partitions, names: Sequence[pd.Index], sequence: str | None) -> None:
-    """Given each partition's `series_names`."""
+    """Raise an error if a series lies in two partitions. `names` has each partition's `series_names`."""
     numbers = [own.number for own in partitions.places]
     everyone = pd.Index([], dtype="str").append(list(names))
     owners = np.repeat(numbers, list(map(len, names)))

@@ -38,7 +38,8 @@ def _refuse_spoilt_numbers(table: Table, name: str) -> None:
 
 
 def _has_a_level_for_each_row(table: Table, name: str, fewest: int = _MANY_LEVELS) -> bool:
-    """Or nearly. The commonest level counts as one row, since it may be a filler such as "unknown"."""
+    """Whether nearly every row has its own level. The commonest counts as one row, since it may be a filler
+    such as "unknown"."""
     codes, levels = table.labels(name)
     if len(levels) < fewest:
         return False

@@ -48,7 +48,7 @@ def _with_known(name: str, levels: Sequence[str], needed: Sequence[Variable], ro
 
 
 def _as_given(level: str, kind: str) -> Level:
-    """Numbers and bools stay what they are, so that a predicted label equals the cell that it stands for."""
+    """A level in its column's own type, so that a predicted label equals the cell that it stands for."""
     if kind == "bool":
         return level == "true"
     if kind != "number" or level.endswith("inf"):

@@ -47,12 +47,13 @@ def declared_levels(table: Table, name: str) -> list[str]:
 
 
 def _is_as_met(codes: Any) -> bool:
-    """An encoder lists the levels as it meets them, which is no order that anybody chose."""
+    """Whether the levels are listed as they first occur. An encoder does that, so nobody chose the order."""
     return codes.to_pylist() == list(range(len(codes)))
 
 
 def ordered_levels(table: Table, name: str, seen: Iterable[str], first: Sequence[str] = ()) -> list[str]:
-    """Those listed `first`, then as the column's type declares, then numbers by size, then text."""
+    """The `seen` levels, sorted: those listed `first`, then as the column's type declares, then numbers by
+    size, then text."""
     declared = dict.fromkeys([*first, *declared_levels(table, name)])
     ranks = {level: rank for rank, level in enumerate(declared)}
 
@@ -70,7 +71,8 @@ def counted_levels(rows: Rows, name: str) -> list[str]:
 
 
 def predictor_levels(table: Table, names: Iterable[str], given: Levels | None) -> dict[str, list[str]]:
-    """Of those columns that hold levels, or that a spec has `given` some. Unknown names are passed over."""
+    """The levels of each named column that holds some, or that the spec has `given` some. Names that are no
+    column are passed over."""
     found, given = {}, given or {}
     for name in names:
         if name in table and (name in given or holds_levels(table, name)):

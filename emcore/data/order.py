@@ -74,14 +74,14 @@ def _spacing_notes(table: Table, name: str, earlier: Array, later: Array, rows: 
 
 
 def _holds_dates(table: Table, name: str) -> bool:
-    """A column of durations may be a measurement, but an index of them is a clock."""
+    """Whether a column is a clock. Durations are one in an index, and elsewhere may be measurements."""
     kind = table.kind(name)
     kind = table.kind_of_cells(name) if kind == "category" else kind
     return kind == "date" or (kind == "duration" and name in table.layout.index)
 
 
 def _refuse_disordered_dates(table: Table, series: Series) -> None:
-    """One column of dates in order is enough. One that never changes within a series shows nothing."""
+    """Raise an error if dates run backwards within a series, unless another column of dates is in order."""
     faults = []
     for name in (*table.layout.index, *table.names):
         if not _holds_dates(table, name):

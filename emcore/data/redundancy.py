@@ -1,4 +1,4 @@
-"""Lines of a matrix that add nothing to those before them, and would make a fit singular."""
+"""Variables that add nothing to those before them in a `Matrix`, and would make a fit singular."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from emcore.data.matrix import Matrix
 from emcore.notes import Note, listing, note
 
 _UNEXPLAINED = 1e-12
-"""The share of a line's mean square below which the earlier lines explain it."""
+"""The share of a variable's mean square below which the earlier variables explain it."""
 
 
 def constants(matrix: Matrix, size: int) -> list[int]:
@@ -18,7 +18,7 @@ def constants(matrix: Matrix, size: int) -> list[int]:
 
 
 def copies(matrix: Matrix, size: int, intercept: bool) -> list[int]:
-    """Constants and rescaled copies among the first `size` lines, found without any size×size matrix."""
+    """Constants and rescaled copies among the first `size` variables, found without a size×size matrix."""
     weights = matrix.rows.weights
     probe = np.random.default_rng(0).standard_normal(len(weights)) * (weights > 0)
     marks = np.abs(matrix.values[:size] @ probe)
@@ -33,19 +33,19 @@ def copies(matrix: Matrix, size: int, intercept: bool) -> list[int]:
     return sorted(found)
 
 
-def _complete(matrix: Matrix, lines: Array) -> Array:
-    """The slots that count, and have a cell in each of the lines."""
-    gaps = (matrix.missing[j] for j in lines.tolist() if j in matrix.missing)
+def _complete(matrix: Matrix, variables: Array) -> Array:
+    """The slots that count, and have a cell in each of the variables."""
+    gaps = (matrix.missing[j] for j in variables.tolist() if j in matrix.missing)
     return np.flatnonzero(np.logical_and.reduce([matrix.rows.weights > 0, *(~own for own in gaps)]))
 
 
-def _products(matrix: Matrix, lines: Array, slots: Array | None = None) -> tuple[Array, Array, int]:
-    """The sums of the lines' products and of the lines, and the number of slots: by default, all complete."""
-    slots = _complete(matrix, lines) if slots is None else slots
-    gram, sums = np.zeros((len(lines), len(lines))), np.zeros(len(lines))
+def _products(matrix: Matrix, variables: Array, slots: Array | None = None) -> tuple[Array, Array, int]:
+    """Σ x·xᵀ, Σ x and the number of slots summed over. By default those are all the complete ones."""
+    slots = _complete(matrix, variables) if slots is None else slots
+    gram, sums = np.zeros((len(variables), len(variables))), np.zeros(len(variables))
     for start in range(0, len(slots), 4096):
-        block = matrix.values[: lines[-1] + 1].take(slots[start : start + 4096], axis=1)
-        block = block if len(block) == len(lines) else block[lines]
+        block = matrix.values[: variables[-1] + 1].take(slots[start : start + 4096], axis=1)
+        block = block if len(block) == len(variables) else block[variables]
         gram += block @ block.T
         sums += block.sum(axis=1)
     return gram, sums, len(slots)
@@ -59,13 +59,13 @@ def _gram(products: tuple[Array, Array, int], intercept: bool) -> Array:
 
 
 def _relations(gram: Array) -> dict[int, Array]:
-    """For each line that earlier ones explain, its coefficients on them."""
+    """For each variable that earlier ones explain, its coefficients on them."""
     try:
         if (np.diag(np.linalg.cholesky(gram)) ** 2 > _UNEXPLAINED).all():
             return {}
     except np.linalg.LinAlgError:
         pass
-    relations, basis = {}, np.zeros_like(gram)  # basis[i] @ lines are orthonormal
+    relations, basis = {}, np.zeros_like(gram)  # basis[i] @ variables are orthonormal
     for j in range(len(gram)):
         coefficients = (basis[:j, :j] @ gram[j, :j]) @ basis[:j, :j]
         residual = np.append(-coefficients, 1.0)
@@ -77,16 +77,16 @@ def _relations(gram: Array) -> dict[int, Array]:
     return relations
 
 
-def dependents(matrix: Matrix, lines: Sequence[int], intercept: bool) -> list[int]:
-    """Those of the lines that are linear functions of the ones before."""
-    found = [j for j in lines if matrix.constant[j]] if intercept else []
-    rest = np.array([j for j in lines if j not in found], dtype=np.intp)
+def dependents(matrix: Matrix, variables: Sequence[int], intercept: bool) -> list[int]:
+    """Those of the variables that are linear functions of the ones before."""
+    found = [j for j in variables if matrix.constant[j]] if intercept else []
+    rest = np.array([j for j in variables if j not in found], dtype=np.intp)
     gappy, slots = any(j in matrix.missing for j in rest.tolist()), _complete(matrix, rest)
     if len(rest) <= intercept or len(slots) <= len(rest):
         return found
 
     def relations_in_all(among: Array) -> dict[int, Array]:
-        return _relations(_gram(matrix.total(partial(_products, lines=among)), intercept))
+        return _relations(_gram(matrix.total(partial(_products, variables=among)), intercept))
 
     sample = slots[:: max(1, len(slots) // max(1000, 2 * len(rest)))]
     relations = _relations(_gram(_products(matrix, rest, sample), intercept))

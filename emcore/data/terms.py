@@ -74,7 +74,7 @@ def term_name(term: Term) -> str:
 
 
 def factor_values(factor: Factor, values: Array, levels: Levels) -> Array:
-    """From its column's values."""
+    """A factor's value in each row, from the `values` of its column."""
     if isinstance(factor, Variable):
         return values
     return np.where(np.isnan(values), np.nan, values == levels[factor.column].index(factor.level))
@@ -97,7 +97,8 @@ def lagged_variables(lags: Mapping[str, int | list[int]]) -> list[Variable]:
 
 
 def polynomial(variables: Sequence[Variable], degree: int, levels: Levels) -> list[Term]:
-    """No product has a text column twice: two of its indicators give 0, or one of them again."""
+    """All products of the variables up to a degree. None has a text column twice, since two of its indicators
+    give 0, or one of them again."""
     expanded, terms = {own: factors([own], levels) for own in variables}, list[Term]()
     for power in range(1, degree + 1):
         for chosen in itertools.combinations_with_replacement(variables, power):
@@ -107,7 +108,7 @@ def polynomial(variables: Sequence[Variable], degree: int, levels: Levels) -> li
 
 
 def polynomial_size(numeric: int, indicators: Iterable[int], degree: int) -> int:
-    """With the intercept, given the number of numeric variables, and of each text column's indicators."""
+    """How many terms there are, intercept included. `indicators` has the count of each text column."""
     sizes = [comb(numeric + power, power) for power in range(degree + 1)]
     for count in indicators:
         sizes[1:] = [own + count * lower for lower, own in itertools.pairwise(sizes)]

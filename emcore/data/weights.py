@@ -39,14 +39,14 @@ def scaled(weights: Array, kind: WeightKind, skipped: Array | None) -> Array:
 
 
 def weight_sums(counted: Array) -> tuple[float, float, float]:
-    """Of a partition's weights: the largest, and the sums of their shares of it, plain and squared."""
+    """The largest of a partition's weights, and with s = weight / largest, Σ s and Σ s²."""
     largest = counted.max(initial=0.0)
     shares = counted / (largest or 1.0)
     return largest, shares.sum(), float(shares @ shares)
 
 
 def common_factor(sums: Sequence[tuple[float, float, float]], kind: WeightKind) -> float:
-    """By which `scaled` would multiply the weights of all the partitions, given their `weight_sums`."""
+    """The factor by which `scaled` would multiply all the partitions' weights, from their `weight_sums`."""
     largest, plain, squared = np.transpose(sums)
     if kind == "counts" or not largest.any():
         return 1.0
@@ -55,7 +55,7 @@ def common_factor(sums: Sequence[tuple[float, float, float]], kind: WeightKind) 
 
 
 def guess_notes(weights: Array, name: str, kind: WeightKind, observations: float) -> list[Note]:
-    """For a kind that the user did not state."""
+    """Warnings about the kind of the weights, for when it was guessed and not stated."""
     if kind == "relative":
         message = (
             f"The weights in {name!r} are not whole numbers, so they count as relative, and are scaled to an "

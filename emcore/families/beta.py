@@ -14,7 +14,7 @@ from emcore.data.rows import Rows
 from emcore.families.base.continuous import ContinuousEmission, Resolution
 from emcore.families.base.distributions import NO_INPUTS, Inputs, Numeric, Random, of_components
 from emcore.families.base.independent import (
-    Fitted,
+    FittedColumns,
     IndependentEmission,
     IndependentFamily,
     positive,
@@ -52,11 +52,11 @@ class Beta(IndependentFamily):
         widest = BetaEmission.stretch(matrix.values).max(axis=1)
         return BetaEmission(rows, matrix, BetaEmission.measured(matrix, (widest + 1e-30) / _MOST_SHAPE))
 
-    def fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
+    def fitted(self, given: Given, shape: tuple[int, int]) -> FittedColumns:
         means = shares(positive(given, "means", shape), given["means"])
         precisions = positive(given, "precisions", shape)
         spreads = np.sqrt(means * (1 - means) / (1 + precisions))
-        return Fitted(
+        return FittedColumns(
             BetaDistribution(self.names, means, spreads, means * precisions, (1 - means) * precisions),
             lambda rows: BetaEmission(rows, self.values(rows), Resolution.unbounded(shape[1])),
         )
@@ -82,7 +82,7 @@ class BetaDistribution(Numeric):
 
 
 def _terms(means: Array, precisions: Array) -> Array:
-    """`log_gamma_terms` × (of a, of b, of φ) × K × D"""
+    """The `log_gamma_terms` of a, b and φ, as 3 terms × 3 arguments × K × D."""
     shapes = np.concatenate([means * precisions, (1 - means) * precisions, precisions])
     return log_gamma_terms(shapes).reshape(3, 3, *means.shape)
 

@@ -19,7 +19,7 @@ from emcore.families.base.distributions import NO_INPUTS, Inputs, Random, of_com
 from emcore.families.base.exponential import ExponentialEmission
 from emcore.families.base.family import Needs, Place, Taken, require_free
 from emcore.families.base.independent import (
-    Fitted,
+    FittedColumns,
     IndependentEmission,
     IndependentFamily,
     family_for,
@@ -83,12 +83,14 @@ class Binomial(IndependentFamily):
     def for_fitting(self, rows: Rows) -> IndependentEmission:
         return BinomialEmission(rows, self.values(rows), self.trials or 1)
 
-    def fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
+    def fitted(self, given: Given, shape: tuple[int, int]) -> FittedColumns:
         chances = shares(given["probabilities"].array(*shape), given["probabilities"])
         trials = self.trials or 1
         size = 1 if isinstance(trials, str) else trials
         spreads = np.sqrt(size * chances * (1 - chances))
-        return Fitted(BinomialColumns(self.names, size * chances, spreads, trials, chances), self.for_fitting)
+        return FittedColumns(
+            BinomialColumns(self.names, size * chances, spreads, trials, chances), self.for_fitting
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +134,7 @@ class BinomialEmission(ExponentialEmission):
     holds = frozenset({"probabilities"})
 
     def _trials(self) -> Array:
-        """By slot, and NaN where they are missing."""
+        """Each slot's number of trials, or NaN where that is missing."""
         return self.rows.lay(self.rows.numbers(self.trials) if isinstance(self.trials, str) else self.trials)
 
     def _outcomes(self) -> tuple[Array, Array]:
@@ -156,7 +158,7 @@ class BinomialEmission(ExponentialEmission):
         return [np.log(chances), np.log1p(-chances)], np.zeros(chances.shape)
 
     def column_means(self, parameters: Parameters) -> Array:
-        """Of one trial."""
+        """The mean of one trial."""
         return parameters["probabilities"]
 
     def maximize(self, statistics: Array, parameters: Parameters) -> Parameters:

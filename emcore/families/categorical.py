@@ -165,7 +165,7 @@ class CategoricalEmission(Emission):
         return {"probabilities": np.where(sums > 1e-50, shares, parameters["probabilities"])}
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
-        """Drawn towards the overall frequencies: EM is slow to leave a probability of 0."""
+        """An M-step drawn towards the overall frequencies, since EM is slow to leave a probability of 0."""
         counts = self.gather(responsibilities, near)
         overall = counts.sum(axis=0, keepdims=True) + 1e-3
         prior = overall / self._simplex.sums(overall) * (0.1 * self._simplex.sums(counts) + 0.1)
@@ -187,7 +187,7 @@ class CategoricalEmission(Emission):
 
     @cached_property
     def _indicators(self) -> Array:
-        """Of the commonest levels, centred."""
+        """levels × slots: the centred indicator of each of the commonest levels."""
         counts = tally(self._codes, 0, self._absent + 1, self.rows.weights[None])[0, :-1]
         commonest = np.sort(np.argsort(-counts, kind="stable")[:_MOST_FEATURES])
         codes = self._codes[np.repeat(np.arange(len(self.levels)), self._simplex.groups)[commonest]]

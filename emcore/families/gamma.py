@@ -13,7 +13,7 @@ from emcore.arrays import Array, Parameters
 from emcore.data.rows import Rows
 from emcore.families.base.continuous import PositiveEmission, Resolution
 from emcore.families.base.dispersion import LEAST_SHAPE, MOST_SHAPE, best_shapes
-from emcore.families.base.independent import Fitted, IndependentEmission, positive, updated
+from emcore.families.base.independent import FittedColumns, IndependentEmission, positive, updated
 from emcore.families.base.inflated import InflatableFamily
 from emcore.families.base.skewed_laws import GammaDistribution
 from emcore.kernels.stirling import log_gamma_terms
@@ -38,10 +38,10 @@ class Gamma(InflatableFamily):
     def for_fitting(self, rows: Rows) -> IndependentEmission:
         return GammaEmission.of(self.values(rows), 1 / MOST_SHAPE)
 
-    def fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
+    def fitted(self, given: Given, shape: tuple[int, int]) -> FittedColumns:
         means, shapes = positive(given, "means", shape), positive(given, "shapes", shape)
         typical = np.exp(np.log(means).mean(axis=0))
-        return Fitted(
+        return FittedColumns(
             GammaDistribution(self.names, means, means / np.sqrt(shapes), shapes),
             lambda rows: GammaEmission(rows, self.values(rows), Resolution.unbounded(shape[1]), typical),
         )
@@ -70,7 +70,7 @@ class GammaEmission(PositiveEmission):
         ]
 
     def on(self, rows: Rows) -> Self:
-        """With the same statistics, so that those of partitions add up."""
+        """It keeps `_near`, so that the statistics of all partitions mean the same and add up."""
         return sharing_caches(super().on(rows), _near=self._near)
 
     @cached_property

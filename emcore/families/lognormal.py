@@ -10,7 +10,7 @@ from emcore.arrays import Array, Parameters
 from emcore.data.rows import Rows
 from emcore.families.base.continuous import PositiveEmission, Resolution
 from emcore.families.base.distributions import NO_INPUTS, Inputs, Numeric, Random, of_components
-from emcore.families.base.independent import Fitted, IndependentEmission, positive, updated
+from emcore.families.base.independent import FittedColumns, IndependentEmission, positive, updated
 from emcore.families.base.inflated import InflatableFamily
 from emcore.parameters.blocks import Block
 from emcore.parameters.bounded import positive_block
@@ -40,11 +40,11 @@ class Lognormal(InflatableFamily):
     def for_fitting(self, rows: Rows) -> IndependentEmission:
         return LognormalEmission.of(self.values(rows), _LEAST_VARIANCE)
 
-    def fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
+    def fitted(self, given: Given, shape: tuple[int, int]) -> FittedColumns:
         logs, sds = given["log_means"].array(*shape), positive(given, "log_sds", shape)
         means, typical = _exp(logs + sds**2 / 2), _exp(logs.mean(axis=0))
         spreads = _exp(logs + sds**2) * np.sqrt(-np.expm1(-(sds**2)))
-        return Fitted(
+        return FittedColumns(
             LognormalDistribution(self.names, means, spreads, logs, sds),
             lambda rows: LognormalEmission(rows, self.values(rows), Resolution.unbounded(shape[1]), typical),
         )

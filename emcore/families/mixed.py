@@ -44,14 +44,14 @@ def _default_parts(kinds: dict[str, Kind]) -> list[ColumnFamily]:
 
 
 def _in_turn(parts: list[ColumnFamily]) -> list[int]:
-    """Parts that name their columns choose first, and one that takes text gets what is left."""
+    """The order in which parts choose columns: first those that name them, and last one that takes text."""
     return sorted(
         range(len(parts)), key=lambda i: (parts[i].chooses_columns(), "text" in parts[i].column_kinds)
     )
 
 
 def _with_inputs(taken: Taken, parts: list[ColumnFamily]) -> dict[str, bool]:
-    """No part takes another's input, such as its trials, by default."""
+    """`taken`, and the parts' inputs, such as trials, so that no part fits one of them by default."""
     return {name: False for part in parts for name, _ in part.needs().inputs} | dict(taken)
 
 
@@ -285,7 +285,7 @@ class MixedEmission(Emission):
         return [each for i, (part, own) in pairs for each in part.warnings(own, partial(_nth, statistics, i))]
 
     def sort_key(self, parameters: Parameters, shares: Array) -> Array:
-        """That of the first part that holds numbers, if there is one."""
+        """The key of the first part that holds numbers, if there is one."""
         part, own = min(self._split(parameters), key=lambda pair: isinstance(pair[0], CategoricalEmission))
         return part.sort_key(own, shares)
 

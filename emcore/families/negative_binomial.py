@@ -13,7 +13,7 @@ import numpy as np
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import Chunk, Rows
 from emcore.families.base.dispersion import LEAST_DISPERSION, POISSON_LIMIT, stepped_dispersions
-from emcore.families.base.independent import Fitted, IndependentEmission, no_count, positive, updated
+from emcore.families.base.independent import FittedColumns, IndependentEmission, no_count, positive, updated
 from emcore.families.base.inflated import InflatableFamily
 from emcore.families.base.retried import RetriedSteps
 from emcore.families.base.skewed_laws import NegativeBinomialDistribution
@@ -46,9 +46,9 @@ class NegativeBinomial(InflatableFamily):
         matrix = self.values(rows)
         return NegativeBinomialEmission(rows, matrix, POISSON_LIMIT * max(float(matrix.values.max()), 10))
 
-    def fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
+    def fitted(self, given: Given, shape: tuple[int, int]) -> FittedColumns:
         means, thetas = given["means"].array(*shape), positive(given, "dispersions", shape)
-        return Fitted(
+        return FittedColumns(
             NegativeBinomialDistribution(self.names, means, np.sqrt(means + means**2 / thetas), thetas),
             lambda rows: NegativeBinomialEmission(rows, self.values(rows), 1e100),
         )
@@ -140,7 +140,7 @@ class NegativeBinomialEmission(RetriedSteps, IndependentEmission):
         return {"means": np.ones(self.shape(components)), "dispersions": np.ones(self.shape(components))}
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
-        """By moments, with half an average row in each component, and a little wider than a Poisson."""
+        """Moment estimates, with half an average row added to each component, and wider than a Poisson."""
         cells = self.matrix.with_gaps()
         powers = np.nan_to_num(np.concatenate([cells >= 0, cells, cells**2]))
         sums = responsibilities @ powers.T

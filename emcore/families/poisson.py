@@ -9,7 +9,7 @@ import numpy as np
 from emcore.arrays import Array, Parameters
 from emcore.data.rows import Chunk, Rows
 from emcore.families.base.exponential import ExponentialEmission
-from emcore.families.base.independent import Fitted, IndependentEmission, no_count, updated
+from emcore.families.base.independent import FittedColumns, IndependentEmission, no_count, updated
 from emcore.families.base.inflated import InflatableFamily
 from emcore.families.base.skewed_laws import MOST_COUNT, PoissonDistribution
 from emcore.kernels.counts import large_count_density, log_factorials
@@ -38,9 +38,9 @@ class Poisson(InflatableFamily):
     def for_fitting(self, rows: Rows) -> IndependentEmission:
         return PoissonEmission(rows, self.values(rows))
 
-    def fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
+    def fitted(self, given: Given, shape: tuple[int, int]) -> FittedColumns:
         rates = given["rates"].array(*shape)
-        return Fitted(PoissonDistribution(self.names, rates, np.sqrt(rates)), self.for_fitting)
+        return FittedColumns(PoissonDistribution(self.names, rates, np.sqrt(rates)), self.for_fitting)
 
 
 def rate_block(key: str, shape: tuple[int, int], margin: float) -> Block:

@@ -16,7 +16,7 @@ from emcore.data.rows import Rows
 from emcore.families.base.continuous import ContinuousEmission, Resolution
 from emcore.families.base.distributions import NO_INPUTS, Inputs, Numeric, Random, of_components
 from emcore.families.base.independent import (
-    Fitted,
+    FittedColumns,
     IndependentEmission,
     IndependentFamily,
     positive,
@@ -68,10 +68,10 @@ class VonMises(IndependentFamily):
         matrix = self.values(rows)
         return VonMisesEmission(rows, matrix, VonMisesEmission.measured(matrix, 1 / _MOST_CONCENTRATION))
 
-    def fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
+    def fitted(self, given: Given, shape: tuple[int, int]) -> FittedColumns:
         means, concentrations = given["means"].array(*shape), positive(given, "concentrations", shape)
         spreads = np.minimum(np.sqrt(-2 * np.log(_lengths(concentrations))), np.pi)
-        return Fitted(
+        return FittedColumns(
             VonMisesDistribution(self.names, _wrapped(means), spreads, concentrations),
             lambda rows: VonMisesEmission(rows, self.values(rows), Resolution.unbounded(shape[1])),
         )

@@ -46,7 +46,8 @@ class Completion:
         return subsample(model, sample_sizes(model)[0], np.random.default_rng(self._key), None)
 
     def run(self) -> Parameters:
-        """Means that lie far from the data say little while they are fixed, so there is a second way."""
+        """A whole start. Given means that lie far from the data say little while they are fixed, so a second
+        way is tried too, and the start that strays less from them wins."""
         starts = [self._with_given(self._searched())]
         if self._locations and (alike := self._from_one_component()):
             return min([*starts, alike], key=self._strayed)
@@ -59,7 +60,7 @@ class Completion:
         return self._sample.imposed(parameters | given)
 
     def _holding_given(self) -> Model:
-        """What cannot be fixed, such as part of a matrix, is only written in afterwards."""
+        """The model with the given entries fixed. Part of a matrix cannot be, and is written in later."""
         entries, model = {own.block.name: own for own in self.known.fixed}, self._sample.unfixed
         for own in self.known.partial_init:
             if not (model.emission.has_inputs and own.mask.size > _MOST_HELD_COEFFICIENTS):
@@ -69,7 +70,7 @@ class Completion:
         return constrained(model, list(entries.values()))
 
     def _searched(self) -> Parameters:
-        """The options that stop a run are meant for the one that follows."""
+        """That model's best fit, by the default stopping rule. The user's is for the run that follows."""
         options, model = self.options, self._holding_given()
         starts = 1 if model.is_determined else None if options.starts == "auto" else options.starts
         rule, by_evidence = Rule.of(Steering(), options.solver), options.ranking == "evidence"

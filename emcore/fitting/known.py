@@ -25,7 +25,7 @@ class Known(NamedTuple):
 
 
 def read_known(model: Model, options: Options) -> Known:
-    """Where `components` is a list, `fixed` speaks of the first ones of each."""
+    """Read `fixed` and `init`. Where `components` is a list, `fixed` may name only the first components."""
     short = model.components if isinstance(options.mixture.components, list) else 0
     entries = read_entries(model.blocks, Given(options.fixed, ("fixed",)), short) if options.fixed else []
     fixed = {own.block.name: own for own in entries}
@@ -38,7 +38,8 @@ def read_known(model: Model, options: Options) -> Known:
 
 
 def _read_init(model: Model, given: Mapping[str, object]) -> tuple[Parameters | None, list[Entries]]:
-    """A whole one may hold more than this model needs. In a partial one, an unknown key is a mistake."""
+    """A whole `init`, or else the entries of a partial one. A whole one may hold more than this model needs.
+    In a partial one, an unknown key is a mistake."""
     try:
         return model.blocks.parse(Given(given)), []
     except InputError:
@@ -62,7 +63,7 @@ def _zeros(model: Model, init: Parameters | None, partial: Sequence[Entries]) ->
 
 
 def _check_labels_are_possible(model: Model) -> None:
-    """By a pass over the rows in which the labels are all the data."""
+    """Refuse labels that need a step which is fixed at 0, by a pass in which the labels are all the data."""
     if not (model.rows.levels and model.regime.sequential and model.regime.held):
         return
     model.total(partial(_check_labels_at, model.blocks.unpack(trial_vectors(model.blocks.size)[0])))

@@ -87,7 +87,7 @@ class Preparation:
             return None
 
     def knowing(self, options: Options) -> "Preparation":
-        """With `fixed` and `init`. A candidate that cannot take them is not fitted."""
+        """The preparation with `fixed` and `init` read. A candidate that cannot take them is not fitted."""
         if options.init is None and not options.fixed:
             return self
         candidates, known, errors = [], [], []
@@ -104,7 +104,7 @@ class Preparation:
         return replace(self, candidates=candidates, init=known[0].init, known=known)
 
     def models(self) -> list[Model]:
-        """Each candidate's. Those of one covariance structure share their emission."""
+        """Each candidate's model. Those of one covariance structure share their emission."""
         if self.known:
             return [own.model for own in self.known]
         kinds = dict.fromkeys(own.covariance for own in self.candidates)
@@ -187,14 +187,14 @@ def _candidates(spec: ModelSpec, rows: Rows, levels: list[Level] | None) -> list
 
 
 def _regime(design: Design, rows: Rows) -> tuple[Regime, list[str]]:
-    """With the names of its redundant predictors, which it leaves out."""
+    """The regime, and the names of the redundant predictors that it leaves out."""
     dropped: list[str] = []
 
     def gating_matrix(rows: Rows, terms: list[Term]) -> Matrix:
         matrix = Matrix.standardised(rows, terms)
-        lines = redundancy.dependents(matrix, range(len(terms)), intercept=True)
-        dropped.extend(matrix.names[j] for j in lines)
-        return matrix.without(lines)
+        redundant = redundancy.dependents(matrix, range(len(terms)), intercept=True)
+        dropped.extend(matrix.names[j] for j in redundant)
+        return matrix.without(redundant)
 
     return design.regime(rows, gating_matrix), dropped
 
@@ -207,7 +207,7 @@ def _rows_may_differ(table: Table, design: Design, narrowed: Design) -> bool:
 
 
 def _built(table: Table, options: Options, design: Design, kind: WeightKind | None) -> Preparation:
-    """Columns that prove redundant must not decide which rows count, so without them this starts over."""
+    """Columns that prove redundant must not decide which rows count, so this starts over without them."""
     notes = ignored_columns(table, options, design)
     while True:
         rows, row_notes = _rows(table, options, design, kind)

@@ -92,7 +92,8 @@ def ignored_columns(table: Table, options: Options, design: Design) -> list[Note
 
 
 def _left_out(table: Table, options: Options, design: Design) -> list[Note]:
-    """A regression's default predictors pass over those of the switching, which its user may not expect."""
+    """A warning about the columns that a default left out. For a regression those include the predictors of
+    the switching, which its user may not expect."""
     if not options.mixture.chooses_columns():
         return []
     inputs = design.needs.inputs if design.needs.has_targets else design.inputs

@@ -41,13 +41,13 @@ def mapped_by(mapper: Mapper) -> Iterator[None]:
 
 
 def mapper() -> Mapper | None:
-    """The one that `mapped_by` has set."""
+    """The mapper that `mapped_by` has set, if any."""
     return _mapper.get()
 
 
 @contextmanager
 def pulsing(sign_of_life: Callable[[], None]) -> Iterator[None]:
-    """Let `pulse` call this."""
+    """Within this block, `pulse` calls `sign_of_life`."""
     with _holding(_pulse, sign_of_life):
         yield
 

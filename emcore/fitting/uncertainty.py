@@ -36,7 +36,8 @@ def _precise_product(score: Score, point: Array, direction: Array) -> Array:
 
 
 def _information(score: Score, point: Array, free: Array) -> Array:
-    """Each coordinate's step is set by its own curvature, which may differ by many powers of ten."""
+    """Minus the Hessian in the `free` coordinates. Each one's step is set by its own curvature, since those
+    differ by many powers of ten."""
     information, length = np.empty((len(free), len(free))), 1e-5
     for position, index in enumerate(free):
         for _ in range(6):
@@ -107,7 +108,8 @@ def _sandwich_axes(model: Model, point: Array, axes: Array, beat: Callable[[], N
 def _score_products(
     model: Model, probes: list[tuple[Parameters, Parameters, float]], beat: Callable[[], None] | None
 ) -> Array:
-    """Σ wᵢ²·sᵢ·sᵢᵀ, with each score by a central difference between two probes, each so far from the top."""
+    """Σ wᵢ²·sᵢ·sᵢᵀ. Each probe gives one entry of the scores: a central difference between two sets of
+    parameters, each `length` from the maximum."""
     middle, size = np.zeros((len(probes), len(probes))), max(4096, _SANDWICH_CELLS // max(len(probes), 1))
     for piece in model.rows.pieces(size):
         block = model.on(piece)
@@ -145,7 +147,8 @@ def _spreads(
 def standard_errors(
     model: Model, parameters: Parameters, beat: Callable[[], None], sandwich: bool
 ) -> tuple[Any, list[Note]]:
-    """Shaped like the result's `parameters`, with None where no standard error exists."""
+    """The errors, shaped like the result's `parameters` with None where there is none; and warnings. `beat`
+    is called often, as a sign of life."""
     blocks, point = model.blocks, model.blocks.pack(parameters)
 
     def score(vector: Array) -> Array:

@@ -41,7 +41,7 @@ def _state_bytes(table: Table, options: Options, family: Footprint) -> tuple[int
 
 
 def _iterations(options: Options, rows: int) -> float:
-    """For one candidate, as passes over all the rows."""
+    """The work of fitting one candidate, as a number of passes over all the rows."""
     if options.tolerance == 0:
         return options.max_iterations
     starts = (

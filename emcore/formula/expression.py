@@ -147,7 +147,7 @@ class Graph:
 
 
 def evaluated(program: Program, values: Array, parameters: Array) -> Array:
-    """K × outputs × rows, for `values` of shape inputs × rows and K lines of parameters."""
+    """The outputs (K × outputs × rows), for `values` of shape inputs × rows and K sets of parameters."""
     rows = values.shape[1]
     if spare := -rows % STRIP:
         values = np.concatenate([values, np.zeros((len(values), spare))], axis=1)

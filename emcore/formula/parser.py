@@ -72,7 +72,7 @@ class _Reader:
         self.used: set[str] = set()
 
     def _text(self, node: ast.expr) -> str:
-        """As it was written: the parser's own names are normalised, so that µ becomes μ."""
+        """A node as it was written. Python's own names are normalised, so that µ becomes μ."""
         return self.source[node.col_offset : node.end_col_offset].decode()
 
     def _refusal(self, node: ast.expr, reason: str) -> InputError:

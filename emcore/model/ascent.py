@@ -63,8 +63,8 @@ class Ascent:
         return np.abs(moved) >= 0.1 * np.abs(nudge)
 
     def _curvatures(self, point: Point) -> Array:
-        """By one difference of the score for each block, which is exact where its entries are independent.
-        They are large enough that no coordinate's step exceeds 1, or its own size."""
+        """Minus the Hessian's diagonal, by one difference of the score for each block: exact if its entries
+        are independent. It is raised so that no coordinate's step exceeds 1, or its own size."""
         curvatures = np.abs(point.score) / np.maximum(np.abs(point.vector), 1.0) + 1e-100
         nudges = _PROBE * np.where(point.score < 0, -1, 1) * np.maximum(np.abs(point.vector), 0.01)
         for _, span in self.blocks.spans:

@@ -120,7 +120,8 @@ class ConstrainedModel(Model):
         return self.emission.revisiting(self.posterior(parameters).responsibilities)
 
     def _completed(self, proposal: Parameters, parameters: Parameters, revisit: Revisit) -> Parameters:
-        """From the emission's own step. An ascent begins there, unless that has lost."""
+        """The emission's own step with the fixed entries written in, and then any ascent: from there, or from
+        the old parameters if those are better."""
         proposal = self.imposed(proposal)
         if self._ascending is None:
             return proposal

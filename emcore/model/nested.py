@@ -16,8 +16,8 @@ WEIGHTS = "subcomponent_weights"
 
 
 def flattened(given: Given, states: States) -> Given:
-    """With one entry for each subcomponent, as the family reads them. What has another shape is left for the
-    family to refuse."""
+    """Parameters with K·M entries in place of K lists of M, as the family reads them. What has another shape
+    is left for the family to refuse."""
 
     def has(value: Any, count: int) -> bool:
         return (isinstance(value, list | tuple) or np.ndim(value) > 0) and len(value) == count
@@ -35,7 +35,7 @@ def flattened(given: Given, states: States) -> Given:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NestedBlock(Block):
-    """It is stored like the family's `own`, with a line for each subcomponent."""
+    """A block that a result shows as K×M×…. It is stored like the family's `own`, with K·M components."""
 
     own: Block
     states: States

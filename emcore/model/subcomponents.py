@@ -200,7 +200,7 @@ class Submixture(Emission):
         return {WEIGHTS: masses / masses.sum(axis=1, keepdims=True)} | own
 
     def _cut(self, weights: Array, rng: np.random.Generator) -> Array:
-        """By place, by distance from the middle, or at random."""
+        """A component's weights dealt out by place, by distance from the middle, or at random."""
         features, kind, weights = self.features(), rng.random(), weights + 1e-12 * self.rows.weights
         if kind < 0.2:
             return (rng.integers(self.size, size=len(weights)) == np.arange(self.size)[:, None]) * weights

@@ -54,7 +54,7 @@ class Block:
         return np.ascontiguousarray(value[np.ix_(*[order] * self.component_axes)])
 
     def to_json(self, array: Array) -> dict[str, Any]:
-        """For an array in the data's units, be it of estimates or of their standard errors."""
+        """The block's entry in a result, from estimates or standard errors in the data's units."""
         return {self.key: _labelled(array.tolist(), self.axes)}
 
     def parse(self, given: Given) -> Array:
@@ -123,7 +123,7 @@ class Blocks:
         return self.to_json([block.to_data(block.value(parameters)) for block in self.reported])
 
     def to_json(self, arrays: Sequence[Array]) -> dict[str, Any]:
-        """For an array in the data's units for each reported block."""
+        """The form of a result's `parameters`, from an array in the data's units for each reported block."""
         whole: dict[str, Any] = {}
         for block, array in zip(self.reported, arrays, strict=True):
             if block.part is not None and block.part == len(whole.setdefault("parts", [])):

@@ -26,7 +26,7 @@ def trial_vectors(size: int) -> Array:
 
 
 def fixed_block(entries: Entries) -> Block:
-    """It reports the entries exactly as they were given."""
+    """The block with these entries held. It reports them exactly as they were given."""
     block, entries = entries.block, _with_implied(entries)
     if _are_probabilities(entries):
         held = _held_probabilities(entries)
@@ -48,7 +48,7 @@ def written_in(entries: Entries, value: Array) -> Array:
 
 
 def check_values(entries: Entries) -> None:
-    """Raise an error for those that are out of range, whatever the others may be."""
+    """Raise an error for entries that are out of range, whatever the others may be."""
     whole = entries.block.coordinates
     if not isinstance(whole, Free) and not _has_part_of_a_matrix(_with_implied(entries)):
         written_in(entries, whole.unpack(trial_vectors(whole.size)[0]))
@@ -63,8 +63,8 @@ def _reported(block: Block, vector: Array) -> Array:
 
 
 def _with_implied(entries: Entries) -> Entries:
-    """With those that follow: the last probability of a group, and entries that are one parameter, as in a
-    tied or symmetric matrix, or a shared term."""
+    """The entries, and those that follow from them: the last probability of a group, and entries that are one
+    parameter, as in a tied or symmetric matrix, or a shared term."""
     block, values, mask = entries.block, entries.values, entries.mask
     if _are_probabilities(entries):
         assert isinstance(block.coordinates, Simplex)
@@ -94,7 +94,7 @@ def _held_probabilities(entries: Entries) -> Held:
 
 
 def _pinned(entries: Entries) -> Held:
-    """The coordinates that are the same however the free entries are filled in."""
+    """Holds the coordinates that are the same however the free entries are filled in."""
     block, whole = entries.block, entries.block.coordinates
     trials = [whole.unpack(own) for own in trial_vectors(whole.size)]
     if _has_part_of_a_matrix(entries):

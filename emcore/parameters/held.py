@@ -30,7 +30,7 @@ class Held(Coordinates):
 
 
 def imposed(held: Mapping[str, Held], parameters: Parameters) -> Parameters:
-    """For any of a model's parameters."""
+    """Any of a model's parameters, with the fixed entries written in."""
     if not held:
         return parameters
     return {name: held[name].imposed(own) if name in held else own for name, own in parameters.items()}
@@ -61,7 +61,7 @@ class HeldProbabilities(Held):
         return free / np.maximum(self.whole.sums(free), 1e-300)
 
     def imposed(self, value: Array) -> Array:
-        """Of a free M-step this makes the constrained one, since both go by the counts."""
+        """This turns the free M-step into the constrained one, since both are in proportion to the counts."""
         return np.where(self.mask, self.values, self._rest * self.shares(self._runs(value))).reshape(
             value.shape
         )

@@ -18,7 +18,7 @@ from emcore.parameters.given import Given, length
 
 @dataclass(frozen=True, eq=False)
 class Entries:
-    """Those of one block that were given."""
+    """The entries of one block that a user gave."""
 
     block: Block
     values: Array  # in the data's units and the shape of the block's axes; NaN where none was given
@@ -33,11 +33,11 @@ class Entries:
         return Given(None, (*self.parent, self.key)).error(message)
 
     def written_into(self, array: Array) -> Array:
-        """For an array in the data's units."""
+        """An array in the data's units, with these entries in place of its own."""
         return np.where(self.mask, self.values, array)
 
     def under(self, other: "Entries | None") -> "Entries":
-        """With those of `other` too, which prevail."""
+        """These entries and those of `other`, which prevail."""
         return self if other is None else replace(self, values=other.written_into(self.values))
 
     def parsed(self, array: Array) -> Array:
@@ -46,7 +46,7 @@ class Entries:
 
 
 def read_entries(blocks: Blocks, given: Given, may_be_short: int = 0) -> list[Entries]:
-    """For each block of which anything is given. Null, NaN and what is absent are not.
+    """The entries of each block of which any is given. Null, NaN and what is absent count as not given.
 
     Lists of the length `may_be_short` may leave out their last entries.
     """
@@ -90,7 +90,7 @@ def read_entries(blocks: Blocks, given: Given, may_be_short: int = 0) -> list[En
 
 
 def partial_array(given: Given, shape: tuple[int, ...]) -> Array:
-    """With NaN for each entry, or whole row, that is null."""
+    """An array of this shape, with NaN for each entry, or whole row, that is null."""
     if is_missing(given.value):
         return np.full(shape, np.nan)
     if not shape:
@@ -101,7 +101,7 @@ def partial_array(given: Given, shape: tuple[int, ...]) -> Array:
 
 
 def _items(given: Given, count: int, may_be_fewer: bool) -> list[Given]:
-    """An error points at the whole array."""
+    """The items of a list of `count`. An error points at the whole array."""
     is_list = isinstance(given.value, list | tuple) or np.ndim(given.value) > 0
     if is_list and (len(given.value) == count or (may_be_fewer and len(given.value) < count)):
         return [Given(item, (*given.place, index)) for index, item in enumerate(given.value)]

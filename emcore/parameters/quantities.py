@@ -17,12 +17,12 @@ class Quantity(NamedTuple):
 
 
 def by_column(label: str, key: str, columns: Sequence[str]) -> Iterator[Quantity]:
-    """For a block of components × columns."""
+    """The quantities of a block of components × columns."""
     return (Quantity(f"{label} {name}", (key, COMPONENT, d)) for d, name in enumerate(columns))
 
 
 def by_term(targets: Sequence[str], terms: Sequence[str]) -> Iterator[Quantity]:
-    """For the `coefficients` of a regression."""
+    """The quantities of a regression's `coefficients`."""
     for target in targets:
         yield from (
             Quantity(f"{target} ~ {term}", ("coefficients", COMPONENT, target, term)) for term in terms

@@ -25,7 +25,7 @@ class States:
     @classmethod
     @lru_cache(256)
     def of(cls, components: int, subcomponents: int = 1, depth: int = 0) -> "States":
-        """Shared, so that its arrays are made once."""
+        """A cached instance, so that its arrays are made once."""
         return cls(components, subcomponents, depth)
 
     @cached_property

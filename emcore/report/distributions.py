@@ -38,7 +38,7 @@ def _panels(scene: Scene, part: Numeric) -> list[Panel]:
 
 
 def _shares(scene: Scene) -> np.ndarray:
-    """Of the distributions' lines, which are the subcomponents if there are any."""
+    """Each state's share of the rows. The states are the subcomponents, if there are any."""
     return scene.fitted.by_state(scene.shares)
 
 

@@ -8,7 +8,7 @@ _CONTEXT = 3  # letters kept before the place where two names part
 
 
 def shortened(names: Sequence[object], width: int = 32) -> list[str]:
-    """Each in at most `width` printable letters. Names that differ still differ afterwards."""
+    """Each name in at most `width` printable letters. Names that differ still differ afterwards."""
     texts = ["".join(letter if letter.isprintable() else " " for letter in str(name)) for name in names]
     shown = [_cut(text, width) for text in texts]
     alike = defaultdict(list)
@@ -36,6 +36,6 @@ def _in_common(texts: list[str]) -> int:
 
 
 def _cut(text: str, width: int) -> str:
-    """In the middle, since long names mostly differ at one end."""
+    """Shortened in the middle, since long names mostly differ at one end."""
     head = width // 2
     return text if len(text) <= width else f"{text[:head]}…{text[len(text) - (width - head - 1) :]}"

@@ -99,7 +99,7 @@ def _panels(scene: Scene) -> list[Panel]:
 
 
 def criterion_panels(result: Mapping[str, Any], criterion: str, size: str) -> list[Panel]:
-    """One, if there was a choice. `size` is the field that the candidates differ in."""
+    """The criterion's panel, if there was a choice. `size` is the field that the candidates differ in."""
     name = "bic" if criterion == "bootstrap" else criterion  # tests give no curve
     return [Panel(partial(_criterion, result, name, size))] if len(result["candidates"] or []) > 1 else []
 

@@ -16,7 +16,7 @@ _CELLS, _RUNNER = 16, 3
 
 
 def in_words(step: Any) -> str:
-    """Of a `Progress`, or of a job's latest progress item."""
+    """One line about a `Progress`, or about a job's latest progress item."""
     if step.phase == "cv":
         return f"Cross-validating: K={step.components}, {step.iteration} fits done"
     if step.phase == "bootstrap":

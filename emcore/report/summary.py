@@ -50,7 +50,7 @@ def summary_of(result: Mapping[str, Any], table: EstimateTable, criterion: str) 
 
 
 def _estimates(table: EstimateTable, width: int) -> list[str]:
-    """In as many blocks of components as the terminal's width needs."""
+    """The table's lines of text, in as many blocks of components as the terminal's width needs."""
     labels = [printable(row.label) for row in table.rows]
     labels = _padded(
         ["", *(text if len(text) <= MAX_LABEL else text[: MAX_LABEL - 3] + "..." for text in labels)]

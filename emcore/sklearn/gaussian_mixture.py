@@ -108,7 +108,7 @@ class GaussianMixture(mixture.GaussianMixture):
         return self._predictions(X).log_likelihood
 
     def _predictions(self, X: Any) -> Predictions:
-        """From the attributes as they are now, since users set them."""
+        """The engine's predictions from the fitted attributes as they are now, since users set them."""
         check_is_fitted(self)
         normals = Normals(
             self.covariance_type, *map(np.asarray, (self.weights_, self.means_, self.covariances_))
@@ -193,7 +193,7 @@ class GaussianMixture(mixture.GaussianMixture):
             print(f"Start {step.run}, iteration {step.iteration}: log-likelihood {step.log_likelihood:.5f}")
 
     def _responsibilities(self, values: Array, init: dict[str, Array], found: Fit | None) -> Array:
-        """Those that the regularised iteration begins with."""
+        """The responsibilities that the regularised iteration begins with."""
         if found is None and len(init) == 3:
             found = Normals(self.covariance_type, **init).as_fit()
         if found is None:
@@ -205,7 +205,7 @@ class GaussianMixture(mixture.GaussianMixture):
         return found.predict(values).probabilities
 
     def _regularised(self, values: Array, responsibilities: Array) -> tuple[Normals, list[float], bool]:
-        """What is added can make a step lose, so this is no work for the driver."""
+        """scikit-learn's iteration. Its ridge can make a step lose, so the driver cannot run it."""
         added, stopping = np.full(values.shape[1], self.reg_covar or 0.0), self._stopping(len(values))
         if self.reg_covar is None:
             added += _RIDGE * np.where(np.ptp(values, axis=0) > 0, values.var(axis=0), 1.0)
@@ -222,7 +222,7 @@ class GaussianMixture(mixture.GaussianMixture):
 def _for_columns(
     init: dict[str, Array], kind: str, count: int, columns: int, kept: list[int]
 ) -> dict[str, Array]:
-    """As the engine's `init`."""
+    """The engine's `init` for the `kept` columns, from one in scikit-learn's shapes."""
     own = {name: value[:, kept] if name == "means" else value for name, value in init.items()}
     if "covariances" in own:
         ((name, spreads),) = spread_field(kind, own.pop("covariances"), count, columns).items()

@@ -20,7 +20,7 @@ def inverses(kind: str, values: Array) -> Array:
 
 
 def spread_field(kind: str, covariances: Array, components: int, columns: int) -> dict[str, Array]:
-    """As the engine's `parameters` hold them."""
+    """scikit-learn's covariances as the engine's `parameters` hold them."""
     if kind in ("full", "tied"):
         return {"covariances": np.broadcast_to(covariances, (components, columns, columns))}
     return {"variances": np.broadcast_to(covariances.reshape(components, -1), (components, columns))}

@@ -22,5 +22,5 @@ def _ease(matrix: Matrix, terms: int, components: int) -> float:
 
 
 def quickest(matrix: Matrix, terms: int, components: int) -> str:
-    """An `em` iteration costs in proportion to terms², a `do-em` one to terms / the least eigenvalue."""
+    """The quicker solver. `em` costs in proportion to terms², and `do-em` to terms / the least eigenvalue."""
     return "do-em" if terms >= 200 and terms * _ease(matrix, terms, components) >= 25 else "em"

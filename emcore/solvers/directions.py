@@ -10,7 +10,7 @@ from emcore.solvers.problem import OWN, SHARED, LeastSquares
 
 
 def directions_of(held: Held | None) -> Array | None:
-    """Of one block of coefficients."""
+    """The free directions of one block of coefficients. None if nothing in it is fixed."""
     return held.directions if isinstance(held, Pinned) else None
 
 
@@ -22,7 +22,7 @@ def unfixed_directions(components: int, roles: Array) -> Array:
 
 
 def joint_directions(held: Mapping[str, Held], spans: Mapping[str, slice], roles: Array) -> Array | None:
-    """K×S×free, for a step in several blocks at once, each in its span of the S `roles`."""
+    """The free directions (K×S×free) of a step in several blocks, each in its span of the S `roles`."""
     if not held:
         return None
     components, pieces = len(next(iter(held.values())).mask), []

@@ -23,7 +23,7 @@ class ColumnFamily(Family):
         return self.columns is None
 
     def likely_columns(self, table: Table, taken: Taken) -> list[str]:
-        """Those that `resolved` will give, without its checks."""
+        """The columns that `resolved` will give, found without its checks."""
         spare = (name for name in table.names if name not in taken)
         return self.columns or [name for name in spare if table.kind(name) in self.column_kinds]
 

@@ -39,7 +39,7 @@ class Resolution:
 
     @classmethod
     def unbounded(cls, columns: int) -> "Resolution":
-        """For a fitted model."""
+        """With no floors, for a fitted model."""
         zeros = np.zeros(columns)
         return cls(Diagonal(Spread.unbounded(columns)), zeros, zeros + 1e-300, zeros > 0)
 
@@ -51,19 +51,19 @@ class ContinuousEmission(ExponentialEmission):
     @staticmethod
     @abstractmethod
     def transformed(values: Array) -> Array:
-        """Onto the scale of the widths."""
+        """The values on the scale where components are about normal, and have their widths."""
 
     @staticmethod
     @abstractmethod
     def stretch(values: Array) -> Array:
-        """The square of a value's change for a unit step on that scale."""
+        """(dy/dz)² at these values y, where z is y `transformed`: a variance is about width · stretch."""
 
     @abstractmethod
     def centres_and_widths(self, parameters: Parameters) -> tuple[Array, Array]: ...
 
     @classmethod
     def measured(cls, matrix: Matrix, finest: Array | float) -> Resolution:
-        """`finest` is the least width that the family's arithmetic can bear."""
+        """The resolution of the columns. `finest` is the least width that the arithmetic can bear."""
         standard = Matrix.standardised(matrix.rows, matrix.terms)
         structure = Diagonal(Spread.measured(standard, len(matrix.terms)))
         most = [
@@ -115,7 +115,7 @@ class ContinuousEmission(ExponentialEmission):
         return Review(health, overstated, np.zeros(len(sizes)))
 
     def _widest_gap(self, j: int) -> float:
-        """On the scale of the widths, beside a value that many rows have. 0 if there is none."""
+        """The widest `transformed` gap beside a value that many rows of column j have. 0 if there is none."""
         observed = self.matrix.observed(j)
         values, inverse = np.unique(self.matrix.values[j, observed], return_inverse=True)
         if len(values) < 2:
@@ -140,7 +140,7 @@ class ContinuousEmission(ExponentialEmission):
 
 @dataclass(frozen=True, eq=False)
 class PositiveEmission(ContinuousEmission):
-    """Of values above 0, whose widths are on the scale of logs."""
+    """An emission of values above 0, whose widths are variances of their logs."""
 
     typical: Array  # for each column, a value by which it is divided
 

@@ -43,7 +43,7 @@ class Distribution(ABC):
         """columns × rows, a row from each of these components. Only if not `additive` are there `inputs`."""
 
     def numbers(self, drawn: Array) -> Array:
-        """Draws, with the columns first, as a lag reads them."""
+        """Draws (columns first) as the numbers that a lag of them reads."""
         return drawn
 
     def cells(self, drawn: Array) -> Array:
@@ -53,7 +53,7 @@ class Distribution(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Numeric(Distribution):
-    """Its methods broadcast against components × columns."""
+    """A distribution of numbers. Its methods broadcast against components × columns."""
 
     centres: Array  # K×D: the means, or where there are none, the medians
     spreads: Array  # K×D: the standard deviations, or the scales
@@ -69,7 +69,7 @@ class Numeric(Distribution):
 
     @property
     def input_columns(self) -> list[str]:
-        """Those of the `Inputs` that it reads, if it is a family of columns."""
+        """The columns of the `Inputs` that it reads, such as a binomial's trials. A regression lists none."""
         return []
 
     def in_range(self, values: Array) -> Array:
@@ -77,7 +77,7 @@ class Numeric(Distribution):
         return values
 
     def mean(self, weights: Array) -> Array:
-        """steps × D, of the mixtures with `weights` (steps×K), before any effect of the inputs."""
+        """The means (steps×D) of the mixtures with `weights` (steps×K), before any effect of the inputs."""
         return weights @ self.means
 
     def effect(self, inputs: Inputs) -> Array:
@@ -96,7 +96,7 @@ class Numeric(Distribution):
         """Bounds below and above each quantile. They may both be the quantile itself."""
 
     def quantiles(self, weights: Array, inputs: Inputs, levels: Array) -> Array:
-        """levels × steps × D, of the mixtures with `weights` (steps×K), given a predictor of steps×K×D."""
+        """The quantiles (levels×steps×D) of mixtures with `weights` (steps×K). A predictor is steps×K×D."""
         shape = (len(levels), *weights.shape, len(self.columns))
         low, high = (np.broadcast_to(own, shape) for own in self.bracket(levels[:, None, None, None], inputs))
         found = mixture_quantiles(lambda x: self.cdf(x, inputs), weights, low, high, levels)
@@ -112,7 +112,7 @@ class Numeric(Distribution):
         return mixed(x - 1) if self.discrete else np.where(self.has_zero_mass & (x == 0), 0.0, up_to), up_to
 
     def marginal(self, d: int) -> Self:
-        """Of one column, for its `cdf`."""
+        """The distribution of column d alone. Only its `cdf` is meant for use."""
         tables = {name: own[:, d : d + 1] for name, own in vars(self).items() if np.ndim(own) == 2}
         return replace(self, columns=[self.columns[d]], **tables)
 
@@ -126,7 +126,7 @@ class Numeric(Distribution):
 
 @dataclass(frozen=True, eq=False)
 class Levels(Distribution):
-    """Of one column. A draw is a position among the `levels`."""
+    """The distribution of one categorical column. A draw is a position among the `levels`."""
 
     levels: Sequence[str]
     probabilities: Array  # K × levels

@@ -76,13 +76,13 @@ class ExponentialEmission(IndependentEmission):
         return [*(statistics[:, first : first + columns] for first in range(0, self._size, columns)), masses]
 
     def with_zeros(self, statistics: Array, weights: Array, parameters: Parameters) -> Array:
-        """Every tₘ(0) is 0."""
+        """Every tₘ(0) is 0, so a zero adds only to the weight of the cells present."""
         statistics = statistics.copy()
         statistics[:, self._size : -1] += weights[:, self._gappy]
         return statistics
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
-        """With half an average row in each component, so that none starts on the edge of its range."""
+        """An M-step with half an average row added to each component, so that none starts on a bound."""
         statistics = self.gather(responsibilities, near)
         overall = statistics.sum(axis=0)
         return self.maximize(statistics + 0.5 * overall / max(overall[-1], 1e-50), near)

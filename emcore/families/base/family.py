@@ -104,7 +104,7 @@ class Family(Spec):
 
     @abstractmethod
     def named_columns(self) -> list[str]:
-        """Those that its fields name."""
+        """The columns that its fields name."""
 
     @abstractmethod
     def chooses_columns(self) -> bool:
@@ -115,7 +115,7 @@ class Family(Spec):
 
     @abstractmethod
     def resolved(self, table: Table, taken: Taken, place: Place) -> Self:
-        """With its names checked against the table, and its defaults filled in."""
+        """The spec with its names checked against the table, and its defaults filled in."""
 
     def covariances(self) -> Sequence[str | None]:
         """The covariance structures to choose among, or just None if the family has none."""
@@ -133,23 +133,23 @@ class Family(Spec):
         return self
 
     def with_levels(self, levels: Mapping[str, Sequence[str]]) -> Self:
-        """With only these of the levels of its text inputs."""
+        """The spec with only these levels for its text inputs."""
         return self
 
     def rows_needed(self, components: int) -> int:
         return components
 
     def name(self, sequential: bool) -> str:
-        """Of a whole model of this family."""
+        """What a whole model of this family is called, such as "Gaussian mixture"."""
         return f"{self.title} {'hidden Markov model' if sequential else 'mixture'}"
 
     @abstractmethod
     def emission(self, rows: Rows, settings: Settings) -> tuple[Self, Emission]:
-        """For fitting these rows, with the spec that is left once redundant columns are dropped."""
+        """The spec that is left once redundant columns are dropped, and the emission that fits these rows."""
 
     @abstractmethod
     def law(self, given: Given, components: int) -> Law:
-        """From a result's `parameters`."""
+        """The fitted family, from a result's `parameters`."""
 
 
 def require_free(table: Table, name: str, taken: Taken, *place: str | int) -> None:

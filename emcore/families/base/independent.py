@@ -61,7 +61,7 @@ class IndependentEmission(Emission):
         return None
 
     def with_zeros(self, statistics: Statistics, weights: Array, parameters: Parameters) -> Statistics:
-        """Where there are `zero_chances`: with cells of 0, of these weights, in place of gaps."""
+        """The statistics with cells of 0 added, of these weights (K×D). Needed only with `zero_chances`."""
         raise NotImplementedError
 
     @abstractmethod
@@ -98,7 +98,9 @@ def updated(best: Parameters, masses: Array, old: Parameters) -> Parameters:
     return {name: np.where(masses > 1e-50, own, old[name]) for name, own in best.items()}
 
 
-class Fitted(NamedTuple):
+class FittedColumns(NamedTuple):
+    """What a family makes of a result. Its `Law` follows from these."""
+
     distribution: Numeric
     emission: Callable[[Rows], IndependentEmission]
 
@@ -119,8 +121,8 @@ class IndependentFamily(ColumnFamily):
     def for_fitting(self, rows: Rows) -> IndependentEmission: ...
 
     @abstractmethod
-    def fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
-        """From a result's `parameters`."""
+    def fitted(self, given: Given, shape: tuple[int, int]) -> FittedColumns:
+        """The distribution and the emission that a result's `parameters` give. `shape` is K×D."""
 
     @property
     def names(self) -> list[str]:
@@ -145,7 +147,7 @@ class IndependentFamily(ColumnFamily):
     def _emission(self, rows: Rows) -> IndependentEmission:
         return self.for_fitting(rows)
 
-    def _fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
+    def _fitted(self, given: Given, shape: tuple[int, int]) -> FittedColumns:
         return self.fitted(given, shape)
 
     def _labels(self) -> Sequence[tuple[str, str]]:

@@ -15,7 +15,7 @@ from pydantic import Field, StrictBool
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import Chunk, Rows
 from emcore.families.base.emission import Review, Revisit
-from emcore.families.base.independent import Fitted, IndependentEmission, IndependentFamily, updated
+from emcore.families.base.independent import FittedColumns, IndependentEmission, IndependentFamily, updated
 from emcore.families.base.inflated_law import InflatedDistribution
 from emcore.kernels.products import affine, cross
 from emcore.kernels.simd import aligned
@@ -75,12 +75,12 @@ class InflatableFamily(IndependentFamily):
     def _emission(self, rows: Rows) -> IndependentEmission:
         return self._inflated(self.for_fitting, rows) if self.zero_inflated else self.for_fitting(rows)
 
-    def _fitted(self, given: Given, shape: tuple[int, int]) -> Fitted:
+    def _fitted(self, given: Given, shape: tuple[int, int]) -> FittedColumns:
         base = self.fitted(given, shape)
         if not self.zero_inflated:
             return base
         zeros = shares(given[_KEY].array(*shape), given[_KEY])
-        return Fitted(
+        return FittedColumns(
             InflatedDistribution.of(base.distribution, zeros),
             lambda rows: self._inflated(base.emission, rows),
         )
@@ -152,7 +152,7 @@ class InflatedEmission(IndependentEmission):
         return self.base.with_zeros(own, zeros * usual, parameters), zeros * extra
 
     def _completed(self, stepped: Parameters, zeros: Array, masses: Array, old: Parameters) -> Parameters:
-        """With the best π for the base's new parameters. Unlike EM's own step it reaches 0, and leaves it."""
+        """The base's new parameters, with the best π for them. Unlike EM's, this π can reach or leave 0."""
         own = self._own_zeros(imposed(self.held, stepped))
         best = (zeros / masses - own) / np.maximum(1 - own, 1e-15)
         return stepped | updated({_KEY: np.clip(best, LEAST_SHARE, MOST_SHARE)}, masses, old)
@@ -182,7 +182,7 @@ class InflatedEmission(IndependentEmission):
         return self.base.blank(components, rng) | {_KEY: np.full(self.shape(components), 0.1)}
 
     def start(self, responsibilities: Array, near: Parameters) -> Parameters:
-        """With half an average row in each component, so that each can take both kinds of cell."""
+        """π counts half an average row more in each component, so that each can take both kinds of cell."""
         weights = cross(responsibilities, self._indicators, 0, self.rows.width)
         overall = weights.sum(axis=0) / max(float(responsibilities.sum()), 1e-50)
         zeros, others = np.split(weights + 0.5 * overall, 2, axis=1)

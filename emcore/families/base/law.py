@@ -26,7 +26,7 @@ class Predictor:
 class Law:
     """Each piece is made on demand, so that a prediction does not pay for a forecast's.
 
-    The distributions and the predictor have a line for each of the model's `States`.
+    Axis 0 of the distributions' parameters, and of the predictor's, runs over the model's `States`.
     """
 
     emission: Callable[[Rows], Emission]

@@ -10,7 +10,7 @@ from emcore.kernels.simd import BLOCK, aligned
 
 
 def missing_outcomes(matrix: Matrix, outcomes: int) -> Array | None:
-    """outcomes × slots, or None if every row that counts is complete, in other partitions too."""
+    """Which cells are missing: outcomes × slots. None if all rows that count, in any partition, are whole."""
     first = len(matrix.terms) - outcomes
     if not any(j >= first for j in matrix.missing):
         return None

@@ -27,7 +27,7 @@ def discrete_notes(spread: Spread, columns: Sequence[str]) -> list[Note]:
 
 
 def uneven_notes(spread: Spread, columns: Sequence[str]) -> list[Note]:
-    """For a fit with the `coarsened` spread. Empty if that is no coarser."""
+    """The warning for a fit with the `coarsened` spread. Empty if that is no coarser."""
     if not (names := list(compress(columns, spread.uneven_steps))):
         return []
     message = (

@@ -102,7 +102,7 @@ class HeavyTails(RetriedSteps, LinearNormal):
         return self._moments(prepared.factors, chunk, weights, responsibilities), masses, tails[:, 1:]
 
     def _derivatives(self, statistics: Statistics, freedom: Array) -> tuple[Array, Array]:
-        """The first two of the expected log-likelihood, in ν."""
+        """The first and second derivatives of the expected log-likelihood in ν."""
         (_, masses, tails), half, counts = statistics, freedom[:, None] / 2, self._half_counts
         digamma, zeta = scipy.special.digamma, scipy.special.zeta
         slopes = (digamma(half + counts) - digamma(half) - counts / half) / 2
@@ -114,8 +114,8 @@ class HeavyTails(RetriedSteps, LinearNormal):
         freedom = parameters["freedom"]
         if share:
             slope, curvature = self._derivatives(statistics, freedom)
-            bend = freedom * curvature + 2 * slope
-            factor = np.where(bend < 0, 1 + slope / bend, np.exp2(-np.sign(slope)))
+            in_inverse = freedom * curvature + 2 * slope  # the curvature in 1/ν, over ν³
+            factor = np.where(in_inverse < 0, 1 + slope / in_inverse, np.exp2(-np.sign(slope)))
             freedom = (freedom / factor.clip(0.1, 10.0) ** share).clip(LEAST_FREEDOM, MOST_FREEDOM)
         return self._normal_step(statistics[0], statistics[1].sum(axis=1), parameters) | {"freedom": freedom}
 
@@ -164,6 +164,6 @@ class StudentDistribution(Normal):
         return own, own
 
     def _squared_radius(self, component: int, coverage: float) -> float:
-        """From the F distribution."""
+        """The squared distance that holds this `coverage` in two columns, by the F distribution."""
         freedom = float(self.freedom[component])
         return freedom * expm1(super()._squared_radius(component, coverage) / freedom)

@@ -15,7 +15,7 @@ _NEXT_TO_NOTHING = 1e-5
 
 
 def rotations(loadings: Array) -> Array:
-    """K×q×q. Turned by these, the columns of each Λ are orthogonal, the longest first, with sums above 0."""
+    """The q×q rotation of each Λ that makes its columns orthogonal, the longest first, with sums above 0."""
     if loadings.shape[2] == 1:
         return np.copysign(1.0, loadings.sum(axis=1, keepdims=True))
     products = loadings.transpose(0, 2, 1) @ loadings
@@ -84,7 +84,7 @@ class NoiseVariances(Coordinates):
 
 
 def factor_blocks(components: int, factors: int, centres: Array, scales: Array, floors: Array) -> list[Block]:
-    """They are stored in standardised units."""
+    """The means, loadings and noise variances. They are stored in standardised units."""
     shape = components, len(scales)
 
     def noise(array: Array, given: Given) -> Array:

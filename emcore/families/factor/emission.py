@@ -34,7 +34,7 @@ _NAMES = ("means", "loadings", "noise_variances")
 
 @dataclass(frozen=True, eq=False)
 class FactorEmission(RetriedSteps):
-    """`means` is K×D, `loadings` K×D×q, and `noise_variances` K×D with all its lines the same."""
+    """`means` is K×D, `loadings` K×D×q, and `noise_variances` K×D, the same for every component."""
 
     matrix: Matrix
     spread: Spread
@@ -113,8 +113,8 @@ class FactorEmission(RetriedSteps):
         return sharing_caches(self, groups=groups)
 
     def blank(self, components: int, rng: np.random.Generator) -> Parameters:
-        """A single component has no rows to start from differently. So two times in three, a few of its
-        columns have little noise, and become the factors."""
+        """Random loadings and noise. Starts of a single component can differ in nothing else, so two times in
+        three a few columns get little noise, and become the factors."""
         shape = components, len(self.matrix.terms)
         noise = rng.uniform(0.3, 1, shape[1])
         if components == 1 and rng.random() < 2 / 3:
@@ -193,5 +193,5 @@ class FactorEmission(RetriedSteps):
 
 
 def nanoseconds(columns: int, factors: int, gappy: bool) -> float:
-    """Of an iteration, for each row and component."""
+    """The time of an iteration, for each row and component."""
     return 1 + 0.12 * columns * (2 + factors + gappy * (1 + factors**2)) + 0.3 * gappy * factors**3

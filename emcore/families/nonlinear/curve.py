@@ -45,7 +45,8 @@ class Curve:
         return graph.program([*self.fixed, graph.symbol(0)], [*self.formula.parameters, *more], outputs)
 
     def inputs(self, rows: Rows, target: Array, usable: Array) -> Array:
-        """The `fixed` expressions and the target. Other slots copy a usable one, so they harm no domain."""
+        """The `fixed` expressions and the target, by slot. A slot that is not `usable` copies one that is, so
+        that it lies in the formula's domain."""
         formula, out = self.formula, aligned(len(self.fixed) + 1, rows.width)
         variables = Matrix.raw(rows, [(variable,) for variable in formula.variables]).values
         program = formula.graph.program(formula.inputs, [], self.fixed)
@@ -81,7 +82,8 @@ class Curve:
 
     @cached_property
     def linear(self) -> Array:
-        """Of two factors of a product only one can be linear: the outer one, which scales all the rest."""
+        """Whether the mean is linear in each parameter, and in all those jointly. Of two that multiply each
+        other, it takes the outer one, which scales all the rest."""
         graph, mean, parameters = self.formula.graph, self.formula.mean, self.formula.parameters
         depths = {mean: 0}
         for node in reversed(graph.reached([mean])):

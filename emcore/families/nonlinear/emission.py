@@ -127,7 +127,7 @@ class NonlinearEmission(NormalNoise):
         )
 
     def stacked(self, groups: Groups, prior_rows: float = 0.0) -> None:
-        """Its steps often need a retry, which only the driver gives."""
+        """None, since its steps often need a retry, which only the driver gives."""
 
     def prepare(self, parameters: Parameters) -> _Prepared:
         whiteners, offsets = self.covariance.whiten(parameters["covariances"])
@@ -213,7 +213,7 @@ class NonlinearEmission(NormalNoise):
     def retry(
         self, statistics: Statistics, parameters: Parameters, share: float, revisit: Revisit
     ) -> Parameters:
-        """In a curved valley a shorter step is a poor remedy, so this damps it and ignores `share`."""
+        """A damped step, whatever the `share`: in a curved valley a shorter step is a poor remedy."""
         sums, masses = statistics
         return self._with_noise(
             *self._best_damped(self.method, sums, parameters, revisit), masses, parameters

@@ -50,7 +50,7 @@ class Nonlinear(TargetFamily):
         return [*((variable,) for variable in formula.variables), *plain_terms(self.targets)]
 
     def named_columns(self) -> list[str]:
-        """But for those inside the formula."""
+        """Only the target. The formula's columns are among the inputs of `needs`."""
         return self.targets
 
     def chooses_columns(self) -> bool:

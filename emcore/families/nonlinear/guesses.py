@@ -80,7 +80,7 @@ def stratified(weights: Array, count: int, offsets: Array | float) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Guesses:
-    """They are coefficients: parameters in their natural units."""
+    """A source of first guesses. Each is a vector of coefficients: parameters in their natural units."""
 
     curve: Curve
     typical: Array  # inputs of rows from all over the data
@@ -101,7 +101,7 @@ class Guesses:
 
     @cached_property
     def _local_sizes(self) -> Array:
-        """For formulas in which an input's spread matters, and not its distance from 0."""
+        """Each parameter's likely size, in natural units, if an input's spread matters and not its level."""
         spreads = np.abs(self._finite - self._finite.mean(axis=1, keepdims=True)).mean(axis=1)
         return self._units(spreads, self.curve.scale) / self.fitting.units
 
@@ -119,7 +119,7 @@ class Guesses:
 
     @cached_property
     def _periodic(self) -> Array:
-        """A frequency may be far above its natural unit, and only a close guess finds it."""
+        """Which parameters may be frequencies. One may lie far above its unit, and needs a close guess."""
         return self.curve.inside(op.SIN, op.COS, op.TAN)
 
     def draw(self, count: int, rng: Random) -> Array:
@@ -142,7 +142,7 @@ class Guesses:
         return drawn
 
     def _sample(self, inputs: Array) -> tuple[Array, Array]:
-        """With the extreme rows, which have no weight but must stay in the domain."""
+        """Inputs and weights for `polish`. The extreme rows, with no weight, keep it in the domain."""
         weights = np.append(np.ones(inputs.shape[1]), np.zeros(self.extremes.shape[1]))
         return np.ascontiguousarray(np.concatenate([inputs, self.extremes], axis=1)), weights[None]
 

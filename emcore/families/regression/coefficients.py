@@ -20,7 +20,7 @@ from emcore.solvers.problem import FIXED, OWN, SHARED
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """They are stored as K×T×(1+P), the intercept first even where the model fixes it at 0."""
+    """The names and roles of coefficients, which are stored as K×T×(1+P): the intercept first, even if 0."""
 
     targets: Sequence[str]
     terms: Sequence[Term]
@@ -29,7 +29,7 @@ class Coefficients:
 
     @cached_property
     def names(self) -> list[str]:
-        """Of the terms that a result shows."""
+        """The names of the terms that a result shows."""
         return [INTERCEPT] * self.intercept + [term_name(term) for term in self.terms]
 
     @cached_property
@@ -66,7 +66,7 @@ class Coefficients:
         return Block("coefficients", axes, coordinates, to_data=to_data, from_data=from_data)
 
     def fitted(self, given: Given, components: int) -> Array:
-        """As they are stored, but in the data's units."""
+        """A result's coefficients in their stored shape, but in the data's units."""
         values = self.zeros(components)
         values[:, :, int(not self.intercept) :] = given["coefficients"].labelled(
             components, self.targets, self.names

@@ -97,7 +97,7 @@ class GeneralisedTerms(LinearTerms):
 
 
 def generalised_footprint(linear: Footprint, response: Response, zero_terms: int, rows: int) -> Footprint:
-    """From that of a linear model with the terms of both the mean and the zeros."""
+    """The size of a GLM, from that of a linear model with the terms of both the mean and the zeros."""
     predictors = 1 + bool(response.dispersion) + bool(zero_terms)
     in_chunks = min(MOST_CHUNK_ROWS * available_cores() / rows, 1.0)  # each thread has a chunk's derivatives
     return replace(

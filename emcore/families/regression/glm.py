@@ -93,7 +93,8 @@ class GeneralisedSteps(RetriedSteps):
 
     @cached_property
     def _edges(self) -> Array:
-        """Of each predictor's coefficients in `newton_sums`, where a linear one has every term."""
+        """Where the coefficients of the mean, the dispersion and the zeros begin and end in `newton_sums`.
+        There a linear predictor has every term of the matrix."""
         width, zeros = 1 + len(self.matrix.terms), self.zeros
         sizes = [
             width,
@@ -104,7 +105,7 @@ class GeneralisedSteps(RetriedSteps):
 
     @cached_property
     def _used(self) -> Array | None:
-        """Which of those the model has. None if it has them all."""
+        """The places of the model's own coefficients among those. None if it has them all."""
         if not (self.zeros and self.zeros.terms):
             return None
         between = np.arange(self._edges[1], self._edges[-2])
@@ -141,7 +142,7 @@ class GeneralisedSteps(RetriedSteps):
     def _evaluate(
         self, prepared: _Prepared, chunk: Chunk, predictors: Array, differentiate: bool = True
     ) -> Array:
-        """In place, from η to the log-density. Returns each row's derivatives."""
+        """Turns `predictors` from η into log-densities, in place. Returns each row's derivatives."""
         data, response, out = self._data, self.response, _NO_DERIVATIVES
         if differentiate:
             count = len(self._edges) - 1

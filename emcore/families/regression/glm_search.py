@@ -61,7 +61,7 @@ class GeneralisedRegression(GeneralisedSteps):
 
     @cached_property
     def _plain(self) -> Self:
-        """Without structural zeros."""
+        """The same regression without structural zeros."""
         if self.zeros is None:
             return self
         size = len(self.coefficients.terms)
@@ -85,7 +85,8 @@ class GeneralisedRegression(GeneralisedSteps):
         return fresh | {self.zeros.key: self.zeros.constant(probabilities)}
 
     def _fitted_to(self, weights: Array, groups: Groups | None) -> Parameters:
-        """The first step regresses the linked target on the terms, so it needs no coefficients."""
+        """Parameters for these weights. The first step regresses the linked target on the terms, so it needs
+        no coefficients to begin from."""
         fresh = self._blank_response(len(weights))
         exact = Solver()
         newton = sharing_caches(self._newton, groups=groups)

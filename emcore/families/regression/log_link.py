@@ -39,7 +39,7 @@ class _LogLink(Response):
     fields = ("zero_inflated",)
 
     def _logged(self, rows: Rows, variables: int) -> Array:
-        """The first two variables are y, and ln y or 0."""
+        """An array of variables × slots, with the first two filled: y, and ln y (or 0 where y is 0)."""
         data = aligned(variables, rows.width)
         values = rows.lay(np.fmax(rows.numbers(self.target), 0.0), out=data[0])
         np.log(values + (values == 0), out=data[1])

@@ -83,7 +83,7 @@ class MatrixFreeRegression(LinearRegression):
         )
 
     def _projected(self, values: Array, chunk: Chunk) -> Array:
-        """K×T×slots onto the terms: K×T×P."""
+        """Xᵀ·values for a chunk: from K×T×slots to K×T×(1+P)."""
         products = cross(
             values.reshape(-1, chunk.size), self.matrix.values[: -self.outcomes], chunk.start, chunk.stop
         )

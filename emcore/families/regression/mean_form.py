@@ -1,7 +1,7 @@
 """Hamilton's form: y - μ[s] = Σ φⱼ[s]·(y[-j] - μ[s[-j]]) + noise, where μ may have predictors.
 
-Given the components of a row and of its lags, that is a linear regression. So the E-step is that of a
-regression with a line for each history, and the M-step goes from those lines back to μ and φ.
+Given a history, the components of a row and of its lags, that is a linear regression. So the E-step is that
+of one regression for each history, and the M-step goes from their coefficients back to μ and φ.
 """
 
 from collections.abc import Iterator, Sequence
@@ -73,7 +73,8 @@ class MeanTerms:
         return intercept_form(np.ascontiguousarray(values), histories, *self._columns, derive)
 
     def matrix(self, plain: Matrix) -> Matrix:
-        """From one of the terms and then the target. A lag must have the same units as its own column."""
+        """The matrix of the `expanded` terms and the target, from that of the `terms` and the target. Each
+        lag gets the units of its own column."""
         lines = [*np.tile(np.flatnonzero(~self.is_lag), 1 + len(self.lags)), *[-1] * (1 + len(self.lags))]
         terms = [*self.expanded, plain.terms[-1]]
         return replace(plain, terms=terms, centres=plain.centres[lines], scales=plain.scales[lines]).on(
@@ -101,7 +102,7 @@ class _Batch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class MeanRegression(LinearRegression):
-    """Its `coefficients` are μ's and φ. Its densities, statistics and means have a line for each history."""
+    """Its `coefficients` are μ's and φ. Axis 0 of its densities, statistics and means is the history."""
 
     form: MeanTerms
 
@@ -209,7 +210,7 @@ class MeanRegression(LinearRegression):
 
     @property
     def cost(self) -> float:
-        """That of a component's states, if there are two components."""
+        """The cost of all the histories of one component, if there are two components."""
         return float(super().cost * 2 ** (max(self.form.lags) - 1))
 
     @property
@@ -232,7 +233,7 @@ class MeanRegression(LinearRegression):
         return earlier
 
     def by_state(self, responsibilities: Array) -> Array:
-        """As if neighbouring rows chose their components independently."""
+        """The histories' responsibilities, as if neighbouring rows chose their components independently."""
         parts = []
         for batch in self._batches(len(responsibilities)):
             joint = batch.by_run(responsibilities)

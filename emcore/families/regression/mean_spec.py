@@ -37,7 +37,7 @@ def check_mean_form(spec: LinearTerms, family: str) -> None:
 
 
 def mean_footprint(linear: Footprint, lags: Sequence[int], components: int) -> Footprint:
-    """From that of the same terms in the form 'intercept'. Too many states are refused later, by name."""
+    """The size of the form 'mean', from that of the form 'intercept'. Too many states are refused later."""
     states = min(States(components, depth=max(lags)).count, MOST_STATES)
     terms, each = (1 + len(lags)) * (linear.terms - len(lags)), -(-states // components)
     return replace(

@@ -97,7 +97,8 @@ class Newton:
         )
 
     def _balanced(self, problem: LeastSquares) -> tuple[LeastSquares, Array]:
-        """For gradient descent: in units in which no other parameter is far flatter than the coefficients."""
+        """The problem rescaled for gradient descent, so that no parameter is far flatter than the
+        coefficients; and the scales."""
         diagonals, first = np.einsum("kii->ki", problem.gram), len(self.coefficient_roles)
         units = np.sqrt(diagonals[:, :1] / diagonals)[:, None]
         units[:, :, :first] = 1.0
@@ -125,7 +126,7 @@ class Newton:
         return moved
 
     def _shortening(self, steps: Array, parameters: Parameters) -> Array:
-        """Components that share a term must take the same share of their steps."""
+        """The share of its step that keeps each component within reach: one for all, if they share a term."""
         shares = np.ones((len(steps), 1))
         for key in self._linear:
             old = np.abs(parameters[key]).reshape(len(steps), -1)
@@ -145,7 +146,8 @@ class Newton:
 
 
 def _make_definite(information: Array) -> None:
-    """In place. Where the likelihood curves upwards, the step is taken as if it curved down as much."""
+    """Makes each matrix positive definite, in place: where the likelihood curves upwards, the step is taken
+    as if it curved down as much."""
     if (bent := np.isnan(whiten(information, 0.0)[1]) & np.isfinite(information).all(axis=(1, 2))).any():
         roots = np.sqrt(np.abs(np.einsum("kii->ki", information[bent])) + 1e-100)
         scales = roots[:, :, None] * roots[:, None]

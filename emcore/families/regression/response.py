@@ -15,7 +15,7 @@ from emcore.families.regression.scalars import Dispersion
 
 @dataclass(frozen=True)
 class Response(ABC):
-    """Given the linear predictor η and, where it has a `dispersion`, each component's value of that."""
+    """The target's distribution, given the linear predictor η and each component's `dispersion`, if any."""
 
     target: str
     trials: int | str
@@ -37,7 +37,7 @@ class Response(ABC):
         """Refuse a cell that is outside the range."""
 
     def bounded_by(self, table: Table) -> Self:
-        """With any bounds that depend on the data to be fitted."""
+        """The response with any bounds that depend on the data to be fitted."""
         return self
 
     @abstractmethod
@@ -62,7 +62,7 @@ class Response(ABC):
     def distribution(self, dispersions: Array) -> Numeric: ...
 
     def rough_dispersions(self, data: Array, predictors: Array, weights: Array) -> Array:
-        """For a start, by the method of moments."""
+        """Each component's dispersion by the method of moments, for a start."""
         return np.ones(len(predictors))
 
     def outcomes(self, data: Array) -> Array | None:

@@ -35,11 +35,11 @@ class Scalar(ABC):
 
     @abstractmethod
     def _scaled(self, values: Array, factors: Array) -> Array:
-        """With x multiplied by these."""
+        """The values once their x is multiplied by these factors."""
 
     @abstractmethod
     def gradient(self, values: Array, scores: Array) -> Array:
-        """From that in ln x to that in ln value."""
+        """The gradient in ln value, from the `scores` in ln x."""
 
     def moved(self, values: Array, steps: Array, scores: Array, share: float) -> Array:
         factors = np.minimum(np.maximum(1 + steps, 0.01), 100.0)
@@ -68,7 +68,7 @@ class Dispersion(Scalar):
 
 
 class Probability(Scalar):
-    """x is its odds."""
+    """The probability of a structural zero: x is its odds."""
 
     def block(self, components: int) -> Block:
         def from_data(array: Array, given: Given) -> Array:

@@ -28,6 +28,6 @@ class StudentRegression(HeavyTails, LinearRegression):
         return super().slack(statistics[0], parameters, revisit)
 
     def deviations(self, parameters: Parameters, component: int, weights: Array) -> Array:
-        """With outliers pulled in, so that they do not decide every split."""
+        """The normal ones with outliers pulled in, so that they do not decide every split."""
         scores = super().deviations(parameters, component, weights)
         return np.arcsinh(scores / (np.abs(scores) @ weights / weights.sum() + 1e-100)[:, None])

@@ -158,7 +158,8 @@ class LinearTerms(TargetFamily):
     # Terms.
 
     def _term_counts(self, levels: Levels, spare: int = 0) -> tuple[int, int]:
-        """Of the mean and of the zeros' logit, each with an intercept, and without listing them."""
+        """How many terms the mean and the zeros' logit have, each with its intercept, without listing them.
+        `spare` more numeric predictors will come by default."""
         lags = {name: own if isinstance(own, int) else len(own) for name, own in self.lags.items()}
         uses = Counter(self.predictors or []) + Counter(lags)
         numeric = spare + sum(count for name, count in uses.items() if name not in levels)
@@ -168,7 +169,7 @@ class LinearTerms(TargetFamily):
         return of_mean, bool(self.zero_inflated) + zeros
 
     def _terms(self) -> list[Term]:
-        """All but the intercept."""
+        """The mean's terms, but for the intercept."""
         return _distinct(
             polynomial(self._variables(), self.degree, self.levels or {}), self.intercept, "predictors"
         )
@@ -196,11 +197,12 @@ class LinearTerms(TargetFamily):
         return {own for name in self.shared for own in known[name]}
 
     def _centred(self, terms: Sequence[Term], shared: set[str]) -> list[bool]:
-        """Centring moves the intercept, so it needs one, and a shared one allows it for shared terms only."""
+        """Whether each term may be centred. That moves the intercept, so there must be one, and a shared one
+        allows it for shared terms only."""
         return [self.intercept and (INTERCEPT not in shared or term_name(term) in shared) for term in terms]
 
     def _check_targets(self, matrix: Matrix) -> None:
-        """They are its last lines."""
+        """Refuse a target that is constant or follows from the others. They come last in the matrix."""
         last = range(len(matrix.terms) - len(self.targets), len(matrix.terms))
         for j in redundancy.dependents(matrix, last, intercept=True):
             reason = "never varies" if matrix.constant[j] else "is a linear function of the other targets"
@@ -215,7 +217,7 @@ class LinearTerms(TargetFamily):
         return matrix.without(dropped)
 
     def _narrowed(self, kept: Sequence[Term], zeros_kept: Sequence[Term]) -> Self:
-        """Without the columns that no kept term uses."""
+        """The spec without the columns that no kept term uses."""
         used, names, zeros_used = variables_of(kept), self._sharing(kept), variables_of(zeros_kept)
         lags = {
             name: own for name, own in self.lags.items() if not used.isdisjoint(lagged_variables({name: own}))

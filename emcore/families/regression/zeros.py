@@ -26,26 +26,26 @@ def fingerprints(variables: Iterable[Array], slots: int) -> Array:
 @dataclass(frozen=True, eq=False)
 class Zeros(ABC):
     terms: Sequence[Term]
-    lines: Sequence[int]  # where the regression's matrix has them
+    variables: Sequence[int]  # where the regression's matrix has them
 
     key: ClassVar[str]
     scalar: ClassVar[Probability | None] = None
 
     @classmethod
     def among(cls, terms: Sequence[Term], all_terms: Sequence[Term]) -> "Zeros":
-        lines = {term: j for j, term in enumerate(all_terms)}
-        return (ZeroLogit if terms else ZeroShare)(terms, [lines[term] for term in terms])
+        variables = {term: j for j, term in enumerate(all_terms)}
+        return (ZeroLogit if terms else ZeroShare)(terms, [variables[term] for term in terms])
 
     @cached_property
     def places(self) -> Array:
-        """Of its coefficients, among an intercept and the matrix's lines."""
-        return np.array([0, *(1 + j for j in self.lines)])
+        """The places of its coefficients, among an intercept and the matrix's variables."""
+        return np.array([0, *(1 + j for j in self.variables)])
 
     def patterns(self, matrix: Matrix) -> int | None:
         """How many combinations of values its terms take. None if those outnumber its coefficients."""
         if not self.terms:
             return 1
-        marks = fingerprints((matrix.values[j] for j in self.lines), matrix.rows.width)
+        marks = fingerprints((matrix.values[j] for j in self.variables), matrix.rows.width)
         marks, count = marks[matrix.rows.weights > 0], 0
         while len(marks) and count < len(self.places):
             marks, count = marks[marks != marks[0]], count + 1
@@ -60,7 +60,7 @@ class Zeros(ABC):
 
     @abstractmethod
     def logits(self, values: Array) -> Array:
-        """From its parameters to the logit's coefficients of an intercept and the matrix's first lines."""
+        """The logit's coefficients of an intercept and the matrix's first variables, from its parameters."""
 
     @abstractmethod
     def fitted(self, given: Given, components: int) -> Array:
@@ -113,7 +113,7 @@ class ZeroLogit(Zeros):
         return values
 
     def logits(self, values: Array) -> Array:
-        wide = np.zeros((len(values), 2 + max(self.lines)))
+        wide = np.zeros((len(values), 2 + max(self.variables)))
         wide[:, self.places] = values
         return wide
 

@@ -52,7 +52,7 @@ class Trial:
 
     @cached_property
     def _ready(self) -> Preparation:
-        """With the floors that the null's fit had."""
+        """The preparation of both models, with the floors that the null's fit had."""
         ready = prepare(self.table, self.options)
         coarser = ready.coarsened(self.options)
         return coarser if coarser and coarser.notes[-1] in self.null["warnings"] else ready
@@ -121,7 +121,7 @@ class Bootstrap:
 
     @cached_property
     def _structures(self) -> list[list[int]]:
-        """The candidates of each that can be tested, the smallest first."""
+        """For each covariance structure, its candidates that can be tested, the smallest first."""
         candidates, found = self.candidates, dict[str, list[int]]()
         for i, (own, row) in enumerate(zip(candidates.fields, candidates.rows, strict=True)):
             if candidates.is_fitted(i) and (row["collapsed"] or not candidates.is_flawed(i)):
@@ -160,7 +160,7 @@ class Bootstrap:
         return bool(gain > max(statistic + 1, 2 * charge))
 
     def _moved_up(self, state: Ladder, number: int) -> Ladder:
-        """A fit that has collapsed is no model to stop at, or to draw from."""
+        """The ladder with this candidate as its null or, if its fit collapses, ended below it."""
         result = self.fit_alone(number)
         (row,) = result["candidates"]
         if row["reason"]:

@@ -19,7 +19,7 @@ def size_field(fields: Sequence[Mapping[str, Any]]) -> str:
 
 @dataclass(frozen=True)
 class Candidates:
-    """They are numbered by their place in the result."""
+    """A selection by BIC. Its candidates are numbered by their place in the result."""
 
     table: Table
     options: Options  # with the criterion `bic`
@@ -41,8 +41,8 @@ class Candidates:
         return self.rows[number]["reason"] not in (None, OVERSTATED)
 
     def options_for(self, number: int, *sizes: int) -> Options:
-        """For this candidate alone or, with `sizes`, for its structure at those. They name the columns that
-        the selection settled on, so that all likelihoods are of the same data."""
+        """The options that fit this candidate alone or, with `sizes`, its structure at those sizes. They name
+        the columns that the selection settled on, so that all likelihoods are of the same data."""
         varying = {name for own in self.fields for name in own}
         model = {name: own for name, own in self.selected["model"].items() if name not in varying}
         model |= {name: own for name, own in self.fields[number].items() if own is not None}

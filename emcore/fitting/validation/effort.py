@@ -62,7 +62,7 @@ def local_mapper(table: Table, options: Options) -> tasks.Mapper:
 
 
 def with_validation(plain: Workload, table: Table, options: Options, rows: int) -> Workload:
-    """From the workload of the same fit by BIC. The table may be a sample of `rows` rows."""
+    """The `plain` workload with folds or replicates added. The table may be a sample of `rows` rows."""
     criterion, counted = options.criterion, _counted_rows(table, options) * rows / table.rows
     each = _task_bytes(plain, table, counted)
     memory = LEAST_BYTES + _COPIES[criterion] * each

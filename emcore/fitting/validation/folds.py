@@ -22,7 +22,7 @@ _NEVER = -1
 
 
 class Split(NamedTuple):
-    """Each has an entry for every row of the table."""
+    """One fold's use of the table. Each field has an entry for every row."""
 
     training: Array  # its weight in the fit
     held_out: Array  # its weight in the score
@@ -83,7 +83,8 @@ class Folds:
         return Split(training, held_out, held_out > 0)
 
     def _held_out_counts(self, fold: int) -> Array:
-        """A count stands for so many units. The first has the unit's fold, and the others draw theirs."""
+        """The part of each count that this fold holds out. Of the units that a count stands for, the first
+        has the row's fold, and the others draw theirs."""
         extra = np.where(self.places == _NEVER, 0.0, np.maximum(np.floor(self.weights) - 1, 0))
         left, rng = np.zeros(self.units.max() + 1, np.int64), np.random.default_rng([self.seed, 1])
         np.maximum.at(left, self.units, extra.astype(np.int64))
@@ -106,7 +107,7 @@ def _dealt(sizes: Array, count: int, rng: np.random.Generator) -> Array:
 
 
 def _keeping_labels(places: Array, units: Array, labels: Array) -> Array:
-    """A label that lies in one fold alone is never held out, since its component would then go missing."""
+    """The folds, but a label that lies in one alone is never held out: its component would go missing."""
     known, places = labels >= 0, places.copy()
     first, last = np.full(labels.max() + 1, np.inf), np.full(labels.max() + 1, -np.inf)
     np.minimum.at(first, labels[known], places[known])
@@ -116,7 +117,7 @@ def _keeping_labels(places: Array, units: Array, labels: Array) -> Array:
 
 
 def _forward(series: Series, count: int) -> Array:
-    """The first half of each series is always trained on, and the second is cut into the folds."""
+    """Each row's fold in time. The first half of a series is always trained on, and the second is cut up."""
     lengths = np.diff(series.bounds)
     _require(count, int(lengths.max()) // 2, "rows in the second half of a series")
     later = np.repeat(lengths // 2, lengths)

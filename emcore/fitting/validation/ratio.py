@@ -54,7 +54,7 @@ class Heights(NamedTuple):
 
 @dataclass(frozen=True)
 class Ratio:
-    """For data of any size, by a race of accelerated runs."""
+    """The statistic for data of any size, by a race of accelerated runs."""
 
     null: Model
     larger: Model  # on the same rows
@@ -71,7 +71,7 @@ class Ratio:
         return replace(self, null=self.null.on(rows), larger=self.larger.on(rows), settings=settings)
 
     def heights(self, observed: float = -inf) -> Heights:
-        """Once it is plain that their statistic falls short of the `observed`, the search ends."""
+        """Fit both models. The search ends once their statistic plainly falls short of the `observed` one."""
         posterior = self.null.posterior(self.parameters)
         start = float(posterior.row_terms @ self.null.rows.weights) - self.excess
         needed = start + observed / 2  # at least, as the null can only gain
@@ -89,7 +89,7 @@ class Ratio:
         return max((own.merit for own in optima if own.standing.sound), default=-inf)
 
     def starts(self, posterior: Posterior) -> list[Parameters]:
-        """Of the larger model. If it is larger by more than one, no split reaches it, and they are fresh."""
+        """The larger model's starts. They are all fresh if it has more than one extra component."""
         model, rng = self.larger, np.random.default_rng([self.settings.seed, 0])
         is_next = model.components == self.null.components + 1
         starts = [own for k in range(self.null.components * is_next) for own in self._splits(posterior, k)]
@@ -126,7 +126,7 @@ class Ratio:
 
 @dataclass(frozen=True, kw_only=True)
 class StackedRatio(Ratio):
-    """For a small table: a few plain steps of one stack, which holds the runs of both models."""
+    """The statistic for a small table: a few plain steps of one stack with the runs of both models."""
 
     runs: Sequence[Parameters]
     """The larger model's starts. They come from a spare replicate, so that they favour no data set."""

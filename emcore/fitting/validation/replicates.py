@@ -31,7 +31,7 @@ _MOST_BATCHED_CELLS = 4096
 
 
 def written_out(table: Table, options: Options, ordered: bool) -> Table:
-    """With each row, or each series, as often as its count says. A fraction is spread over the copies."""
+    """The table with each row or series as often as its count says. A fraction is spread over the copies."""
     assert options.weights is not None
     counts = table.numbers(options.weights)
     copies = np.ceil(counts - 1e-9 * np.minimum(counts, 1)).astype(np.intp)
@@ -115,7 +115,7 @@ class Replicates:
 
     @cached_property
     def _simulated(self) -> Array:
-        """Their places in the table."""
+        """The table rows that are simulated."""
         return self.rows.pick(np.arange(self.rows.table.rows))[self.replay.places]
 
     def _paths(self, batch: int, paths: int) -> tuple[Array, Array]:
@@ -153,7 +153,8 @@ class Replicates:
         return self._tally(rows, values) if self.tallied else rows
 
     def _labels(self, real: Array, states: Array) -> Array:
-        """The same rows have one. In a mixture they were drawn from their own component, and so keep it."""
+        """A replicate's labels, on the rows that have `real` ones. In a mixture those rows were drawn from
+        their own component, and so keep their label."""
         known = np.full_like(real, UNKNOWN)
         places = self.replay.places
         drawn = self.replay.process.states.owners[states]
@@ -161,7 +162,7 @@ class Replicates:
         return known
 
     def _tally(self, rows: Rows, values: Array) -> Rows:
-        """A table of counts has few distinct rows, and its replicates are then as quick to fit."""
+        """Equal rows counted together, so that a replicate of a table of counts is as quick to fit."""
         places = self.replay.places
         marks = [own[places] for own in (rows.known, rows.skipped) if own is not None]
         key = np.vstack([values, self.replay.variables, *marks])
