@@ -22,18 +22,15 @@ from tests.emcore.derivatives import Surface, flat, free_directions
 from tests.emcore.responses import OTHER_REGIMES
 from tests.emcore.simulate import FAMILIES, REGIMES, VARIANTS, case
 
-GAPS = (False, True)
+SOLVERS = ("gd-em", "do-em", "aa-do-em")
 KEYS = [
-    *itertools.product(FAMILIES, REGIMES, GAPS),
+    *itertools.product(FAMILIES, REGIMES, (False, True)),
     *((name, regime, gaps) for name in VARIANTS for regime, gaps in (("iid", True), ("markov", False))),
     ("arx", "gated_markov", True),
 ]
 REGRESSIONS = [key for key in KEYS if "target" in (FAMILIES | VARIANTS)[key[0]][0]]
-SOLVED = [(key, "auto") for key in KEYS] + list(
-    itertools.product(REGRESSIONS, ("gd-em", "do-em", "aa-do-em"))
-)
 KEYS += OTHER_REGIMES
-SOLVED += [(key, "auto") for key in OTHER_REGIMES]
+SOLVED = [*((key, "auto") for key in KEYS), *itertools.product(REGRESSIONS, SOLVERS)]
 MIXTURES = [key for key in KEYS if key[1] in ("iid", "gated") and key[0] != "arx"]
 
 
@@ -41,27 +38,48 @@ def label(value):
     return f"{value[0]}-{value[1]}{'-gaps' * value[2]}" if isinstance(value, tuple) else value
 
 
-every_model = pytest.mark.parametrize("key", KEYS, ids=label)
-every_solver = pytest.mark.parametrize(("key", "solver"), SOLVED, ids=label)
+def is_routine(key, solver):
+    """CI runs every family under every regime, with every solver, and with and without gaps, but not every
+    combination of the four. The others are marked `thorough`."""
+    name, regime, gaps = key
+    family, place = list(FAMILIES | VARIANTS).index(name), list(REGIMES).index(regime)
+    if name not in FAMILIES:  # it has few keys, of which the first two share the solvers
+        return solver == "auto" or regime == ("iid", "markov")[(family + SOLVERS.index(solver)) % 2]
+    has_turn = gaps == (family + place) % 2
+    if solver == "auto":
+        return has_turn or regime == "iid"
+    return has_turn and solver == SOLVERS[(family + place) % 3]
+
+
+def marks(key, solver="auto"):
+    return () if is_routine(key, solver) else pytest.mark.thorough
+
+
+def with_solvers(pairs):
+    cases = [pytest.param(*pair, marks=marks(*pair)) for pair in pairs]
+    return pytest.mark.parametrize(("key", "solver"), cases, ids=label)
+
+
+every_model = pytest.mark.parametrize("key", [pytest.param(key, marks=marks(key)) for key in KEYS], ids=label)
+every_solver = with_solvers(SOLVED)
 
 
 @cache
-def fitted(key, solver="auto"):
-    """The default fit. Where another solver is asked for, a short search is enough."""
-    return emcore.fit(
-        case(*key).data, **case(*key).spec, solver=solver, starts="auto" if solver == "auto" else 3
-    )
+def fitted(key):
+    """The default fit."""
+    return emcore.fit(case(*key).data, **case(*key).spec)
 
 
 @every_solver
 def test_the_fit_is_a_maximum_of_the_oracles_likelihood(key, solver):
-    fit, oracle = fitted(key, solver), case(*key).oracle()
+    own, oracle = case(*key), case(*key).oracle()
+    fit = fitted(key) if solver == "auto" else emcore.fit(own.data, **own.spec, solver=solver, starts=3)
     assert fit.converged
     assert fit.stop_reason == "converged"
     assert set(codes(fit)) <= {"skipped_rows"}
     assert solver in ("auto", fit.solver)
     assert fit.log_likelihood == pytest.approx(oracle.log_likelihood(fit.parameters), rel=1e-10)
-    assert fit.log_likelihood > oracle.log_likelihood(case(*key).truth)
+    assert fit.log_likelihood > oracle.log_likelihood(own.truth)
     assert fit.trace[-1] == pytest.approx(fit.log_likelihood, rel=1e-12)
     assert len(fit.trace) == fit.iterations + 1
     assert_never_falls(fit)
@@ -148,7 +166,7 @@ def test_a_result_starts_another_fit_in_its_own_order(key):
     assert_same_numbers(again.parameters, start, 0.02)
 
 
-@pytest.mark.parametrize(("key", "solver"), [pair for pair in SOLVED if pair[0] in MIXTURES], ids=label)
+@with_solvers(pair for pair in SOLVED if pair[0] in MIXTURES)
 def test_weights_equal_copies(key, solver):
     own = case(*key)
     counts = np.random.default_rng(1).integers(4, size=len(own.data["g"]))

@@ -1,16 +1,15 @@
 """Formulas: what is refused, and values and derivatives against NumPy on random expressions."""
 
+from random import Random
+
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
 
 from emcore import InputError
 from emcore.data.terms import Variable
 from emcore.formula.expression import evaluated
 from emcore.formula.parser import DEEPEST, LONGEST, parse
 
-quick = settings(max_examples=250, deadline=None, derandomize=True, database=None)
 X = np.random.default_rng(0).uniform(-2, 3, 70)
 POINT = np.array([0.83, 1.37])
 
@@ -32,17 +31,15 @@ LEAVES = [(name, lambda values, name=name: values[name]) for name in "abx"] + [
 ]
 
 
-def grown(parts):
-    """Expressions as pairs of a text and a function, which also takes complex numbers."""
-
-    def unary(name, own):
-        return f"{name}({own[0]})", lambda values: UNARY[name](own[1](values))
-
-    def binary(form, left, right):
-        return form.format(left[0], right[0]), lambda values: BINARY[form](left[1](values), right[1](values))
-
-    names, forms = st.sampled_from(list(UNARY)), st.sampled_from(list(BINARY))
-    return st.builds(unary, names, parts) | st.builds(binary, forms, parts, parts)
+def any_expression(pick, depth):
+    """A text and its function, which also takes complex numbers."""
+    operands = pick([0, 1, 2, 2]) if depth else 0
+    if not operands:
+        return pick(LEAVES)
+    texts, functions = zip(*(any_expression(pick, depth - 1) for _ in range(operands)), strict=True)
+    form = pick(list(UNARY if operands == 1 else BINARY))
+    text = f"{form}({texts[0]})" if operands == 1 else form.format(*texts)
+    return text, lambda values: (UNARY | BINARY)[form](*(own(values) for own in functions))
 
 
 def computed(text, x=X, point=POINT):
@@ -54,10 +51,8 @@ def computed(text, x=X, point=POINT):
     )[0]
 
 
-@quick
-@given(st.recursive(st.sampled_from(LEAVES), grown, max_leaves=7))
-def test_values_and_derivatives_equal_numpy(expression):
-    text, function = expression
+def compared(text, function):
+    """Asserts that the two agree in the rows where the function is tame. Returns whether there are any."""
 
     def at(a, b):
         return function({"a": a + 0 * X, "b": b + 0 * X, "x": X + 0 * a * b})
@@ -68,10 +63,15 @@ def test_values_and_derivatives_equal_numpy(expression):
         coarse = np.array([(at(*(POINT + 1e-6 * line)) - value) * 1e6 for line in np.eye(2)])
         smooth = np.isclose(slopes, coarse, rtol=1e-3, atol=1e-5) & (np.abs(slopes) < 1e4)
     tame = (np.abs(value) < 1e6) & smooth.all(axis=0)
-    assume(tame.any())
     found[1:][np.isnan(found[1:])] = 0  # as a fit counts the ∞ - ∞ in the slope of sqrt(a - a)
     np.testing.assert_allclose(found[0, tame], value[tame], rtol=1e-9, atol=1e-10, err_msg=text)
     np.testing.assert_allclose(found[1:, tame], slopes[:, tame], rtol=1e-7, atol=1e-8, err_msg=text)
+    return tame.any()
+
+
+def test_values_and_derivatives_equal_numpy():
+    pick = Random(0).choice
+    assert sum(compared(*any_expression(pick, 3)) for _ in range(400)) > 300
 
 
 @pytest.mark.parametrize("name", ["exp", "log", "tanh", "sqrt"])
@@ -154,10 +154,10 @@ def test_a_parameter_must_be_a_name_that_the_formula_uses(name):
     assert caught.value.pointer == "/model/parameters"
 
 
-@quick
-@given(st.lists(st.sampled_from([*"ax1-+*/()[],.'\" #", "**", "exp", "col", "max", "[-1]"]), max_size=10))
-def test_any_text_is_read_or_refused(pieces):
-    try:
-        assert parse("a*" + "".join(pieces), ["a"]).graph.nodes
-    except InputError as error:
-        assert error.pointer == "/model/formula"
+def test_any_text_is_read_or_refused():
+    rng, pieces = Random(0), [*"ax1-+*/()[],.'\" #", "**", "exp", "col", "max", "[-1]", "class", "yield"]
+    for _ in range(1000):
+        try:
+            assert parse("a*" + "".join(rng.choices(pieces, k=rng.randrange(10))), ["a"]).graph.nodes
+        except InputError as error:
+            assert error.pointer == "/model/formula"

@@ -30,8 +30,14 @@ def decay(x, a, b):
 DECAYS, TWO_DECAYS = curves(decay, [(5, 0.8), (8, 0.2)], (0, 6), 0.2), model("a*exp(-b*x)", "a b", 2)
 
 
-@pytest.mark.parametrize("switching", ["iid", "markov"])
-@pytest.mark.parametrize("name", SYSTEMS)
+@pytest.mark.parametrize(
+    ("name", "switching"),
+    [
+        pytest.param(name, switching, marks=[pytest.mark.thorough] * ((i + j) % 2))
+        for i, name in enumerate(SYSTEMS)
+        for j, switching in enumerate(["markov", "iid"])
+    ],
+)
 def test_switching_systems_are_recovered_from_bare_names(name, switching):
     system = SYSTEMS[name]
     data = system.simulate(100, switching)
@@ -129,14 +135,14 @@ def test_a_linear_formula_equals_the_regression_with_gaps_and_series(covariance)
     np.testing.assert_allclose(*(fit.forecast(4, series=2, data=data).upper["y"] for fit in fits), atol=1e-3)
 
 
-@pytest.mark.parametrize(("y_unit", "u_unit"), [(1e9, 1e-7), (1e-30, 1e40)])
-def test_units_do_not_matter(y_unit, u_unit):
+def test_units_do_not_matter():
     data, spec = EXPONENTIAL.simulate(0, "markov", 500), EXPONENTIAL.model("markov")
     plain = emcore.fit(data, spec)
-    scaled = emcore.fit({"y": data["y"] * y_unit, "u": data["u"] * u_unit}, spec)
-    assert scaled.log_likelihood + 498 * np.log(y_unit) == pytest.approx(plain.log_likelihood, abs=0.01)
-    units = [1, 1, y_unit**-2, y_unit / u_unit]
-    np.testing.assert_allclose(np.divide(modes_of(scaled), units), modes_of(plain), atol=5e-3)
+    for y_unit, u_unit in (1e9, 1e-7), (1e-30, 1e40):
+        scaled = emcore.fit({"y": data["y"] * y_unit, "u": data["u"] * u_unit}, spec)
+        assert scaled.log_likelihood + 498 * np.log(y_unit) == pytest.approx(plain.log_likelihood, abs=0.01)
+        units = [1, 1, y_unit**-2, y_unit / u_unit]
+        np.testing.assert_allclose(np.divide(modes_of(scaled), units), modes_of(plain), atol=5e-3)
 
 
 def test_a_first_guess_chooses_among_equal_optima():
@@ -145,11 +151,14 @@ def test_a_first_guess_chooses_among_equal_optima():
         assert np.sign(modes_of(fit)[0][1]) == sign
 
 
-def test_the_search_on_a_subsample_stays_in_the_domain_of_all_rows_whatever_the_threads():
-    data = curves(lambda x, a, b: a * np.log(x - b), [(2, 1.5), (-1, 0)], (2, 10), 0.1, rows=60_000)
+@pytest.mark.parametrize(
+    ("rows", "threads"), [(9000, [1]), pytest.param(60_000, [1, 3], marks=pytest.mark.thorough)]
+)
+def test_the_search_on_a_subsample_stays_in_the_domain_of_all_rows_whatever_the_threads(rows, threads):
+    data = curves(lambda x, a, b: a * np.log(x - b), [(2, 1.5), (-1, 0)], (2, 10), 0.1, rows=rows)
     data["x"][77] = 1.2
-    one, three = (emcore.fit(data, model("a*log(x - b)", "a b", 2), threads=count) for count in (1, 3))
-    assert one.to_dict() == three.to_dict()
+    one, *others = (emcore.fit(data, model("a*log(x - b)", "a b", 2), threads=count) for count in threads)
+    assert all(own.to_dict() == one.to_dict() for own in others)
     assert one.converged and 1.1 < max(b for _, b in modes_of(one)) < 1.2
 
 

@@ -1,16 +1,22 @@
-"""Whatever the spec and the data, the answer is a finite result or an `InputError`."""
+"""Whatever the spec and the data, the answer is a finite result or an `InputError`.
+
+Each case is drawn from its own seed, so every run tries the same ones, and a failure names the seed.
+"""
+
+from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 import emcore
 from tests.emcore.checks import assert_never_falls, through_json
 
-seeded = settings(
-    max_examples=300, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
+
+def seeds(routine):
+    """CI tries so many, and `make test-all` five times as many."""
+    cases = [pytest.param(n, marks=[pytest.mark.thorough] * (n >= routine)) for n in range(5 * routine)]
+    return pytest.mark.parametrize("seed", cases)
+
 
 COLUMNS = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -29,82 +35,63 @@ COLUMNS = {
     "heavy tails": lambda rng, n: rng.standard_t(0.3, n),
     "ramp": lambda rng, n: np.arange(n) / 2,
 }
-COVARIANCES = st.sampled_from(["full", "tied", "diag", "spherical", ["full", "diag"]])
-NAMES = st.sampled_from([["a"], ["a", "b"], ["b", "a", "c"]])
-FAMILIES = st.one_of(
-    st.fixed_dictionaries(
-        {"type": st.sampled_from(["gaussian", "student_t"]), "columns": NAMES, "covariance": COVARIANCES}
-    ),
-    st.fixed_dictionaries({"type": st.sampled_from(["poisson", "categorical"]), "columns": NAMES}),
-    st.fixed_dictionaries(
-        {"type": st.sampled_from(["negative_binomial", "gamma", "lognormal"]), "columns": NAMES},
-        optional={"zero_inflated": st.just(True)},
+COVARIANCES = ["full", "tied", "diag", "spherical", ["full", "diag"]]
+SWITCHINGS = [
+    "iid",
+    "markov",
+    {"type": "markov", "initial": "stationary"},
+    {"type": "iid", "predictors": ["g"]},
+    {"type": "markov", "predictors": ["g", "a[-1]"]},
+]
+
+
+def any_family(pick):
+    columns = {"columns": pick([["a"], ["a", "b"], ["b", "a", "c"]])}
+    regression = {"type": "regression", "target": pick(["a", ["a", "b"]]), "predictors": ["c"]}
+    for name, values in {
+        "lags": [{"a": 1}, {"a": 2, "c": [3]}],
+        "degree": [2],
+        "intercept": [False],
+        "shared": [["c"], ["intercept"], ["c", "intercept"]],
+        "covariance": COVARIANCES,
+    }.items():
+        regression |= pick([{}, {name: pick(values)}])
+    parts = [{"type": "student_t", "columns": ["a"]}, {"type": "categorical", "columns": ["b"]}]
+    return pick(
+        [
+            {"type": pick(["gaussian", "student_t"]), "covariance": pick(COVARIANCES)} | columns,
+            {"type": pick(["poisson", "categorical"])} | columns,
+            {"type": pick(["negative_binomial", "gamma", "lognormal"]), "zero_inflated": pick([None, True])}
+            | columns,
+            {"type": pick(["beta", "von_mises"])} | columns,
+            {"type": "binomial", "columns": ["a"], "trials": "c"},
+            {"type": "gaussian", "columns": ["a", "b", "c"], "covariance": "factor", "factors": [1, 2]},
+            {"type": "nonlinear", "target": "a", "formula": "p*tanh(q*c) + r", "parameters": ["p", "q", "r"]},
+            {"type": "mixed", "parts": parts},
+            regression,
+            regression,
+        ]
     )
-    | st.fixed_dictionaries({"type": st.sampled_from(["beta", "von_mises"]), "columns": NAMES})
-    | st.just({"type": "binomial", "columns": ["a"], "trials": "c"})
-    | st.just({"type": "gaussian", "columns": ["a", "b", "c"], "covariance": "factor", "factors": [1, 2]}),
-    st.just(
-        {"type": "nonlinear", "target": "a", "formula": "p*tanh(q*c) + r", "parameters": ["p", "q", "r"]}
-    ),
-    st.just(
-        {
-            "type": "mixed",
-            "parts": [{"type": "student_t", "columns": ["a"]}, {"type": "categorical", "columns": ["b"]}],
-        }
-    ),
-    st.fixed_dictionaries(
-        {
-            "type": st.just("regression"),
-            "target": st.sampled_from(["a", ["a", "b"]]),
-            "predictors": st.just(["c"]),
-        },
-        optional={
-            "lags": st.sampled_from([{"a": 1}, {"a": 2, "c": [3]}]),
-            "degree": st.just(2),
-            "intercept": st.just(False),
-            "shared": st.sampled_from([["c"], ["intercept"], ["c", "intercept"]]),
-            "covariance": COVARIANCES,
-        },
-    ),
-)
-SWITCHING = st.sampled_from(
-    [
-        "iid",
-        "markov",
-        {"type": "markov", "initial": "stationary"},
-        {"type": "iid", "predictors": ["g"]},
-        {"type": "markov", "predictors": ["g", "a[-1]"]},
-    ]
-)
 
 
-@st.composite
-def tables(draw):
-    rng, rows = np.random.default_rng(draw(st.integers(0, 99))), draw(st.sampled_from([80, 33, 12, 5, 2, 1]))
-    kinds = st.sampled_from(["normal", "counts"]) | st.sampled_from(list(COLUMNS))
-    data = {name: COLUMNS[draw(kinds)](rng, rows).astype(float) for name in "abcg"}
+def any_table(pick):
+    rng, rows = np.random.default_rng(pick(range(100))), pick([80, 80, 33, 33, 12, 5, 2, 1])
+    kinds = {name: pick([pick(["normal", "counts"]), pick(list(COLUMNS))]) for name in "abcg"}
+    data = {name: COLUMNS[kind](rng, rows).astype(float) for name, kind in kinds.items()}
     for column in data.values():
-        column[rng.random(rows) < draw(st.sampled_from([0] * 12 + [0.1] * 4 + [0.5, 0.9, 1]))] = np.nan
+        column[rng.random(rows) < pick([0] * 12 + [0.1] * 4 + [0.5, 0.9, 1])] = np.nan
     return data | {"unit": rng.integers(4, size=rows), "count": rng.choice([0, 0.5, 1, 1000], rows)}
 
 
-@st.composite
-def specs(draw):
-    model = draw(FAMILIES) | {
-        "components": draw(st.sampled_from([2, 1, 3, [1, 2]])),
-        "switching": draw(SWITCHING),
-    }
-    spec = {"model": model, "max_iterations": 25, "starts": draw(st.sampled_from([1, 2, 2, "auto"]))}
-    spec |= {"acceleration": draw(st.sampled_from(["auto", "squarem", "anderson", "aitken"]))}
+def any_spec(pick):
+    model = any_family(pick) | {"components": pick([2, 1, 3, [1, 2]]), "switching": pick(SWITCHINGS)}
+    is_quick = isinstance(model["switching"], str) and model["components"] != 3  # for the whole search
+    spec = {"model": model, "max_iterations": 25, "starts": pick([1, 1, 2, 2, 2, "auto" if is_quick else 1])}
+    spec["acceleration"] = pick(["auto", "squarem", "anderson", "aitken"])
     if "target" in model:
-        spec["solver"] = draw(st.sampled_from(["auto", "gd-em", "do-em", "aa-do-em"]))
-    extras = [
-        {},
-        {"standard_errors": model["type"] != "categorical"},
-        {"sequence": "unit"},
-        {"weights": "count"},
-    ]
-    return spec | draw(st.sampled_from(extras))
+        spec["solver"] = pick(["auto", "gd-em", "do-em", "aa-do-em"])
+    errors = {"standard_errors": model["type"] != "categorical"}
+    return spec | pick([{}, errors, {"sequence": "unit"}, {"weights": "count"}])
 
 
 def assert_sound_or_refused(data, spec):
@@ -124,46 +111,35 @@ def assert_sound_or_refused(data, spec):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@seeded
-@given(tables(), specs())
-def test_odd_data(data, spec):
-    assert_sound_or_refused(data, spec)
+@seeds(250)
+def test_odd_data(seed):
+    pick = Random(seed).choice
+    assert_sound_or_refused(any_table(pick), any_spec(pick))
 
 
-CELLS = (
-    st.none()
-    | st.booleans()
-    | st.integers(-2, 6)
-    | st.floats()
-    | st.sampled_from(["", "a", "auto", "1", 10**30])
-)
-JUNK = st.recursive(
-    CELLS,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "type", ""]), inner),
-    max_leaves=4,
-)
+FLOATS = [0.0, -0.0, 0.5, -1.5, 3.0, 5e-324, 1e-200, 1e18, 1e200, -1.7e308, np.inf, -np.inf, np.nan]
 PLAIN = dict(zip("abcg", np.random.default_rng(0).poisson(4, (4, 40)), strict=True))
 
 
-@seeded
-@given(specs(), st.data())
-def test_junk_in_any_field(spec, choices):
-    spec = spec | {"model": dict(spec["model"])}
-    fields = [(spec, name) for name in emcore.Options.model_fields] + [
-        (spec["model"], name) for name in spec["model"]
-    ]
-    holder, name = choices.draw(st.sampled_from(fields))
-    holder[name] = choices.draw(JUNK)
+def junk(pick, depth=2):
+    if depth and (kind := pick([None, None, list, dict])):
+        items = [junk(pick, depth - 1) for _ in range(pick(range(4)))]
+        return items if kind is list else {pick(["a", "type", ""]): own for own in items}
+    return pick(pick([[None], [False, True], range(-2, 7), FLOATS, ["", "a", "auto", "1", 10**30]]))
+
+
+@seeds(250)
+def test_junk_in_any_field(seed):
+    spec = any_spec(pick := Random(seed).choice)
+    holder, names = pick([(spec, emcore.Options.model_fields), (spec["model"], spec["model"])])
+    holder[pick(sorted(names))] = junk(pick)
     assert_sound_or_refused(PLAIN, spec)
 
 
-@seeded
-@given(
-    st.lists(CELLS | JUNK, min_size=1, max_size=6),
-    st.sampled_from(["gaussian", "poisson", "categorical", "mixed"]),
-)
-def test_junk_in_any_cell(cells, family):
+@seeds(200)
+def test_junk_in_any_cell(seed):
+    pick = Random(seed).choice
+    cells = [junk(pick, pick([0, 0, 2])) for _ in range(pick([1, 1, 2, 6]))]
     data = {"a": [*cells, *PLAIN["a"][len(cells) :].tolist()], "b": PLAIN["b"]}
-    assert_sound_or_refused(
-        data, {"model": {"type": family, "components": 2}, "starts": 1, "max_iterations": 5}
-    )
+    model = {"type": pick(["gaussian", "poisson", "categorical", "mixed"]), "components": 2}
+    assert_sound_or_refused(data, {"model": model, "starts": 1, "max_iterations": 5})

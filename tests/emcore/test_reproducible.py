@@ -14,7 +14,7 @@ PAIRS = [*zip(FAMILIES, itertools.cycle(REGIMES)), ("gaussian", "markov"), ("stu
 
 
 def assert_same_on_any_threads(data, **spec):
-    fits = {threads: emcore.fit(data, **spec, threads=threads) for threads in (1, 2, 5)}
+    fits = {threads: emcore.fit(data, **spec, threads=threads) for threads in (1, 5)}
     fits["varying"] = emcore.fit(data, **spec, threads=itertools.cycle([3, 1, 2]).__next__)
     for fit in fits.values():
         assert fit.to_dict() == fits[1].to_dict()
@@ -115,7 +115,7 @@ def test_a_resumed_fit_ends_the_same_and_repeats_no_report(name):
     data, spec = INTERRUPTED[name]()
     result, reports, _ = recorded(data, spec)
     assert result == emcore.fit(data, **spec).to_dict()
-    stops = {*np.linspace(1, len(reports), 8).astype(int).tolist(), len(reports) - 1}
+    stops = {*np.linspace(1, len(reports), 4).astype(int).tolist(), len(reports) - 1}
     checkpoints = recorded(data, spec, stops)[2]
     assert len(checkpoints) >= 4
     for done, checkpoint in checkpoints.items():

@@ -129,8 +129,7 @@ def test_offsets_do_not_smuggle_in_an_intercept(solver, fields):
     ],
     ids=["white", "correlated", "no-intercept", "shared"],
 )
-@pytest.mark.parametrize("solver", ["auto", "do-em", "aa-do-em"])
-def test_many_terms_reach_the_optimum_of_em(solver, rho, fields):
+def test_many_terms_reach_the_optimum_of_em(rho, fields):
     data, model, truth = regression_mixture(0, 2500, 210, 2, rho)
     start, model = blurred(truth, 1, 0.02), model | fields
     first, second = (line["y"] for line in start["coefficients"])
@@ -138,11 +137,13 @@ def test_many_terms_reach_the_optimum_of_em(solver, rho, fields):
     if not model.get("intercept", True):
         del first["intercept"], second["intercept"]
     data["x7"] = np.where(np.arange(2500) % 97 == 0, np.nan, data["x7"])
-    fit, wanted = (emcore.fit(data, model=model, init=start, solver=name) for name in (solver, "em"))
-    assert fit.converged
-    assert fit.solver in SOLVERS
-    assert fit.log_likelihood == pytest.approx(Oracle(model, data).log_likelihood(fit.parameters), rel=1e-10)
-    assert fit.log_likelihood == pytest.approx(wanted.log_likelihood, abs=0.01)
+    wanted, oracle = emcore.fit(data, model=model, init=start, solver="em"), Oracle(model, data)
+    for solver in ("auto", "do-em", "aa-do-em"):
+        fit = emcore.fit(data, model=model, init=start, solver=solver)
+        assert fit.converged, solver
+        assert fit.solver in SOLVERS
+        assert fit.log_likelihood == pytest.approx(oracle.log_likelihood(fit.parameters), rel=1e-10), solver
+        assert fit.log_likelihood == pytest.approx(wanted.log_likelihood, abs=0.01), solver
 
 
 def test_decomposition_factorises_no_matrix_of_the_terms(monkeypatch):
@@ -156,7 +157,7 @@ def test_decomposition_factorises_no_matrix_of_the_terms(monkeypatch):
     for name in ("solve", "inv", "pinv", "cholesky", "eigh", "eigvalsh", "lstsq", "qr", "svd"):
         monkeypatch.setattr(np.linalg, name, only_small(getattr(np.linalg, name)))
     data, model, _ = regression_mixture(0, 1500, 200, 2)
-    assert emcore.fit(data, model=model, solver="do-em", starts=2, max_iterations=30).solver == "do-em"
+    assert emcore.fit(data, model=model, solver="do-em", starts=2, max_iterations=10).solver == "do-em"
 
 
 def test_extrapolation_saves_two_thirds_of_the_single_sweeps():

@@ -11,9 +11,11 @@ from tests.emcore.derivatives import Surface, flat
 from tests.emcore.simulate import FAMILIES, REGIMES, VARIANTS, case
 
 # Gaps alternate, so that each family and each way of switching is seen with and without them.
-KEYS = [(*pair, bool(n % 2)) for n, pair in enumerate(itertools.product(FAMILIES, REGIMES))]
-# A Hessian costs the square of the parameters, and factor models have the most.
-KEYS = [key for key in KEYS if key[0] != "factor" or key[1] == "markov"]
+# A Hessian costs the square of the parameters, so CI takes each family under two of the regimes, in turn.
+KEYS = [
+    pytest.param(*pair, bool(n % 2), marks=() if (n // 5 - n) % 5 in (0, 2) else pytest.mark.thorough)
+    for n, pair in enumerate(itertools.product(FAMILIES, REGIMES))
+]
 KEYS += [(name, "iid", bool(n % 2)) for n, name in enumerate(VARIANTS)]
 
 
