@@ -16,7 +16,7 @@ from emcore.spec import CountOrAuto, Names, Seed, no_bool, one_of
 _SPECS: dict[str, type[ModelSpec | StateSpace]] = {**MODELS, "state_space": StateSpace}
 
 if TYPE_CHECKING:
-    AnyModel = ModelSpec  # as most code sees it: `fitting/kinds.py` leads a state space past that code
+    AnyModel = ModelSpec | StateSpace
 else:
     AnyModel = one_of(_SPECS)
 

@@ -73,7 +73,7 @@ def _first_look(options: Options, share: float, partition: Partition) -> Excerpt
                 claims += number_witnesses(name, table.numbers(name), None)
             elif share < 1 and name in named:
                 claims += level_witnesses(name, *table.labels(name), None)
-        claims.append(first_where(f"cell in {name}", np.asarray(source.notna())))
+        claims.append(first_where(f"cell in {name}", np.asarray(pd.notna(source))))
     return Excerpt.of(partition, rows, claims)
 
 
