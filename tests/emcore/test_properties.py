@@ -85,7 +85,8 @@ def any_table(pick):
 
 def any_spec(pick):
     model = any_family(pick) | {"components": pick([2, 1, 3, [1, 2]]), "switching": pick(SWITCHINGS)}
-    is_quick = isinstance(model["switching"], str) and model["components"] != 3  # for the whole search
+    # The whole search takes seconds with a formula, three components or predictors of the switching.
+    is_quick = isinstance(model["switching"], str) and model["components"] != 3 and "formula" not in model
     spec = {"model": model, "max_iterations": 25, "starts": pick([1, 1, 2, 2, 2, "auto" if is_quick else 1])}
     spec["acceleration"] = pick(["auto", "squarem", "anderson", "aitken"])
     if "target" in model:
@@ -125,7 +126,7 @@ def junk(pick, depth=2):
     if depth and (kind := pick([None, None, list, dict])):
         items = [junk(pick, depth - 1) for _ in range(pick(range(4)))]
         return items if kind is list else {pick(["a", "type", ""]): own for own in items}
-    return pick(pick([[None], [False, True], range(-2, 7), FLOATS, ["", "a", "auto", "1", 10**30]]))
+    return pick(pick([[None], [False, True], range(-2, 7), FLOATS, ["", "a", "all", "1", 10**30]]))
 
 
 @seeds(250)
