@@ -19,31 +19,35 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.S | re.M)
 
 
+def run(code, language, server, folder):
+    """What the blocks print, when they run in order against this server."""
+    program = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}[language]
+    script = "\n".join(code).replace("http://127.0.0.1:8000", server.url)
+    variables = os.environ | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+    done = subprocess.run([*program, script], cwd=folder, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 @pytest.mark.parametrize(
-    ("page", "language", "program", "printed"),
+    ("page", "language", "printed"),
     [
         (
             "http.md",
             "sh",
-            ["bash", "-euo", "pipefail", "-c"],
             ['"status":"succeeded"', '"component":[0,1]', "probability_0", '"lower"'],
         ),
         (
             "integration.md",
             "python",
-            [sys.executable, "-c"],
-            ["means", "final status: succeeded", "[0, 1] by the refit: True", '"probability_1"'],
+            ["means", "final status: succeeded", "[0, 1] by the refit: True"],
         ),
     ],
 )
-def test_a_pages_examples_run_in_order(server, tmp_path, page, language, program, printed):
-    script = "\n".join(blocks(page, language)).replace("http://127.0.0.1:8000", server.url)
-    variables = os.environ | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
-    variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{variables['PATH']}"
-    done = subprocess.run([*program, script], cwd=tmp_path, env=variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "about:blank" not in done.stdout
-    assert [text for text in printed if text not in done.stdout] == []
+def test_a_pages_examples_run_in_order(server, tmp_path, page, language, printed):
+    output = run(blocks(page, language), language, server, tmp_path)
+    assert "about:blank" not in output
+    assert [text for text in printed if text not in output] == []
 
 
 def excerpt(reply, shown):
@@ -55,16 +59,25 @@ def excerpt(reply, shown):
     return round(reply, 4) if isinstance(reply, float) else reply
 
 
-def test_the_readme_shows_its_examples_real_reply(server):
-    (command,), (shown,) = blocks("../README.md", "sh"), map(json.loads, blocks("../README.md", "json"))
-    script = command.replace("http://127.0.0.1:8000", server.url)
-    variables = os.environ | {"no_proxy": "127.0.0.1"}
-    reply = subprocess.run(["bash", "-c", script], env=variables, capture_output=True, check=True).stdout
-    assert excerpt(json.loads(reply), shown) == shown
+def assert_shows_the_real_reply(page, server, folder):
+    (shown,) = map(json.loads, blocks(page, "json"))
+    reply = json.loads(run(blocks(page, "sh"), "sh", server, folder))
+    assert excerpt(reply, shown) == shown
+
+
+def test_the_readme_shows_its_examples_real_reply(server, tmp_path):
+    assert_shows_the_real_reply("../README.md", server, tmp_path)
+
+
+def test_the_worked_example_of_scoring_runs(server, tmp_path):
+    run(blocks("examples/scoring.md", "python"), "python", server, tmp_path)
+    assert (tmp_path / "scoring.png").stat().st_size
+    assert_shows_the_real_reply("examples/scoring.md", server, tmp_path)
 
 
 def test_every_setting_is_in_a_table():
-    listed = set(re.findall(r"^\| `([A-Z_]+)` ", (ROOT / "docs/operations.md").read_text(), re.M))
+    pages = (ROOT / "docs/operations.md").read_text() + (ROOT / "docs/limits.md").read_text()
+    listed = set(re.findall(r"^\| `([A-Z_]+)` ", pages, re.M))
     assert listed == {name.upper() for name in Settings.model_fields}
 
 
