@@ -4,15 +4,14 @@ import itertools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, partial
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from emcore.errors import InputError
 from emcore.machine import cpu_quota
@@ -21,7 +20,18 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 Threads = int | Callable[[], int] | None
 
-_pool: ContextVar[tuple[ThreadPoolExecutor, Callable[[], int]] | None] = ContextVar("pool", default=None)
+
+class cached(Generic[Answer]):
+    """`functools.cached_property` without the lock by which Python 3.11 makes all instances take turns."""
+
+    def __init__(self, function: Callable[[Any], Answer]) -> None:
+        self._function, self._name, self.__doc__ = function, function.__name__, function.__doc__
+
+    def __get__(self, instance: object, owner: object = None) -> Answer:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._name] = self._function(instance)
+        return value
 
 
 def available_cores() -> int:
@@ -37,13 +47,13 @@ _SCIPY_BLAS_USERS = ("scipy.linalg._fblas", "scipy.special._ufuncs")
 
 
 def _scipy_loaded() -> tuple[bool, ...]:
-    return tuple(name in sys.modules for name in _SCIPY_BLAS_USERS)
+    return tuple(map(sys.modules.__contains__, _SCIPY_BLAS_USERS))
 
 
 @cache
-def _blas(scipy_loaded: tuple[bool, ...]) -> ThreadpoolController:
+def _blas(scipy_loaded: tuple[bool, ...]) -> list[LibController]:
     """The BLAS libraries in this process. Finding them takes milliseconds, so it is redone only for SciPy."""
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 class _SerialBlas:
@@ -56,9 +66,10 @@ class _SerialBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limiters: dict[ThreadpoolController, Any] = {}
+        self._held: list[LibController] = []
+        self._usual: list[tuple[LibController, int]] = []  # the threads of those that had more than one
 
-    def __enter__(self) -> None:
+    def hold(self) -> None:
         with self._lock:
             self._users += 1
             if self not in sys.meta_path:
@@ -72,54 +83,133 @@ class _SerialBlas:
     def _limit(self) -> None:
         libraries = _blas(_scipy_loaded())
         with self._lock:
-            if self._users and libraries not in self._limiters:
-                self._limiters[libraries] = libraries.limit(limits=1)
+            if self._users and libraries is not self._held:
+                self._held = libraries
+                for library in libraries:
+                    if (usual := library.get_num_threads()) != 1:
+                        self._usual.append((library, usual))
+                        library.set_num_threads(1)
 
-    def __exit__(self, *_: object) -> None:
+    def release(self) -> None:
         with self._lock:
             self._users -= 1
-            while self._limiters and not self._users:
-                self._limiters.popitem()[1].restore_original_limits()  # the latest first
+            if not self._users:
+                for library, usual in self._usual:
+                    library.set_num_threads(usual)
+                self._held, self._usual = [], []
 
 
 _serial_blas = _SerialBlas()
 
 
-@contextmanager
-def using(threads: Threads) -> Iterator[None]:
-    """Let `each` use this many threads. They start when first needed, and end with the block."""
-    if not (threads is None or callable(threads) or (isinstance(threads, int | np.integer) and threads >= 1)):
-        raise InputError(f"threads must be a whole number from 1 up, not {threads!r}.", "threads")
-    fixed = 0 if callable(threads) else int(threads or available_cores())
-    count = threads if callable(threads) else lambda: fixed
-    with _serial_blas, ThreadPoolExecutor(max_workers=1024) as executor, np.errstate(all="ignore"):
-        token = _pool.set((executor, count))
+class using:
+    """Lets `each` use this many threads. They start when first needed, and end with the block.
+
+    Holding BLAS to one thread takes longer than a `small` job, whose matrices it would not split anyway.
+    """
+
+    executor: ThreadPoolExecutor | None = None
+
+    def __init__(self, threads: Threads, small: bool = False) -> None:
+        if not (
+            threads is None or callable(threads) or (isinstance(threads, int | np.integer) and threads > 0)
+        ):
+            raise InputError(f"threads must be a whole number from 1 up, not {threads!r}.", "threads")
+        self.threads, self.small = threads, small
+
+    def count(self) -> int:
+        if self.threads is None:
+            self.threads = available_cores()
+        return self.threads() if callable(self.threads) else int(self.threads)
+
+    def __enter__(self) -> None:
+        if not self.small:
+            _serial_blas.hold()
+        self._quiet, self._token = np.errstate(all="ignore"), _pool.set(self)
+        self._quiet.__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        self._quiet.__exit__(None, None, None)
+        _pool.reset(self._token)
         try:
-            yield
+            if self.executor:
+                self.executor.shutdown()
         finally:
-            _pool.reset(token)
+            if not self.small:
+                _serial_blas.release()
+
+
+_pool: ContextVar[using | None] = ContextVar("pool", default=None)
+
+
+def resumption() -> Callable[[], using]:
+    """Makes blocks like the enclosing `using`, for work that is put off until after it."""
+    return partial(using, pool.threads, pool.small) if (pool := _pool.get()) else partial(using, 1)
 
 
 def allowed() -> int:
     """How many threads the enclosing `using` allows just now. Asking lets its caller end the fit."""
-    return pool[1]() if (pool := _pool.get()) else 1
+    return pool.count() if (pool := _pool.get()) else 1
 
 
-def each(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
-    """[function(item) for item in items], on the threads of the enclosing `using`."""
+class Relay:
+    """Carries values from a task of `each` to a later one. Tasks begin in order, so every wait ends."""
+
+    def __init__(self) -> None:
+        self._values: dict[Hashable, Any] = {}
+        self._changed = threading.Condition()
+        self._error: BaseException | None = None
+
+    def give(self, key: Hashable, value: Any) -> None:
+        with self._changed:
+            self._values[key] = value
+            self._changed.notify_all()
+
+    def take(self, key: Hashable) -> Any:
+        """Waits for the value. Once any task has failed, it raises that task's error."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._error or key in self._values)
+            if self._error:
+                raise self._error
+            return self._values.pop(key)
+
+    def fail(self, error: BaseException) -> None:
+        with self._changed:
+            self._error = self._error or error
+            self._changed.notify_all()
+
+
+def each(
+    function: Callable[[Item], Answer], items: Sequence[Item], relay: Relay | None = None
+) -> list[Answer]:
+    """[function(item) for item in items], on the threads of the enclosing `using`.
+
+    Tasks that wait for each other do so through the `relay`.
+    """
     pool = _pool.get() if len(items) > 1 else None
-    helpers = min(pool[1](), len(items)) - 1 if pool else 0
+    helpers = min(pool.count(), len(items)) - 1 if pool else 0
     if pool is None or helpers < 1:
         return [function(item) for item in items]
     answers: list[Any] = [None] * len(items)
     tickets = itertools.count()
 
     def work() -> None:
-        while (index := next(tickets)) < len(items):
-            answers[index] = function(items[index])
+        try:
+            while (index := next(tickets)) < len(items):
+                answers[index] = function(items[index])
+        except BaseException as error:
+            if relay:
+                relay.fail(error)
+            raise
 
-    futures = [pool[0].submit(copy_context().run, work) for _ in range(helpers)]
-    work()
+    pool.executor = pool.executor or ThreadPoolExecutor(max_workers=1024)
+    futures = [pool.executor.submit(copy_context().run, work) for _ in range(helpers)]
+    try:
+        work()
+    except Exception:
+        if relay:  # the caller may try another way, while no task is still at work
+            wait([future for future in futures if not future.cancel()])
+        raise
     for future in futures:
         if not future.cancel():
             future.result()

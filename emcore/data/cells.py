@@ -1,5 +1,6 @@
 """One column from a list, NumPy, pandas, Polars or Arrow: its declared kind, and its cells as an array."""
 
+import re
 from collections.abc import Sequence
 from datetime import date, timedelta
 from decimal import Decimal
@@ -22,6 +23,7 @@ _KINDS: dict[tuple[str, ...], Kind] = {
     ("timedelta", "duration"): "duration",
 }
 """By the beginning of a type's name, in any of the libraries."""
+_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d.*)?)?$")
 
 
 def is_arrow(source: Any) -> bool:
@@ -34,6 +36,13 @@ def is_missing(cell: Any) -> bool:
 
 def is_number(kind: type) -> bool:
     return issubclass(kind, Real | Decimal) and kind is not bool
+
+
+def is_date(cell: Any) -> bool:
+    """A date, a date written in the ISO way, or a pandas period."""
+    if isinstance(cell, str):
+        return bool(_ISO_DATE.match(cell))
+    return isinstance(cell, date) or type(cell).__name__ == "Period"
 
 
 def reads_as_number(cell: Any) -> bool:
@@ -70,6 +79,8 @@ def declared_kind(source: Any) -> Kind | None:
 
 def to_array(source: Any) -> Array:
     """Floats, integers, booleans, datetimes or durations; or objects, where that alone keeps them exact."""
+    if type(source) is np.ndarray and source.dtype.kind in "fiub":
+        return source
     if type(source).__module__.startswith("polars"):
         source = source.to_arrow()
     if is_arrow(source):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from emcore import threads
 from emcore.arrays import Array, Statistics
 from emcore.data.cells import LARGEST
 from emcore.data.rows import Rows
+from emcore.data.slots import new_slots
 from emcore.data.terms import Term, evaluate, term_name
 from emcore.errors import InputError
 from emcore.kernels.columns import rescale, summarise
@@ -21,6 +22,16 @@ _CELLS_A_TASK = 2**19
 def _cells(rows: Rows, term: Term, less: Mapping[str, str]) -> Array:
     cells = evaluate(term, rows.numbers, rows.table.coding)
     return cells - rows.numbers(less[name]) if less and (name := term_name(term)) in less else cells
+
+
+def _as_they_are(rows: Rows, terms: Sequence[Term]) -> Array | None:
+    """By slot, if the terms are whole columns that the table has side by side. It may not be a copy."""
+    names = [term[0].column for term in terms if len(term) == 1 and term[0][1:] == (0,)]
+    if len(names) < len(terms) or rows.positions is not None or rows.series.order is not None:
+        return None
+    if (stacked := rows.table.stacked(names)) is None or rows.opens is None:
+        return stacked
+    return rows.lay(stacked, out=new_slots(len(names), rows.width))
 
 
 def _summaries(terms: Sequence[Term], less: Mapping[str, str], rows: Rows) -> list[Array]:
@@ -74,12 +85,11 @@ class Matrix:
         less: Mapping[str, str] | None = None,
     ) -> "Matrix":
         """In the data's units, less any `centres` by name."""
-        given = (
-            np.array([centres.get(term_name(term), 0.0) for term in terms])
-            if centres
-            else np.zeros(len(terms))
-        )
-        return cls._load(rows, terms, given, np.ones(len(terms)), less or {})
+        size = len(terms)
+        if not (centres or less) and (values := _as_they_are(rows, terms)) is not None:
+            return cls(rows, terms, np.zeros(size), np.ones(size), values, {}, np.zeros(size, bool), {})
+        given = np.array([centres.get(term_name(own), 0.0) for own in terms]) if centres else np.zeros(size)
+        return cls._load(rows, terms, given, np.ones(size), less or {})
 
     def on(self, rows: Rows) -> "Matrix":
         """The same terms in the same units, on other rows."""
@@ -109,23 +119,22 @@ class Matrix:
         )
         size = max(1, _CELLS_A_TASK // rows.width)
         groups = [range(first, min(first + size, len(terms))) for first in range(0, len(terms), size)]
-        weights = rows.weights
         if rows.whole and np.isnan(scales).any():
             for j, summary in enumerate(_pooled(rows.total(partial(_summaries, terms, less)))):
                 matrix._measure(j, *summary)
 
         def load(group: range) -> None:
             for j in group:
-                matrix._load_line(j, weights)
+                matrix._load_line(j)
 
         threads.each(load, groups)
         return matrix
 
-    def _load_line(self, j: int, weights: Array) -> None:
+    def _load_line(self, j: int) -> None:
         cells = _cells(self.rows, self.terms[j], self.less)
         line = self.rows.lay(cells, np.nan, self.values[j])
         if np.isnan(self.scales[j]):
-            self._measure(j, *summarise(line, weights))
+            self._measure(j, *summarise(line, self.rows.weights))
         has_gaps = rescale(line, self.centres[j], self.scales[j]) > self.rows.width - self.rows.count
         if has_gaps or (self.rows.gappy and self.names[j] in self.rows.gappy):
             self.missing[j] = self.rows.lay(np.isnan(cells), False, np.empty(self.rows.width, bool))
@@ -143,7 +152,7 @@ class Matrix:
         scale = np.hypot(0.0 if self.constant[j] else deviation, mean - self.centres[j])
         self.scales[j] = scale if scale > 0 else 1.0
 
-    @cached_property
+    @threads.cached
     def names(self) -> list[str]:
         return [term_name(term) for term in self.terms]
 

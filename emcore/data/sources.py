@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from emcore.errors import InputError
 from emcore.machine import memory_limit
 
 _COPIES_IN_A_FIT = 3
+_FEW_CELLS = 2**16
+"""Copying a frame of up to so many costs less than asking pandas for each column."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class Layout:
         return f"{self.unit} {self.number(row)}"
 
 
+_UNNAMED = Layout(unnamed=True)
+
+
 class Columns(dict[str, Any]):
     """Columns by name, each still in its own library's form."""
 
@@ -66,6 +72,8 @@ def is_dask_frame(data: Any) -> bool:
 def split_columns(data: Any) -> Columns:
     if isinstance(data, Columns):
         return data
+    if type(data) is np.ndarray and not data.dtype.names:
+        return unnamed_columns(_as_matrix(data).T)
     if is_dask_frame(data):
         raise InputError(
             "Only `fit` and `predict` take a Dask frame. Here, give rows that fit in memory, such as "
@@ -91,8 +99,16 @@ def split_columns(data: Any) -> Columns:
     return unnamed_columns([data] if is_arrow(data) or hasattr(data, "to_arrow") else _as_matrix(data).T)
 
 
+@lru_cache(8)
+def _default_names(count: int) -> list[str]:
+    return [f"x{j}" for j in range(count)]
+
+
 def unnamed_columns(columns: Iterable[Any]) -> Columns:
-    return Columns.of(((f"x{j}", column) for j, column in enumerate(columns)), Layout(unnamed=True))
+    listed = list(columns)
+    named = Columns(zip(_default_names(len(listed)), listed, strict=True))
+    named.layout = _UNNAMED
+    return named
 
 
 def record_columns(records: Sequence[Mapping[Any, Any]]) -> Columns:
@@ -112,7 +128,12 @@ def _from_arrow(table: Any) -> Columns:
 def _from_pandas(data: Any) -> Columns:
     """An index level counts if it has a name, or is no plain number. One with no name is called `index`."""
     unnamed = data.ndim == 1 and data.name is None
-    pairs = list(data.items()) if data.ndim == 2 else [("x0" if unnamed else data.name, data)]
+    if data.ndim == 1:
+        pairs = [("x0" if unnamed else data.name, data)]
+    elif data.size <= _FEW_CELLS and set(data.dtypes.tolist()) == {np.dtype(float)}:
+        pairs = list(zip(data.columns.tolist(), data.to_numpy().T, strict=True))
+    else:
+        pairs = list(data.items())
     taken, levels = {str(name) for name, _ in pairs}, {}
     for position, name in enumerate(data.index.names):
         level = data.index.get_level_values(position)

@@ -1,11 +1,9 @@
 """The user's data: named columns, each read as numbers or as labels when a model asks for it."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from datetime import date
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from emcore.data.cells import (
     Kind,
     declared_kind,
     is_arrow,
+    is_date,
     is_missing,
     is_number,
     label,
@@ -23,33 +22,25 @@ from emcore.data.cells import (
     reads_as_number,
     to_array,
 )
+from emcore.data.slots import FEW_SLOTS, is_whole, side_by_side
 from emcore.data.sources import Layout, split_columns
 from emcore.errors import InputError, suggestion
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d.*)?)?$")
 _SAMPLED_CELLS = 2000
-
-
-def _is_date(cell: Any) -> bool:
-    """A date, a date written in the ISO way, or a pandas period."""
-    return (
-        bool(_ISO_DATE.match(cell)) if isinstance(cell, str) else isinstance(cell, date) or _is_period(cell)
-    )
-
-
-def _is_period(cell: Any) -> bool:
-    return type(cell).__name__ == "Period"
+_FEW_CELLS = 2**16
 
 
 class Table:
     """`names` lists the columns. The levels of an index are not among them, but can be read by name too.
 
-    A table that `saturates` reads a finite number past `LARGEST` as that bound, where others refuse it.
+    Whoever knows that all the columns are flat and have so many `rows` may say so, and spare the check.
     """
 
-    def __init__(self, columns: Mapping[str, Any], layout: Layout, saturates: bool = False) -> None:
+    def __init__(self, columns: Mapping[str, Any], layout: Layout, rows: int = 0) -> None:
         self._sources = dict(columns)
-        self._saturates = saturates
+        self._saturates = False
+        self._stacked: list[str] = []
+        self._stack = np.empty(0)
         self._cells: dict[str, Array] = {}
         self._numbers: dict[str, Array] = {}
         self._complete: set[str] = set()
@@ -57,10 +48,15 @@ class Table:
         self._codes: dict[str, Array] = {}
         self.coding: Mapping[str, Sequence[str]] = {}
         self.layout = layout
-        self.names = [name for name in columns if name not in layout.index]
-        self.rows = self._common_length()
+        self.names = [name for name in columns if name not in layout.index] if layout.index else [*columns]
+        self.rows = rows or self._common_length()
 
     def _common_length(self) -> int:
+        shapes: set[tuple[int, ...]] = {
+            own.shape if type(own) is np.ndarray else () for own in self._sources.values()
+        }
+        if len(shapes) == 1 and len(shape := shapes.pop()) == 1 and shape[0]:
+            return int(shape[0])
         lengths = {}
         for name in self.names:
             source, first = self._sources[name], self.names[0]
@@ -77,6 +73,11 @@ class Table:
         if not any(lengths.values()):
             raise InputError("The data has no rows.", "data")
         return lengths[self.names[0]]
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the fixed costs of a call outweigh its arithmetic."""
+        return self.rows <= FEW_SLOTS and self.rows * len(self.names) <= _FEW_CELLS
 
     def __contains__(self, name: object) -> bool:
         return name in self._sources
@@ -99,13 +100,11 @@ class Table:
         omitted = self.layout.omitted and frozenset(map(name_of, self.layout.omitted))
         index = tuple(map(name_of, self.layout.index))
         layout = replace(self.layout, unnamed=False, omitted=omitted, index=index)
-        return Table(
-            {name_of(name): source for name, source in self._sources.items()}, layout, self._saturates
-        )
+        return Table({name_of(name): own for name, own in self._sources.items()}, layout, self.rows)
 
     def spelled(self, wanted: Collection[str]) -> "Table":
         """With the wanted spelling for each column whose name differs from it in letter case alone."""
-        absent = {name.casefold(): name for name in wanted if name not in self}
+        absent = {name.casefold(): name for name in wanted if name not in self._sources}
         if not absent:
             return self
         spare = [name for name in self._sources if name.casefold() in absent and name not in wanted]
@@ -113,10 +112,45 @@ class Table:
         new_names = {name: absent[name.casefold()] for name in spare if counts[name.casefold()] == 1}
         return self.renamed(new_names) if new_names else self
 
-    def for_scoring(self, empty_columns: Collection[str]) -> "Table":
-        """With these columns added, all missing. It saturates, so that a wild value costs one row."""
+    def for_scoring(self, empty_columns: Collection[str], numeric: Sequence[str] = ()) -> "Table":
+        """With these columns added, all missing. A finite number past `LARGEST` is read as that bound, so
+        that a wild value costs one row.
+
+        The `numeric` columns are copied at once, so nothing that the caller does later can change them.
+        """
         added = {name: np.full(self.rows, np.nan) for name in empty_columns}
-        return Table(self._sources | added, self.layout, saturates=True)
+        table = Table(self._sources | added, self.layout, self.rows)
+        table._saturates = True
+        if numeric:
+            table._copy_numbers(numeric)
+        return table
+
+    def _copy_numbers(self, names: Sequence[str]) -> None:
+        stack = side_by_side([self._converted(name) for name in names])
+        rows = self.rows
+        if is_whole(stack):
+            self._complete.update(names)
+        else:
+            for name, line in zip(names, stack[:, :rows], strict=True):
+                line[:] = self._checked(name, line)
+        self._numbers.update(zip(names, stack[:, :rows], strict=True))
+        self._stack, self._stacked = stack, [*names]
+        self._cells.clear()
+
+    def forget_sources(self) -> None:
+        """Of the columns that `for_scoring` copied. A few rows may be a view of a huge array."""
+        self._sources.update(self._numbers)
+
+    def stacked(self, names: list[str]) -> Array | None:
+        """Columns × slots, without a copy, if `for_scoring` read them in this order and found no gap."""
+        if not names or names[0] not in self._stacked or not self.has_whole(names):
+            return None
+        span = slice(first := self._stacked.index(names[0]), first + len(names))
+        return self._stack[span] if self._stacked[span] == names else None
+
+    def has_whole(self, names: Collection[str]) -> bool:
+        """Whether these columns have been read as numbers, and found to have no gap."""
+        return self._complete.issuperset(names) and self.coding.keys().isdisjoint(names)
 
     def coded(self, levels: Mapping[str, Sequence[str]]) -> "Table":
         """With these columns' `numbers` being positions among their levels. Any other level is missing."""
@@ -129,7 +163,7 @@ class Table:
     def slice(self, start: int, stop: int) -> "Table":
         sources = {name: getattr(own, "iloc", own)[start:stop] for name, own in self._sources.items()}
         runs = [(row - start, number) for row, number in self.layout.runs]
-        return Table(sources, replace(self.layout, runs=runs), self._saturates)
+        return Table(sources, replace(self.layout, runs=runs))
 
     # One column.
 
@@ -158,7 +192,10 @@ class Table:
 
     def kind(self, name: str) -> Kind:
         """What the column's type declares, or else what its cells are."""
-        return declared_kind(self._sources[name]) or self.kind_of_cells(name)
+        source = self._sources[name]
+        if name in self._complete and type(source) is np.ndarray and source.dtype.kind == "f":
+            return "number"
+        return declared_kind(source) or self.kind_of_cells(name)
 
     def kind_of_cells(self, name: str) -> Kind:
         cells = self._glimpse(name)
@@ -172,23 +209,25 @@ class Table:
             return "number"
         if all(isinstance(cell, bool) for cell in present):
             return "bool"
-        return "date" if all(map(_is_date, present)) else "text"
+        return "date" if all(map(is_date, present)) else "text"
 
     def numbers(self, name: str) -> Array:
         """The column as float64, NaN where a cell is missing. Bools are 0 and 1, and durations seconds."""
         if name in self.coding:
             return self._coded(name)
         if name not in self._numbers:
-            values = self._converted(name)
-            if abs(values @ values) < LARGEST**2:
-                self._complete.add(name)
-            elif (wrong := np.isinf(values) if self._saturates else np.abs(values) > LARGEST).any():
-                row = wrong.argmax()
-                raise self.cell_error(f"{values[row]} is not a finite number below {LARGEST}.", name, row)
-            elif self._saturates:
-                values = np.clip(values, -LARGEST, LARGEST)
-            self._numbers[name] = values
+            values = self._converted(name).astype(np.float64, copy=False)
+            self._numbers[name] = self._checked(name, values)
         return self._numbers[name]
+
+    def _checked(self, name: str, values: Array) -> Array:
+        if abs(values @ values) < LARGEST**2:
+            self._complete.add(name)
+            return values
+        if (wrong := np.isinf(values) if self._saturates else np.abs(values) > LARGEST).any():
+            row = wrong.argmax()
+            raise self.cell_error(f"{values[row]} is not a finite number below {LARGEST}.", name, row)
+        return np.clip(values, -LARGEST, LARGEST) if self._saturates else values
 
     def _coded(self, name: str) -> Array:
         if name not in self._codes:
@@ -212,14 +251,15 @@ class Table:
         return cells.dtype == object or (cells.dtype.kind in "fm" and bool(np.isnan(cells.min())))
 
     def _converted(self, name: str) -> Array:
+        """As floats, integers or booleans."""
         cells = self.cells(name)
+        if cells.dtype.kind in "fiub":
+            return cells
         if cells.dtype.kind == "M":
             message = "expected a number, not a date. Name the column as `time`, or `keep` it."
             raise self.cell_error(message, name, 0)
         if cells.dtype.kind == "m":
             return cells / np.timedelta64(1, "s")
-        if cells.dtype != object:
-            return cells.astype(np.float64, copy=False)
         kinds = set(map(type, cells)) - {type(None)}
         if kinds <= {str} or all(map(is_number, kinds)) or self.kind_of_cells(name) == "bool":
             try:

@@ -37,6 +37,8 @@ class FittedColumns:
         """The table under the fitted names. Columns without names go by their number and order."""
         if not table.layout.unnamed or (self.table is None and all(name in table for name in self.own)):
             return table.spelled(self._wanted)
+        if table.names == self.table or (table.names == self.own and len(self.own) != len(self.table or ())):
+            return table
         inputs = [name for name in self.own if name not in self.outcomes] if inputs_suffice else []
         choices = [names for names in (self.table, self.own, inputs) if names]
         for names in choices:
@@ -52,6 +54,8 @@ class FittedColumns:
 
     def absent(self, table: Table, optional: Collection[str]) -> tuple[list[str], list[Note]]:
         """The model's columns that the table lacks. Only records may lack one that is not `optional`."""
+        if table.layout.omitted is None and set(table.names).issuperset(self.own):
+            return [], []
         absent = [name for name in self.own if name not in table]
         needed = [name for name in absent if name not in optional]
         if table.layout.omitted is None:

@@ -1,16 +1,18 @@
 """What `predict` returns, as arrays, as JSON and as a flat table."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, fields
 from datetime import date, time
-from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from emcore.arrays import Array
 from emcore.data.cells import is_arrow, is_missing, label, to_array
-from emcore.notes import Note
+from emcore.errors import InputError
+from emcore.notes import Note, listing
+from emcore.threads import cached
 
 
 def _plain(cell: Any) -> Any:
@@ -47,9 +49,16 @@ def arrow_column(values: Any) -> Any:
         return pa.array([None if is_missing(cell) else label(cell) for cell in to_array(values)])
 
 
+_ALWAYS = ("kept_sources", "warnings", "index")
+_BY_COLUMN = ("expected", "imputed")
+
+
 @dataclass(frozen=True, eq=False)
 class RowAnswers(ABC):
-    """What every model says of each input row. Where a row has no answer, numbers are NaN."""
+    """What every model says of each input row. Where a row has no answer, numbers are NaN.
+
+    A field may be worked out only when it is first read. Nothing else shows that.
+    """
 
     log_likelihood: Array
     expected: dict[str, Array]
@@ -60,19 +69,71 @@ class RowAnswers(ABC):
     index: Any = field(default=None, kw_only=True, repr=False)
     """That of the pandas frame that was given."""
 
-    @abstractmethod
-    def _hidden_json(self, span: slice) -> dict[str, Any]:
-        """What the model says of its hidden variable in these rows."""
+    @classmethod
+    def deferred(cls, rows: int, work_out: Callable[[str], Any], **known: Any) -> Self:
+        """`work_out` gives any field that is not `known`, from its name."""
+        answers = cls.__new__(cls)
+        vars(answers).update(known, rows=rows, _work_out=work_out)
+        return answers
+
+    def __getattr__(self, name: str) -> Any:
+        own = vars(self)
+        if name in self.__dataclass_fields__ and (work_out := own.get("_work_out")):
+            own.setdefault(name, work_out(name))
+        if name not in own:
+            raise AttributeError(f"Predictions have no field {name!r}.")
+        if own.keys() >= self.__dataclass_fields__.keys() - {"index"}:
+            own.pop("_work_out", None)  # which frees the rows and the working arrays
+        return own[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: self[own.name] for own in fields(self)} | {"rows": self.rows}
+
+    def changed(self, **values: Any) -> Self:
+        """As `dataclasses.replace`, but it reads no field."""
+        answers = type(self).__new__(type(self))
+        vars(answers).update(vars(self), rows=self.rows, **values)
+        vars(answers).pop("kept", None)
+        return answers
+
+    def only(self, names: Collection[str] | str | None) -> Self:
+        """With just these fields worked out, beside `kept` and `warnings`. None stands for all."""
+        if names is None:
+            return self
+        names = [names] if isinstance(names, str) else names
+        known = [own.name for own in fields(self) if own.name not in _ALWAYS]
+        for name in names:
+            if name not in known or self[name] is None or (name == "expected" and not self.expected):
+                present = [own for own in known if self[own] is not None and (own != "expected" or self[own])]
+                message = f"This model predicts no {name!r:.60}. Its fields are {listing(present, 12)}."
+                raise InputError(message, "fields")
+        if not names:
+            raise InputError("Name at least one field, or leave `fields` out for all.", "fields")
+        blanks: dict[str, Any] = {own: {} if own in _BY_COLUMN else None for own in known if own not in names}
+        return self.changed(**blanks, _work_out=None)
+
+    @property
+    def _hidden(self) -> list[str]:
+        """The fields that tell of the model's hidden variable."""
+        return [own.name for own in fields(self) if own.name not in RowAnswers.__dataclass_fields__]
+
+    def _read_largest(self) -> None:
+        """The matrices first, since the pass for one gives the smaller fields on its way."""
+        for key in reversed(self._hidden):
+            self[key]
+
+    def _json(self, key: str, values: Array) -> list[Any]:
+        return as_json(values)
 
     @abstractmethod
     def _hidden_columns(self) -> dict[str, Any]:
-        """The same of all rows, as Arrow columns."""
+        """Those fields as Arrow columns."""
 
-    @property
+    @cached
     def rows(self) -> int:
         return len(self.log_likelihood)
 
-    @cached_property
+    @cached
     def kept(self) -> dict[str, Array]:
         return {name: to_array(source) for name, source in self.kept_sources.items()}
 
@@ -81,8 +142,10 @@ class RowAnswers(ABC):
 
     def to_dict(self, offset: int = 0, limit: int | None = None) -> dict[str, Any]:
         span = slice(offset, None if limit is None else offset + limit)
-        out = self._hidden_json(span) | {"log_likelihood": as_json(self.log_likelihood[span])}
-        for key in ("expected", "imputed", "kept"):
+        self._read_largest()
+        keys = (key for key in (*self._hidden, "log_likelihood") if self[key] is not None)
+        out: dict[str, Any] = {key: self._json(key, self[key][span]) for key in keys}
+        for key in (*_BY_COLUMN, "kept"):
             if self[key]:
                 out[key] = {name: as_json(values[span]) for name, values in self[key].items()}
         return out | {"state": self.state, "warnings": self.warnings}
@@ -91,8 +154,11 @@ class RowAnswers(ABC):
         """One flat pyarrow table. A kept column whose name is taken gets the prefix `kept_`."""
         import pyarrow as pa
 
-        answers = self._hidden_columns() | {"log_likelihood": arrow_column(self.log_likelihood)}
-        for prefix in ("expected", "imputed"):
+        self._read_largest()
+        answers = self._hidden_columns()
+        if self.log_likelihood is not None:
+            answers["log_likelihood"] = arrow_column(self.log_likelihood)
+        for prefix in _BY_COLUMN:
             answers |= {f"{prefix}_{name}": arrow_column(values) for name, values in self[prefix].items()}
         leading = {"row": pa.array(np.arange(self.rows))}
         for name, source in self.kept_sources.items():
@@ -124,20 +190,20 @@ class Predictions(RowAnswers):
     """Of a mixture or a chain. Where a row has no answer, `component` is -1."""
 
     component: Array
+    label: Array | None
+    """After a fit with `labels`: that of each row's `component`, or None where it has none."""
     probabilities: Array
     filtered: Array | None
-    label: Array | None = None
-    """After a fit with `labels`: that of each row's `component`, or None where it has none."""
 
-    def _hidden_json(self, span: slice) -> dict[str, Any]:
-        others = (key for key in ("label", "probabilities", "filtered") if self[key] is not None)
-        component = [None if k < 0 else k for k in self.component[span].tolist()]
-        return {"component": component} | {key: as_json(self[key][span]) for key in others}
+    def _json(self, key: str, values: Array) -> list[Any]:
+        return [None if k < 0 else k for k in values.tolist()] if key == "component" else as_json(values)
 
     def _hidden_columns(self) -> dict[str, Any]:
         import pyarrow as pa
 
-        answers = {"component": pa.array(self.component, mask=self.component < 0)}
+        answers = {}
+        if self.component is not None:
+            answers["component"] = pa.array(self.component, mask=self.component < 0)
         if self.label is not None:
             answers["label"] = arrow_column(self.label)
         return (

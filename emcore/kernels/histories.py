@@ -40,8 +40,15 @@ def in_logs(initial: Array, steps: Array, firsts: Array, histories: Array) -> tu
 
 
 @inline
-def _extend(before: Array, log_steps: Array, densities: Array, slot: int, logs: Array) -> None:
-    """From a score for each remainder at the row before, one for each state."""
+def _extend(
+    before: Array, log_steps: Array, log_entries: Array, opened: int, densities: Array, slot: int, logs: Array
+) -> None:
+    """A score for each state: from one for each remainder at the row `before` or, unless `opened` is -1, from
+    the entry of that series."""
+    if opened >= 0:
+        for state in range(len(densities)):
+            logs[state] = log_entries[opened, state] + densities[state, slot]
+        return
     components, step = _index(len(log_steps)), _index(slot * (log_steps.shape[2] > 1))
     for last in range(components):
         for k in range(components):
@@ -79,17 +86,13 @@ def filter_histories(
     the sum of a series' terms is right.
     """
     states, components, count = len(densities), len(log_steps), len(slots)
-    size, series = states // components, 0
+    size, series = states // components, -1
     padded = -(-size // LANES) * LANES
     logs, remainders, row_terms = np.zeros(states + LANES), np.zeros(padded), np.zeros(densities.shape[1])
     oldest, shares = np.empty((count, components, padded)), np.empty((count, padded))
     for row in range(_index(count)):
-        if opens[row]:
-            for state in range(states):
-                logs[state] = log_entries[series, state] + densities[state, slots[row]]
-            series += 1
-        else:
-            _extend(remainders, log_steps, densities, slots[row], logs)
+        series += opens[row]
+        _extend(remainders, log_steps, log_entries, series if opens[row] else -1, densities, slots[row], logs)
         _forget_oldest(logs, size, oldest[row], remainders)
         peak, mass = -np.inf, 0.0
         for r in range(_index(size)):
@@ -162,16 +165,12 @@ def likeliest_histories(
 ) -> Array:
     """Viterbi's path, as each row's component."""
     states, components, count = len(densities), len(log_steps), len(slots)
-    size, series = states // components, 0
+    size, series = states // components, -1
     logs, remainders, path = np.empty(states), np.empty(size), np.empty(count, np.int64)
     oldest = np.zeros((count, size), np.int16)
     for row in range(count):
-        if opens[row]:
-            for state in range(states):
-                logs[state] = log_entries[series, state] + densities[state, slots[row]]
-            series += 1
-        else:
-            _extend(remainders, log_steps, densities, slots[row], logs)
+        series += opens[row]
+        _extend(remainders, log_steps, log_entries, series if opens[row] else -1, densities, slots[row], logs)
         path[row] = 0
         for r in range(size):
             for k in range(components):

@@ -1,7 +1,7 @@
 """A resolved model's design: the columns and lags that it reads, and so the rows that count."""
 
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -93,12 +93,23 @@ class Design:
         return [*self.needs.numbers, *self.needs.labels]
 
     @cached_property
+    def targets(self) -> list[str]:
+        return self.outcomes if self.needs.has_targets else []
+
+    @cached_property
     def inputs(self) -> list[Variable]:
         return list(dict.fromkeys([*self.needs.inputs, *self.gating]))
 
     @cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys([*self.outcomes, *(variable.column for variable in self.inputs)]))
+
+    @cached_property
+    def numeric(self) -> list[str]:
+        """The columns that are read as numbers, in the order in which the matrices have them."""
+        inputs, gating = ([name for name, _ in own] for own in (self.needs.inputs, self.gating))
+        names = dict.fromkeys([*inputs, *self.needs.numbers, *gating])
+        return [name for name in names if name not in self.levels]
 
     @cached_property
     def lagged(self) -> list[str]:
@@ -112,11 +123,11 @@ class Design:
     def presample(self) -> int:
         return self.largest_lag if self.needs.presample is None else self.needs.presample
 
-    @property
+    @cached_property
     def grouped(self) -> bool:
         return self.spec.switches.regime.grouped
 
-    @property
+    @cached_property
     def ordered(self) -> bool:
         """Whether a row depends on others of its series."""
         return self.chain or self.presample > 0
@@ -136,19 +147,32 @@ class Design:
         return series, [] if self.grouped and not self.in_time else notes
 
     def rows(self, table: Table, series: Series) -> Rows:
-        table, breadth = table.coded(self.levels), len(self.outcomes) + len(self.inputs)
-        breadth += sum(max(len(own) - 2, 0) for own in self.levels.values())
-        positions = opens = None
-        if self.ordered:
-            ages = series.ages()
-            positions = np.flatnonzero(ages >= self.presample) if self.presample else None
-            opens = (ages if positions is None else ages[positions]) == self.presample if self.chain else None
-        bare = Rows(table, series, breadth, positions)
-        return Rows(
-            table, series, breadth, positions, opens, skipped=self._skipped(bare), grouped=self.grouped
-        )
+        table, (positions, opens) = table.coded(self.levels), self._past_the_presample(series)
+        rows = Rows(table, series, self._breadth, positions, opens, grouped=self.grouped)
+        return rows if (skipped := self._skipped(rows)) is None else replace(rows, skipped=skipped)
+
+    @cached_property
+    def _breadth(self) -> int:
+        indicators = sum(max(len(own) - 2, 0) for own in self.levels.values())
+        return len(self.outcomes) + len(self.inputs) + indicators
+
+    def _past_the_presample(self, series: Series) -> tuple[Array | None, Array | None]:
+        """The `positions` and `opens` of the rows that count."""
+        positions, firsts, count = None, series.bounds[:-1], series.bounds[-1]
+        if self.presample:
+            lengths = np.maximum(series.bounds[1:] - firsts - self.presample, 0)
+            count, before = lengths.sum(), lengths.cumsum() - lengths
+            positions = np.arange(count) + (firsts + self.presample - before).repeat(lengths)
+            firsts = before[lengths > 0]
+        if not self.chain:
+            return positions, None
+        opens = np.zeros(count, bool)
+        opens[firsts if count else []] = True
+        return positions, opens
 
     def _skipped(self, rows: Rows) -> Array | None:
+        if rows.table.has_whole(self.columns) and not self.needs.labels:
+            return None
         table, skipped = rows.table, rows.lacking(self.inputs)
         gaps = [table.missing(name) for name in self.needs.numbers]
         gaps += [table.labels(name)[0] < 0 for name in self.needs.labels]

@@ -3,30 +3,28 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.matrix import Matrix
-from emcore.data.rows import UNKNOWN, Chunk, Rows
-from emcore.kernels.kmeans import likeliest
+from emcore.data.rows import UNKNOWN, Rows
 from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups
 from emcore.parameters.held import Held
 from emcore.parameters.quantities import Quantity
 from emcore.parameters.states import States
+from emcore.regimes.decoding import Decoding, Entries, IndependentDecoding
+from emcore.regimes.passes import LogDensity as LogDensity
+from emcore.regimes.passes import Visit as Visit
+from emcore.regimes.passes import keeping as keeping
 from emcore.regimes.stacks import RegimeStack
 
 _LABELS_IN_A_SAMPLE = 40
 """Of each level, if the data has so many."""
-
-LogDensity = Callable[[Chunk, Array], None]
-"""Fills components × slots for a chunk."""
-Visit = Callable[[Chunk, Array, Array], Statistics]
-"""Gets a chunk's weight·posterior (components × slots) and row log-likelihoods, valid during the call."""
 
 
 class Inference(NamedTuple):
@@ -41,30 +39,6 @@ class RegimeFootprint(NamedTuple):
     row_numbers: int  # for each row
     parameters: int
     statistics: int
-
-
-class Decoding(NamedTuple):
-    """Its probabilities are those of the regime's `states`."""
-
-    path: Array  # the likeliest components, by row; the rest are by slot
-    posterior: Array
-    row_terms: Array
-    filtered: Array | None
-    priors: Callable[[], Array]  # each row's probabilities given the rows before it, states × (slots or 1)
-
-
-class Entries(NamedTuple):
-    """Where series stand at their first rows."""
-
-    fresh: Array  # the probabilities of the components, for a chain that has not begun
-    resumed: Mapping[int, Array]  # by the number of a series that has: the probabilities of its states
-
-    def written_into(self, starts: Array) -> Array:
-        """A copy of `starts`, states × series."""
-        starts = starts.copy()
-        for series, probabilities in self.resumed.items():
-            starts[:, series] = probabilities
-        return starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +131,7 @@ class Regime(ABC):
     def start(self, responsibilities: Array) -> Parameters: ...
 
     def stacked(self, runs: Sequence[Parameters], groups: Groups) -> RegimeStack:
-        return _OneByOne(self.for_another_thread(), groups, list(runs))
+        return _OneByOne(self, groups, list(runs))
 
     def infer_in_place(
         self, parameters: Parameters, components: int, lines: Array, collect: bool
@@ -172,7 +146,7 @@ class Regime(ABC):
         )[:2]
 
     def for_another_thread(self) -> Self:
-        """With working arrays of its own."""
+        """A regime may be shared between threads."""
         return self
 
     def subsample(self, size: int, rng: np.random.Generator, row_terms: Array | None) -> Rows:
@@ -215,17 +189,15 @@ class Regime(ABC):
         """states × series: the probabilities at each one's last row, if they bear on its next row."""
         return None
 
-    @abstractmethod
     def priors(self, parameters: Parameters) -> Array:
-        """After `infer`: each row's probabilities given the rows before it, components × (slots or 1)."""
+        """The probabilities before any row is seen, components × (slots or 1). A chain has no such thing."""
+        raise NotImplementedError
 
     def decode(
         self, parameters: Parameters, components: int, log_density: LogDensity, entries: Entries
     ) -> Decoding:
-        posterior, row_terms = np.empty((components, self.rows.width)), np.empty(self.rows.width)
-        self.infer(parameters, components, log_density, keeping(posterior, row_terms))
-        path = likeliest(posterior)[self.rows.slots].astype(np.int64)
-        return Decoding(path, posterior, row_terms, None, lambda: self.priors(parameters))
+        infer, priors = partial(self.infer, parameters, components), partial(self.priors, parameters)
+        return IndependentDecoding(self.rows, log_density, components, infer, priors)
 
 
 @dataclass(frozen=True)
@@ -254,15 +226,6 @@ class _OneByOne:
 
     def parameters(self) -> list[Parameters]:
         return self.runs
-
-
-def keeping(posterior: Array, row_terms: Array) -> Visit:
-    """A visit that copies each chunk's answers into these arrays of all the slots."""
-
-    def keep(chunk: Chunk, own: Array, terms: Array) -> None:
-        posterior[:, chunk.span], row_terms[chunk.span] = own, terms
-
-    return keep
 
 
 def constant_logits(probabilities: Array, terms: int) -> Array:

@@ -4,39 +4,23 @@ state, and whatever the kind of chain keeps of the expected steps."""
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from functools import partial
 
 import numpy as np
 
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import Chunk, Rows
 from emcore.kernels.mixture import proportions
-from emcore.kernels.simd import LANES
-from emcore.kernels.viterbi import viterbi
 from emcore.parameters.given import Given
-from emcore.parameters.groups import sharing_caches
-from emcore.regimes.base import (
-    Decoding,
-    Entries,
-    Inference,
-    LogDensity,
-    Regime,
-    Visit,
-    constant_logits,
-    keeping,
-)
-from emcore.regimes.forward_backward import Lattice, forward_backward
+from emcore.regimes.base import Inference, Regime, constant_logits
+from emcore.regimes.chain_decoding import ChainDecoding
+from emcore.regimes.decoding import Decoding, Entries
+from emcore.regimes.forward_backward import ForwardBackward, Lattice, Smoothed
+from emcore.regimes.passes import LogDensity, Visit
 
 STRETCH = 256
 """Rows in each piece of a subsample."""
 AROUND_A_LABEL = np.arange(-8, 8)
-
-
-def _padded_logs(probabilities: Array) -> Array:
-    *leading, components = probabilities.shape
-    padded = np.zeros((*leading, -(-components // LANES) * LANES))
-    padded[..., :components] = np.log(probabilities)
-    return padded
 
 
 def lifted(old: Array, new: Array) -> Array | None:
@@ -51,7 +35,7 @@ def lifted(old: Array, new: Array) -> Array | None:
 @dataclass(frozen=True, eq=False)
 class Chain(Regime):
     lattices: list[Lattice] = field(default_factory=list, init=False, repr=False)
-    """Those of the last `infer`, kept so that the next need not allocate."""
+    """Those that no pass is using, kept so that the next need not allocate."""
 
     sequential = True
     lasting_zeros = ("transition",)
@@ -70,13 +54,13 @@ class Chain(Regime):
     def initial(self, parameters: Parameters) -> Array:
         return parameters["initial"]
 
-    @abstractmethod
-    def _steps(self, parameters: Parameters, lattice: Lattice, transition: Array) -> Statistics:
-        """What the M-step needs of a chunk's expected steps."""
+    def _collect(self, parameters: Parameters, chunk: Chunk, steps: Array) -> Statistics:
+        """What the M-step needs of a chunk's expected steps, which have the shape of its `transition`."""
+        return steps
 
-    @abstractmethod
-    def _collected(self, parameters: Parameters, steps: Array) -> Statistics:
-        """The same for all the rows, from K×K×(1, or slots where transitions vary) expected steps."""
+    def _passes(self, parameters: Parameters, log_density: LogDensity) -> ForwardBackward:
+        transition = partial(self.transition, parameters)
+        return ForwardBackward(self.rows, log_density, transition, self.initial(parameters), self.lattices)
 
     def infer(
         self,
@@ -86,96 +70,27 @@ class Chain(Regime):
         visit: Visit,
         collect: bool = False,
     ) -> Inference:
-        return self._infer(self.initial(parameters), parameters, log_density, visit, collect)
+        def step(own: Smoothed) -> Statistics:
+            counts = (own.first, self._collect(parameters, own.chunk, own.steps())) if collect else None
+            return own.log_likelihood, counts, visit(own.chunk, own.posterior, own.row_terms)
 
-    def for_another_thread(self) -> Self:
-        return sharing_caches(self, lattices=[])
-
-    def _lattices(self, components: int) -> list[Lattice]:
-        if not self.lattices or len(self.lattices[0].posterior) != components:
-            self.lattices.clear()
-            self.lattices.extend(Lattice.for_rows(self.rows, components))
-        return self.lattices
-
-    def _infer(
-        self, initial: Array, parameters: Parameters, log_density: LogDensity, visit: Visit, collect: bool
-    ) -> Inference:
-        return self._smoothed(self._filtered(initial, parameters, log_density), parameters, visit, collect)
-
-    def _filtered(self, initial: Array, parameters: Parameters, log_density: LogDensity) -> list[Array]:
-        """Fills the lattices, and returns each chunk's transitions."""
-        lattices = self._lattices(len(initial))
-        return forward_backward(lattices, log_density, lambda own: self.transition(parameters, own), initial)
-
-    def _smoothed(
-        self, transitions: list[Array], parameters: Parameters, visit: Visit, collect: bool
-    ) -> Inference:
-        lattices, weights = self.lattices, self.rows.regime_weights
-
-        def step(chunk: Chunk) -> Statistics:
-            lattice = lattices[chunk.number]
-            log_likelihood, first = lattice.smooth(weights)
-            own = (first, self._steps(parameters, lattice, transitions[chunk.number])) if collect else None
-            return log_likelihood, own, visit(chunk, lattice.posterior, lattice.row_terms)
-
-        return Inference(*self.rows.reduce(step))
-
-    def priors(self, parameters: Parameters) -> Array:
-        """At the first row of a series they are `initial`."""
-
-        def predicted(lattice: Lattice) -> Array:
-            before, transition = lattice.filtered[:, :-LANES], self.transition(parameters, lattice.chunk)
-            stepped = (
-                transition.T @ before if transition.ndim == 2 else np.einsum("in,ijn->jn", before, transition)
-            )
-            return np.where(lattice.links > 0, stepped, self.initial(parameters)[:, None])
-
-        return np.concatenate([predicted(lattice) for lattice in self.lattices], axis=1)
+        return Inference(*self._passes(parameters, log_density).smooth(step))
 
     def decode(
         self, parameters: Parameters, components: int, log_density: LogDensity, entries: Entries
     ) -> Decoding:
-        """Each series' own start goes into the density of its first row, under a uniform `initial`."""
-        rows = self.rows
-        starts = entries.written_into(np.tile(entries.fresh[:, None], len(rows.last_slots)))
-        densities, posterior = np.empty((components, rows.width)), np.empty((components, rows.width))
-        row_terms, uniform = np.empty(rows.width), np.full(components, 1 / components)
-        firsts, offsets = np.asarray(rows.slots)[rows.opens], np.log(starts * components)
-
-        def density(chunk: Chunk, out: Array) -> None:
-            log_density(chunk, out)
-            inside = (firsts >= chunk.start) & (firsts < chunk.stop)
-            out[:, firsts[inside] - chunk.start] += offsets[:, inside]
-            densities[:, chunk.span] = out
-
-        def priors() -> Array:
-            predicted = self.priors(parameters)
-            predicted[:, firsts] = starts
-            return predicted
-
-        self._infer(uniform, parameters, density, keeping(posterior, row_terms), collect=False)
-        path = self._likeliest_path(uniform, parameters, densities)
-        return Decoding(path, posterior, row_terms, self._all_filtered(), priors)
-
-    def _likeliest_path(self, initial: Array, parameters: Parameters, densities: Array) -> Array:
-        """Viterbi's, for log-densities by slot; an entry for each row."""
-        assert self.rows.opens is not None
-        steps = [self.transition(parameters, chunk) for chunk in self.rows.chunks]
-        by_slot = steps[0][None] if steps[0].ndim == 2 else np.concatenate(steps, axis=2).transpose(2, 0, 1)
-        return viterbi(
-            densities,
-            _padded_logs(by_slot),
-            _padded_logs(initial),
-            np.asarray(self.rows.slots),
-            self.rows.opens,
-        )
+        return ChainDecoding(self.rows, log_density, partial(self.transition, parameters), entries)
 
     def last_filtered(self, parameters: Parameters, components: int, log_density: LogDensity) -> Array:
-        self.infer(parameters, components, log_density, lambda *_: None)
-        return self._all_filtered()[:, self.rows.last_slots]
+        lasts = self.rows.lasts
+        found = np.empty((components, len(lasts)))
 
-    def _all_filtered(self) -> Array:
-        return np.concatenate([lattice.filtered[:, LANES:] for lattice in self.lattices], axis=1)
+        def keep(chunk: Chunk, filtered: Array, _: Array) -> None:
+            series, slots = self.rows.within(chunk, lasts)
+            found[:, series] = filtered[:, slots]
+
+        self._passes(parameters, log_density).filter(keep)
+        return found
 
     def _first_transition(self, responsibilities: Array) -> Array:
         """How often labels follow each other, drawn towards staying and away from 0."""

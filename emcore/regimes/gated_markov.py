@@ -16,7 +16,6 @@ from emcore.parameters.quantities import COMPONENT, Quantity
 from emcore.regimes.base import RegimeFootprint
 from emcore.regimes.chain import Chain, lifted
 from emcore.regimes.fixed_gating import along_free_gating
-from emcore.regimes.forward_backward import Lattice
 from emcore.regimes.logit import Logit
 from emcore.regimes.markov import INITIAL
 
@@ -62,17 +61,8 @@ class GatedMarkov(Chain):
     def transition(self, parameters: Parameters, chunk: Chunk) -> Array:
         return self.logit.probabilities(parameters["gating"], chunk, logs=False)
 
-    def _steps(self, parameters: Parameters, lattice: Lattice, transition: Array) -> Statistics:
-        transition *= lattice.evidence
-        transition *= lattice.filtered[:, None, : lattice.chunk.size]
-        return self.logit.collect(parameters["gating"], lattice.chunk, transition)
-
-    def _collected(self, parameters: Parameters, steps: Array) -> Statistics:
-        return self.rows.reduce(
-            lambda chunk: self.logit.collect(
-                parameters["gating"], chunk, np.ascontiguousarray(steps[:, :, chunk.span])
-            )
-        )
+    def _collect(self, parameters: Parameters, chunk: Chunk, steps: Array) -> Statistics:
+        return self.logit.collect(parameters["gating"], chunk, steps)
 
     def maximize(self, statistics: Statistics, parameters: Parameters, share: float = 1.0) -> Parameters:
         gating = self.logit.improved(parameters["gating"], along_free_gating(self.held, statistics[1]), share)

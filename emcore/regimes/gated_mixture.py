@@ -15,9 +15,10 @@ from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
 from emcore.parameters.held import imposed
 from emcore.parameters.quantities import COMPONENT, Quantity
-from emcore.regimes.base import Inference, LogDensity, Regime, RegimeFootprint, Visit
+from emcore.regimes.base import Inference, Regime, RegimeFootprint
 from emcore.regimes.fixed_gating import along_free_gating
 from emcore.regimes.logit import Logit
+from emcore.regimes.passes import LogDensity, Visit
 
 _STARTING_SHARES = (0.5, 0.7, 0.7, 0.7)
 """Of Newton's steps towards a start's responsibilities. Nothing checks those steps, so they are short."""

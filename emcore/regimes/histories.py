@@ -7,14 +7,12 @@ the first row govern the steps before it too.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from emcore import threads
 from emcore.arrays import Array, Parameters, Statistics
-from emcore.data.rows import Chunk
 from emcore.kernels.histories import (
     IMPOSSIBLE,
     filter_histories,
@@ -22,13 +20,14 @@ from emcore.kernels.histories import (
     likeliest_histories,
     smooth_histories,
 )
-from emcore.kernels.simd import aligned
 from emcore.parameters.groups import Groups
 from emcore.parameters.states import States
-from emcore.regimes.base import Decoding, Entries, Inference, LogDensity, Regime, Visit
+from emcore.regimes.base import Inference, Regime
 from emcore.regimes.chain import Chain
+from emcore.regimes.decoding import Decoding, Entries
 from emcore.regimes.gated_markov import GatedMarkov
 from emcore.regimes.markov import Markov
+from emcore.regimes.passes import LogDensity, Visit, all_densities, visit_chunks
 from emcore.regimes.stacks import RegimeStack
 from emcore.regimes.stationary import StationaryMarkov
 
@@ -41,10 +40,6 @@ class _Lattice(NamedTuple):
     log_entries: Array
     slots: Array
     opens: Array
-
-
-def _side_by_side(parts: Sequence[Array]) -> Array:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,35 +57,20 @@ class Histories(Chain):
     def stacked(self, runs: Sequence[Parameters], groups: Groups) -> RegimeStack:
         return Chain.stacked(self, runs, groups)  # not that of the plain chain
 
-    @cached_property
-    def _firsts(self) -> Array:
-        """The slot of each series' first row."""
-        return np.asarray(self.rows.slots)[self.rows.opens]
+    def lattice(self, parameters: Parameters, initial: Array, densities: Array) -> _Lattice:
+        rows, size, slots = self.rows, len(initial), np.asarray(self.rows.slots)
+        assert rows.opens is not None
+        first, *others = (self.transition(parameters, chunk) for chunk in rows.chunks)
+        steps = np.concatenate([first, *others], axis=2) if first.ndim == 3 and others else first
+        histories = self.states(size).histories
+        log_steps, entries = in_logs(initial, steps.reshape(size, size, -1), slots[rows.firsts], histories)
+        return _Lattice(densities, log_steps, entries, slots, rows.opens)
 
-    @cached_property
-    def _slots(self) -> Array:
-        return np.asarray(self.rows.slots)
-
-    def _densities(self, components: int, log_density: LogDensity) -> Array:
-        def of_chunk(chunk: Chunk) -> Array:
-            log_density(chunk, out := aligned(self.states(components).count, chunk.size))
-            return out
-
-        return _side_by_side(threads.each(of_chunk, self.rows.chunks))
-
-    def _lattice(self, parameters: Parameters, initial: Array, densities: Array) -> _Lattice:
-        assert self.rows.opens is not None
-        each = [self.transition(parameters, chunk) for chunk in self.rows.chunks]
-        steps = _side_by_side(each) if each[0].ndim == 3 else each[0]
-        histories, size = self.states(len(initial)).histories, len(initial)
-        log_steps, entries = in_logs(initial, steps.reshape(size, size, -1), self._firsts, histories)
-        return _Lattice(densities, log_steps, entries, self._slots, self.rows.opens)
-
-    def _smooth(self, lattice: _Lattice, oldest: Array, shares: Array) -> tuple[Array, Array]:
-        """Its densities become weight·posterior. Returns the expected first components and steps."""
+    def smooth(self, lattice: _Lattice, oldest: Array, shares: Array, out: Array) -> tuple[Array, Array]:
+        """Fills `out` with weight·posterior by slot. Returns the expected first components and steps."""
         steps, histories = np.zeros(lattice.log_steps.shape), self.states(len(lattice.log_steps)).histories
         marks = lattice.slots, lattice.opens, self.rows.regime_weights
-        return smooth_histories(oldest, shares, histories, *marks, lattice.densities, steps), steps
+        return smooth_histories(oldest, shares, histories, *marks, out, steps), steps
 
     def infer(
         self,
@@ -100,66 +80,93 @@ class Histories(Chain):
         visit: Visit,
         collect: bool = False,
     ) -> Inference:
-        lines = self._densities(components, log_density)
-        log_likelihood, statistics, row_terms = self._inferred(parameters, lines, by_row=True)
-
-        def step(chunk: Chunk) -> Statistics:
-            return visit(chunk, np.ascontiguousarray(lines[:, chunk.span]), row_terms[chunk.span])
-
-        return Inference(log_likelihood, statistics, self.rows.reduce(step))
+        lines = all_densities(self.rows, self.states(components).count, log_density)
+        log_likelihood, statistics, row_terms = self._inferred(parameters, lines, collect, by_row=True)
+        return Inference(log_likelihood, statistics, visit_chunks(self.rows, lines, row_terms, visit))
 
     def infer_in_place(
         self, parameters: Parameters, components: int, lines: Array, collect: bool
     ) -> tuple[float, Statistics]:
         """A skipped row's term has no weight, so it must then be exact."""
-        return self._inferred(parameters, lines, by_row=self.rows.skipped is not None)[:2]
+        return self._inferred(parameters, lines, collect, by_row=self.rows.skipped is not None)[:2]
 
     def _inferred(
-        self, parameters: Parameters, lines: Array, by_row: bool
+        self, parameters: Parameters, lines: Array, collect: bool, by_row: bool
     ) -> tuple[float, Statistics, Array]:
-        lattice = self._lattice(parameters, self.initial(parameters), lines)
+        lattice = self.lattice(parameters, self.initial(parameters), lines)
         oldest, shares, row_terms = filter_histories(*lattice, by_row)
-        first, steps = self._smooth(lattice, oldest, shares)
-        return (
-            float(row_terms @ self.rows.regime_weights),
-            (first, self._collected(parameters, steps)),
-            row_terms,
+        first, steps = self.smooth(lattice, oldest, shares, lines)
+        statistics = (first, self._collect_all(parameters, steps)) if collect else None
+        return float(row_terms @ self.rows.regime_weights), statistics, row_terms
+
+    def _collect_all(self, parameters: Parameters, steps: Array) -> Statistics:
+        """From the expected steps of all the rows, K×K×(1 or slots)."""
+        if steps.shape[2] == 1:
+            return steps[:, :, 0]
+        return self.rows.reduce(
+            lambda chunk: self._collect(parameters, chunk, np.ascontiguousarray(steps[:, :, chunk.span]))
         )
 
     def last_filtered(self, parameters: Parameters, components: int, log_density: LogDensity) -> Array:
-        lattice = self._lattice(
-            parameters, self.initial(parameters), self._densities(components, log_density)
-        )
-        (oldest, shares, _), last = filter_histories(*lattice, True), np.roll(lattice.opens, -1)
-        return _filtered(oldest[last], shares[last], len(lattice.densities))
+        lines, lasts = all_densities(self.rows, self.states(components).count, log_density), self.rows.lasts
+        oldest, shares, _ = filter_histories(*self.lattice(parameters, self.initial(parameters), lines), True)
+        return _filtered(oldest[lasts], shares[lasts], len(lines))
 
     def decode(
         self, parameters: Parameters, components: int, log_density: LogDensity, entries: Entries
     ) -> Decoding:
-        lattice = self._lattice(parameters, entries.fresh, self._densities(components, log_density))
-        for series, probabilities in entries.resumed.items():
-            lattice.log_entries[series] = np.maximum(np.log(probabilities), IMPOSSIBLE)
-        path, (oldest, shares, row_terms) = likeliest_histories(*lattice), filter_histories(*lattice, True)
-        self._smooth(lattice, oldest, shares)
-        filtered, width = np.zeros(lattice.densities.shape), self.rows.width
-        filtered[:, lattice.slots] = _filtered(oldest, shares, len(filtered))
-
-        def priors() -> Array:
-            before = np.zeros((len(filtered) // components, width))
-            before[:, lattice.slots[1:]] = shares[:-1, : len(before)].T
-            stepped = (before.reshape(-1, components, 1, width) * np.exp(lattice.log_steps)).reshape(
-                -1, width
-            )
-            stepped[:, self._firsts] = np.exp(lattice.log_entries.T)
-            return stepped
-
-        return Decoding(path, lattice.densities, row_terms, filtered, priors)
+        return _HistoryDecoding(self, parameters, log_density, entries)
 
 
 def _filtered(oldest: Array, shares: Array, states: int) -> Array:
     """states × rows, from the filter's two factors."""
     size = states // oldest.shape[1]
     return (oldest[:, :, :size] * shares[:, None, :size]).reshape(len(oldest), states).T
+
+
+class _HistoryDecoding(Decoding):
+    def __init__(
+        self, chain: Histories, parameters: Parameters, log_density: LogDensity, entries: Entries
+    ) -> None:
+        super().__init__(chain.rows, log_density)
+        self._chain, self._parameters, self._entries = chain, parameters, entries
+        self._states = chain.states(len(entries.fresh))
+
+    @threads.cached
+    def _lattice(self) -> _Lattice:
+        densities = all_densities(self.rows, self._states.count, self.relative_density)
+        lattice = self._chain.lattice(self._parameters, self._entries.fresh, densities)
+        for series, probabilities in self._entries.resumed.items():
+            lattice.log_entries[series] = np.maximum(np.log(probabilities), IMPOSSIBLE)
+        return lattice
+
+    @threads.cached
+    def _filter(self) -> tuple[Array, Array, Array]:
+        return filter_histories(*self._lattice, True)
+
+    def path(self) -> Array:
+        return likeliest_histories(*self._lattice)
+
+    def posterior(self) -> Array:
+        by_slot = np.empty(self._lattice.densities.shape)
+        self._chain.smooth(self._lattice, *self._filter[:2], by_slot)
+        return self.rows.by_row(by_slot)
+
+    def row_terms(self) -> Array:
+        return self.rows.by_row(self._filter[2] + self._peaks)
+
+    def filtered(self) -> Array:
+        return _filtered(*self._filter[:2], self._states.count)
+
+    def priors(self) -> Array:
+        (_, log_steps, log_entries, slots, _), size = self._lattice, self._states.components
+        before = np.roll(self._filter[1][:, : self._states.count // size], 1, axis=0).T
+        steps = np.exp(log_steps[:, :, slots] if log_steps.shape[2] > 1 else log_steps)
+        priors = (before.reshape(len(before) // size, size, 1, len(slots)) * steps).reshape(
+            self._states.count, len(slots)
+        )
+        priors[:, self.rows.firsts] = np.exp(log_entries.T)
+        return priors
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,15 +8,13 @@ import numpy as np
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import Chunk
 from emcore.kernels.mixture import proportions
-from emcore.kernels.products import cross
 from emcore.parameters.blocks import Block, probability_block
 from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups
 from emcore.parameters.held import imposed
 from emcore.parameters.quantities import COMPONENT, Quantity
-from emcore.regimes.base import Inference, LogDensity, RegimeFootprint, Visit, constant_logits
+from emcore.regimes.base import RegimeFootprint, constant_logits
 from emcore.regimes.chain import Chain, lifted
-from emcore.regimes.forward_backward import Lattice, forward_backward_exactly
 from emcore.regimes.stacks import MarkovStack, RegimeStack
 
 INITIAL = Quantity("initial probability", ("initial", COMPONENT), "probability")
@@ -44,30 +42,6 @@ class Markov(Chain):
 
     def transition(self, parameters: Parameters, chunk: Chunk) -> Array:
         return parameters["transition"]
-
-    def _steps(self, parameters: Parameters, lattice: Lattice, transition: Array) -> Array:
-        return transition * cross(lattice.filtered, lattice.evidence, 0, lattice.chunk.size)
-
-    def _collected(self, parameters: Parameters, steps: Array) -> Array:
-        return steps.reshape(steps.shape[:2])
-
-    def _infer(
-        self, initial: Array, parameters: Parameters, log_density: LogDensity, visit: Visit, collect: bool
-    ) -> Inference:
-        """Where `fixed` or an `init` makes steps impossible, the quick filter may lose a state for good."""
-        transitions, lattices = self._filtered(initial, parameters, log_density), self.lattices
-        if parameters["transition"].all() or all(own.keeps_all_states(transitions[0]) for own in lattices):
-            return self._smoothed(transitions, parameters, visit, collect)
-        counts = forward_backward_exactly(self.rows, lattices, log_density, parameters["transition"], initial)
-
-        def step(chunk: Chunk) -> Statistics:
-            own = lattices[chunk.number]
-            return float(own.row_terms @ self.rows.regime_weights[chunk.span]), visit(
-                chunk, own.posterior, own.row_terms
-            )
-
-        log_likelihood, visited = self.rows.reduce(step)
-        return Inference(log_likelihood, counts, visited)
 
     def maximize(self, statistics: Statistics, parameters: Parameters, share: float = 1.0) -> Parameters:
         transition = proportions(statistics[1], parameters["transition"])

@@ -14,28 +14,19 @@ from emcore import threads
 from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Chunk, Rows
-from emcore.kernels.kmeans import likeliest
 from emcore.kernels.scratch import scratch
-from emcore.kernels.sparse_chain import forward_backward_in_logs
+from emcore.kernels.sparse_chain import filter_in_logs, possible_steps
 from emcore.kernels.subjects import add_by_subject, spread_to_rows
 from emcore.parameters.blocks import Block
 from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups
 from emcore.parameters.held import Held
 from emcore.parameters.quantities import Quantity
-from emcore.regimes.base import (
-    Decoding,
-    Entries,
-    Inference,
-    LogDensity,
-    Regime,
-    RegimeFootprint,
-    Visit,
-    constant_logits,
-    keeping,
-)
+from emcore.regimes.base import Inference, Regime, RegimeFootprint, constant_logits
+from emcore.regimes.decoding import Decoding, Entries
 from emcore.regimes.gated_mixture import GatedMixture
 from emcore.regimes.mixture import Mixture
+from emcore.regimes.passes import LogDensity, Visit, all_densities, keeping
 from emcore.regimes.stacks import RegimeStack
 from emcore.regimes.subjects import Subjects, some_subjects
 
@@ -162,27 +153,43 @@ class Panel(Regime):
     def decode(
         self, parameters: Parameters, components: int, log_density: LogDensity, entries: Entries
     ) -> Decoding:
-        """As a chain that never moves, so that each row's term is given its subject's rows before it."""
-        rows, starts = self.rows, entries.written_into(self.priors(parameters))
-        slots, densities = np.asarray(rows.slots), np.empty((components, rows.width))
+        return _PanelDecoding(self.rows, log_density, entries.written_into(self.priors(parameters)))
 
-        def fill(chunk: Chunk) -> None:
-            log_density(chunk, own := scratch(components, chunk.size)[0])
-            densities[:, chunk.span] = own
 
-        threads.each(fill, rows.chunks)
-        densities[:, slots[rows.opens]] += np.log(starts)
-        staying, nothing = np.log(np.eye(components)), np.zeros(components)
-        _, filtered, row_terms, *_ = forward_backward_in_logs(densities, staying, nothing, slots, rows.opens)
-        posterior = np.ascontiguousarray(filtered[:, rows.last_slots[self.subjects.owners]])
+class _PanelDecoding(Decoding):
+    """As a chain that never moves, so that each row's term is given its subject's rows before it."""
 
-        def priors() -> Array:
-            before = np.zeros(filtered.shape)
-            before[:, slots[1:]] = filtered[:, slots[:-1]]
-            before[:, slots[rows.opens]] = starts
-            return before
+    def __init__(self, rows: Rows, log_density: LogDensity, starts: Array) -> None:
+        super().__init__(rows, log_density)
+        self._starts = starts  # components × subjects
 
-        return Decoding(likeliest(posterior)[slots].astype(np.int64), posterior, row_terms, filtered, priors)
+    @threads.cached
+    def _filter(self) -> tuple[Array, Array]:
+        """The filtered probabilities and the row terms."""
+        rows, size, slots = self.rows, len(self._starts), np.asarray(self.rows.slots)
+        densities = all_densities(rows, size, self.relative_density)
+        densities[:, slots[rows.firsts]] += np.log(self._starts)
+        logs, terms = filter_in_logs(
+            densities, possible_steps(np.eye(size)), np.zeros(size), slots, rows.opens
+        )
+        return np.exp(logs, out=logs).T, terms + self._peaks[slots]
+
+    def path(self) -> Array:
+        return self.filtered()[:, self.rows.lasts].argmax(axis=0)[self.rows.members]
+
+    def posterior(self) -> Array:
+        return self.filtered()[:, self.rows.lasts[self.rows.members]]
+
+    def row_terms(self) -> Array:
+        return self._filter[1]
+
+    def filtered(self) -> Array:
+        return self._filter[0]
+
+    def priors(self) -> Array:
+        before = np.roll(self.filtered(), 1, axis=1)
+        before[:, self.rows.firsts] = self._starts
+        return before
 
 
 @dataclass(frozen=True, eq=False)

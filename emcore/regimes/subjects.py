@@ -28,12 +28,7 @@ class Subjects:
 
     @property
     def count(self) -> int:
-        return len(self._firsts)
-
-    @cached_property
-    def _firsts(self) -> Array:
-        assert self.rows.opens is not None
-        return np.flatnonzero(self.rows.opens)
+        return len(self.rows.firsts)
 
     @cached_property
     def owners(self) -> Array:
@@ -57,16 +52,16 @@ class Subjects:
     def _first_with(self, wanted: Array) -> Array:
         """Each subject's first such row or, if it has none, its first row."""
         index = np.where(wanted, np.arange(self.rows.count), self.rows.count)
-        found = np.minimum.reduceat(index, self._firsts)
-        return np.where(found < self.rows.count, found, self._firsts)
+        found = np.minimum.reduceat(index, self.rows.firsts)
+        return np.where(found < self.rows.count, found, self.rows.firsts)
 
     @cached_property
     def heads(self) -> Rows:
         """A row for each subject, which has its weight and, if any row does, its predictors."""
         rows = self.rows
-        weights = np.maximum.reduceat(rows.regime_weights[rows.slots], self._firsts)
+        weights = np.maximum.reduceat(rows.regime_weights[rows.slots], self.rows.firsts)
         lacking = rows.lacking((own.column, own.lag) for own in self.predictors)
-        chosen = self._firsts if lacking is None else self._first_with(~lacking)
+        chosen = self.rows.firsts if lacking is None else self._first_with(~lacking)
         bare = Rows(rows.table, rows.series, 1 + len(self.predictors), rows.positions)
         return replace(bare.subset(chosen), row_weights=weights)
 
@@ -104,8 +99,7 @@ def some_subjects(
 ) -> Rows:
     """About `size` rows. Subjects with the lowest `row_terms` are all taken, with a weight that makes up for
     that. So are those of the rows that `rare` adds to the drawn ones."""
-    assert rows.opens is not None
-    firsts, members = np.flatnonzero(rows.opens), rows.members
+    firsts, members = rows.firsts, rows.members
     lengths = np.diff(firsts, append=rows.count)
     counted = np.bincount(members, rows.weights[rows.slots] > 0)
     order = rng.permutation(np.flatnonzero(counted))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from hmmlearn import hmm
 from numpy.testing import assert_allclose
 
 import emcore
@@ -125,3 +126,40 @@ def test_perfect_separation_ends_in_a_finite_converged_fit(kind):
     assert fit.converged
     assert fit.log_likelihood == pytest.approx(certain, abs=0.01)
     assert (fit.predict(data).component == (g > 0)).all()
+
+
+LONG_CHAINS = {
+    "forgetful": ([[0.9, 0.05, 0.05], [0.1, 0.8, 0.1], [0.02, 0.08, 0.9]], [0.0, 1.0, 2.0]),
+    "long-memory": ([[1 - 2e-7, 1e-7, 1e-7], [1e-7, 1 - 2e-7, 1e-7], [0.1, 0.1, 0.8]], [0.99, 1.01, 5.0]),
+    "left-to-right": ([[0.999, 0.001, 0], [0, 0.999, 0.001], [0, 0, 1]], [0.0, 1.0, 2.0]),
+}
+
+
+@pytest.mark.parametrize("name", LONG_CHAINS)
+def test_a_chain_of_many_chunks_equals_hmmlearn_on_any_threads(name, monkeypatch):
+    monkeypatch.setattr("emcore.data.rows.MOST_CHUNK_ROWS", 2048)
+    (transition, means), initial = LONG_CHAINS[name], [0.5, 0.3, 0.2]
+    y = (np.linspace(0, 2, 12_001) + np.random.default_rng(0).normal(size=12_001))[:, None]
+    peer = hmm.GaussianHMM(3, init_params="", n_iter=1, covars_prior=0)
+    peer.startprob_, peer.transmat_, peer.means_, peer.covars_ = (
+        initial,
+        transition,
+        np.c_[means],
+        np.ones((3, 1)),
+    )
+    start = {
+        "initial": initial,
+        "transition": transition,
+        "means": np.c_[means],
+        "covariances": np.ones((3, 1, 1)),
+    }
+    model = {"type": "gaussian", "components": 3, "switching": "markov"}
+    fit = at(start, y, model=model)
+    alone, threaded = (fit.predict(y, "initial", threads=count) for count in (1, 3))
+    assert alone.to_arrow() == threaded.to_arrow()
+    assert (alone.component == peer.predict(y)).all()
+    assert_allclose(alone.probabilities, peer.predict_proba(y), atol=1e-8)
+    assert alone.log_likelihood.sum() == pytest.approx(peer.score(y), rel=1e-11)
+    alone, threaded = (steps_from(start, y, 1, model=model, threads=count) for count in (1, 3))
+    assert alone.parameters == threaded.parameters
+    assert_allclose(alone.parameters.transition, peer.fit(y).transmat_, atol=1e-8)

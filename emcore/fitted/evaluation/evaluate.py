@@ -15,12 +15,13 @@ from emcore.data.rows import Rows
 from emcore.data.table import Table
 from emcore.data.weights import scaled, weight_kind
 from emcore.families.base.distributions import Levels, Numeric
+from emcore.fitted.decoded import Decoded
 from emcore.fitted.evaluation.scores import TAIL, Evaluation, Tally, evaluation
 from emcore.fitted.forecast.origin import blocks
 from emcore.fitted.forecast.process import Process
 from emcore.fitted.forecast.replay import Replay, priors_at, variables_in
 from emcore.fitted.forecast.simulation import Stretch, simulate
-from emcore.fitted.model import Decoded, FittedModel
+from emcore.fitted.model import FittedModel
 from emcore.formula.expression import evaluated
 from emcore.kernels.simd import STRIP
 
@@ -150,7 +151,7 @@ def evaluate(fitted: FittedModel, table: Table, state: Any) -> Evaluation:
     rows, process = decoded.rows, Process.of(fitted, "new")
     weights = _weights(fitted, decoded.table, rows)
     counted, free_run = weights > 0, None
-    log_likelihood = float(weights[counted] @ decoded.row_terms[rows.slots][counted])
+    log_likelihood = float(weights[counted] @ decoded.row_terms()[counted])
     if fitted.design.largest_lag and counted.any():
         free_run = _free_run(Replay.of(fitted, decoded), rows, weights)
     return evaluation(

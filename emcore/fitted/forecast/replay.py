@@ -8,8 +8,9 @@ import numpy as np
 from emcore.arrays import Array
 from emcore.data.rows import UNKNOWN, Rows
 from emcore.data.terms import evaluate
+from emcore.fitted.decoded import Decoded
 from emcore.fitted.forecast.process import Process
-from emcore.fitted.model import Decoded, FittedModel
+from emcore.fitted.model import FittedModel
 
 
 def variables_in(process: Process, rows: Rows) -> Array:
@@ -22,10 +23,10 @@ def variables_in(process: Process, rows: Rows) -> Array:
 
 def priors_at(decoded: Decoded, places: Array) -> Array:
     """For some rows × states: the probabilities given the rows before."""
-    priors = decoded.priors()
+    priors = decoded.priors
     if priors.shape[1] == 1:
         return np.broadcast_to(priors.T, (len(places), len(priors)))
-    return priors.T[np.arange(decoded.rows.width)[decoded.rows.slots][places]]
+    return priors.T[places]
 
 
 @dataclass(frozen=True, eq=False)

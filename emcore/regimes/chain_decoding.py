@@ -1,0 +1,121 @@
+"""What a chain says of new rows. Viterbi's path, the filter and the smoother are each a pass of their own."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from emcore import threads
+from emcore.arrays import Array
+from emcore.data.rows import Chunk, Rows
+from emcore.data.slots import interleaving
+from emcore.kernels.scratch import scratch
+from emcore.kernels.simd import aligned
+from emcore.kernels.viterbi import extend_paths, padded_logs, trace_back
+from emcore.regimes.decoding import Decoding, Entries
+from emcore.regimes.forward_backward import ForwardBackward
+from emcore.regimes.passes import LogDensity, Visit
+from emcore.threads import Relay, cached
+
+
+class ChainDecoding(Decoding):
+    def __init__(
+        self, rows: Rows, log_density: LogDensity, transition: Callable[[Chunk], Array], entries: Entries
+    ) -> None:
+        super().__init__(rows, log_density)
+        self._transition, self._components = transition, len(entries.fresh)
+        self._densities: dict[Chunk, Array] = {}
+        self._row_terms: Array | None = None
+        self._initial, self._starts = entries.fresh, None
+        if entries.resumed and len(rows.firsts) == 1:
+            self._initial = entries.resumed[0]
+        elif entries.resumed:  # each series' start goes into the density of its first row
+            self._initial = np.full(self._components, 1 / self._components)
+            self._starts = entries.written_into(np.tile(entries.fresh[:, None], len(rows.firsts)))
+
+    def _density(self, chunk: Chunk, out: Array) -> None:
+        """They are kept for the next pass where they cost much and take little room: less than the data."""
+        if chunk in self._densities:
+            out[:] = self._densities[chunk]
+            return
+        self.relative_density(chunk, out)
+        if self._starts is not None:
+            series, slots = self.rows.within(chunk, self.rows.firsts)
+            out[:, slots] += np.log(self._starts[:, series] * self._components)
+        if self._components < self.rows.breadth or len(self.rows.chunks) == 1:
+            self._densities[chunk] = out.copy()
+
+    @cached
+    def _passes(self) -> ForwardBackward:
+        return ForwardBackward(self.rows, self._density, self._transition, self._initial, [])
+
+    def path(self) -> Array:
+        """Threads work out densities side by side, and take turns at the recursion."""
+        rows, size, scores = self.rows, self._components, np.zeros(self._components)
+        predecessors, path = np.empty((rows.count, size), np.uint16), np.empty(rows.count, np.int64)
+        relay, opens = Relay() if len(rows.chunks) > 1 else None, rows.opens
+        assert opens is not None
+
+        def extend(chunk: Chunk) -> None:
+            self._density(chunk, densities := scratch(size, chunk.size)[0])
+            steps, slots = padded_logs(self._transition(chunk), self._initial), interleaving(chunk.size).slots
+            if relay and chunk.number:
+                relay.take(chunk.number - 1)
+            extend_paths(densities, steps, slots, opens[chunk.span], scores, predecessors[chunk.span])
+            if relay:
+                relay.give(chunk.number, None)
+
+        threads.each(extend, rows.chunks, relay)
+        trace_back(predecessors, int(scores.argmax()), path)
+        return path
+
+    def _kept(self, run: Callable[[Visit], object], lines: int) -> Array:
+        """The probabilities of a pass, unless no `lines` are wanted. The first pass keeps its row terms."""
+        rows = self.rows
+        kept, terms = np.empty((lines, rows.count)), np.empty(rows.count) if self._row_terms is None else None
+
+        def keep(chunk: Chunk, probabilities: Array, row_terms: Array) -> None:
+            if lines:
+                rows.unlay(chunk, probabilities, kept)
+            if terms is not None:
+                self._keep_terms(chunk, row_terms, terms)
+
+        run(keep)
+        if terms is not None:
+            self._row_terms = terms
+        return kept
+
+    @cached
+    def _posterior(self) -> Array:
+        def smooth(keep: Visit) -> None:
+            self._passes.smooth(lambda own: keep(own.chunk, own.posterior, own.row_terms))
+
+        return self._kept(smooth, self._components)
+
+    @cached
+    def _filtered(self) -> Array:
+        return self._kept(self._passes.filter, self._components)
+
+    def posterior(self) -> Array:
+        return self._posterior
+
+    def filtered(self) -> Array:
+        return self._filtered
+
+    def row_terms(self) -> Array:
+        if self._row_terms is None:
+            self._kept(self._passes.filter, 0)
+        assert self._row_terms is not None
+        return self._row_terms
+
+    def priors(self) -> Array:
+        rows, priors = self.rows, np.empty(self._filtered.shape)
+        before = rows.lay(np.roll(self._filtered, 1, axis=1), out=aligned(self._components, rows.width))
+
+        def step(chunk: Chunk) -> None:
+            transition, own = self._transition(chunk), before[:, chunk.span]
+            stepped = transition.T @ own if transition.ndim == 2 else np.einsum("in,ijn->jn", own, transition)
+            rows.unlay(chunk, stepped, priors)
+
+        threads.each(step, rows.chunks)
+        priors[:, rows.firsts] = self._initial[:, None] if self._starts is None else self._starts
+        return priors
