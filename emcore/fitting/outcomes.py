@@ -9,7 +9,7 @@ from typing import Any
 from emcore.covariance.collapse import Health
 from emcore.covariance.registry import spec_fields
 from emcore.errors import FitError
-from emcore.fitting.identification import why_unidentified
+from emcore.fitting.identification import free_parameters, why_unidentified
 from emcore.fitting.preparation import Candidate
 from emcore.model.model import Model
 from emcore.search.optima import Optimum
@@ -33,7 +33,7 @@ class Outcome:
 
     def penalty(self, criterion: str) -> float:
         """What the criterion charges for the parameters."""
-        return (2 if criterion == "aic" else log(self.model.rows.units)) * self.model.blocks.free
+        return (2 if criterion == "aic" else log(self.model.rows.units)) * free_parameters(self.model)
 
     @cached_property
     def criteria(self) -> dict[str, Any]:
@@ -42,7 +42,7 @@ class Outcome:
         log_likelihood, entropy, free = (
             self.winner.run.log_likelihood,
             self.winner.standing.entropy,
-            self.model.blocks.free,
+            free_parameters(self.model),
         )
         aic, bic = (self.penalty(name) - 2 * log_likelihood for name in ("aic", "bic"))
         return dict(zip(_CRITERIA, (log_likelihood, free, aic, bic, bic + 2 * entropy, entropy), strict=True))
