@@ -43,7 +43,7 @@ from emcore.notes import Note, listing
 from emcore.parameters.blocks import Block
 from emcore.parameters.coordinates import Free
 from emcore.parameters.given import Given
-from emcore.parameters.groups import Groups
+from emcore.parameters.groups import Groups, sharing_caches
 from emcore.parameters.quantities import Quantity, by_column
 from emcore.spec import Count, as_list, distinct, expecting
 
@@ -70,6 +70,9 @@ class GaussianEmission(LinearNormal):
     @property
     def own_terms(self) -> int:
         return 1
+
+    def with_values(self, values: Array) -> Self:
+        return sharing_caches(self, matrix=sharing_caches(self.matrix, values=values))
 
     def _moved_means(self, moments: Array, means: Array) -> tuple[Array, Array, Array]:
         """The weighted means, the scatter about them, and the masses, from moments about `means`."""

@@ -209,6 +209,13 @@ class Emission(SearchHints):
         """About a finished fit."""
         return []
 
+    def with_values(self, values: Array) -> Self | None:
+        """From complete rows to others in the same slots, given as outcomes × slots in the data's units.
+
+        What `prepare` gave still serves. None if `log_density` needs more of the rows than these values.
+        """
+        return None
+
     def means(self, parameters: Parameters) -> Array | None:
         """components × outcomes × slots, in the data's units. None if rows have no means of their own."""
         return None
