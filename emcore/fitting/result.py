@@ -12,6 +12,7 @@ from emcore import cluster
 from emcore import threads as pool
 from emcore.arrays import Array
 from emcore.covariance.diagonal import whole_matrices
+from emcore.data.slots import FEW_SLOTS
 from emcore.data.sources import is_dask_frame
 from emcore.data.table import Table, as_table
 from emcore.errors import InputError
@@ -160,13 +161,15 @@ class Fit:
     def predict(self, data: Any, state: Any = "new", *, threads: pool.Threads = None) -> Predictions:
         """`state` is "new", "initial", "end", or the `state` of earlier predictions.
 
+        Each field is worked out when it is first read, from a copy of the data.
         Of a Dask frame it gives the flat table of predictions, as a lazy Dask frame.
         """
         if is_dask_frame(data):
             return cluster.predicted(self._result, data, state)
-        with pool.using(threads):
-            answers = self._fitted.predict(as_table(data), state)
-        return replace(answers, index=data.index) if _is_pandas(data) else answers
+        table = as_table(data)
+        with pool.using(threads, table.is_small):
+            answers = self._fitted.predict(table, state)
+        return answers.changed(index=data.index) if _is_pandas(data) else answers
 
     def evaluate(self, data: Any, state: Any = "new", *, threads: pool.Threads = None) -> Evaluation:
         """How well the fit predicts `data`: its log-likelihood, and each target's error and coverage.
@@ -215,7 +218,7 @@ class Fit:
 
     def sample(self, rows: int, seed: int = 0, *, data: Any = None, state: Any = "new") -> dict[str, Array]:
         """Simulated columns, and the `component` of each row. `data` gives the predictors."""
-        with pool.using(None):
+        with pool.using(None, small=isinstance(rows, int) and rows <= FEW_SLOTS and data is None):
             return self._fitted.sample(rows, seed, data, state)
 
     def estimates(self) -> EstimateTable:
