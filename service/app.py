@@ -8,13 +8,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-import pyarrow as pa
 import uvicorn
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.cors import CORSMiddleware
 
-import emcore
 from service import auth, dashboard, disk, errors, openapi, submission, webhooks
 from service.changes import Changes
 from service.dependencies import check_disk
@@ -27,6 +25,7 @@ from worker.jobs import broker
 from worker.jobs.records import Ticket
 from worker.jobs.settings import Settings
 from worker.jobs.store import Store
+from worker.warm import warm_up
 
 log = logging.getLogger(__name__)
 
@@ -108,8 +107,7 @@ def run_api(settings: Settings, host: str, port: int) -> None:
     auth.check_exposure(settings, host)
     store = Store(settings.model_copy(update={"cache_bytes": 0}))  # only the pool's processes read tables
     store.check()
-    emcore.warm_up()
-    pa.array([0.0]).to_numpy()  # its first call imports pandas, where that is installed
+    warm_up()
     app = create_app(store, Pool(settings))
     gc.freeze()  # a full collection of everything imported would stall a request
     config = uvicorn.Config(

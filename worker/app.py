@@ -1,6 +1,5 @@
 """A worker: a Celery pool for short jobs, one for long jobs, a keeper and a sweeper, under one parent."""
 
-import gc
 import logging
 import os
 import secrets
@@ -14,7 +13,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import redis
 from billiard.process import current_process
 from celery import signals
@@ -36,6 +34,7 @@ from worker.jobs.sweeper import sweep
 from worker.keeper import Keeper
 from worker.run import Attempt
 from worker.supervisor import Supervisor
+from worker.warm import warm_up
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +55,7 @@ def run_worker(settings: Settings, concurrency: int | None) -> None:
     cores = settings.threads or available_cores()
     board = Board(concurrency or min(cores, MAX_DEFAULT_CONCURRENCY), cores)
     name = f"{socket.gethostname()}-{secrets.token_hex(4)}"
-    emcore.warm_up()  # once, before the forks: a replaced process is then ready at once
-    pa.array([0.0]).to_numpy()  # its first call imports pandas, where that is installed
-    gc.freeze()
+    warm_up()
     with Supervisor(GRACE_SECONDS) as supervisor:
         supervisor.start("keeper", lambda: Keeper(store, board).run())
         for lane in LANES:

@@ -6,7 +6,9 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Self
 
 from celery.platforms import set_pdeathsig
@@ -24,6 +26,7 @@ class Supervisor:
     def __init__(self, grace_seconds: float) -> None:
         self.stopping = False
         self._grace_seconds = grace_seconds
+        self._clean_up: Callable[[], object] | None = None
         self._children: dict[str, tuple[Callable[[], object], BaseProcess, float]] = {}
 
     def __enter__(self) -> Self:
@@ -34,10 +37,26 @@ class Supervisor:
 
     def _request_stop(self, *_: object) -> None:
         self.stopping = True
+        if self._clean_up:
+            self._clean_up()
+            os._exit(0)
+
+    def run_or_exit(self, chore: Callable[[], object], clean_up: Callable[[], object]) -> None:
+        """Run a long `chore`. If a stop is asked for meanwhile, `clean_up` and exit at once.
+
+        An exception would not do: one that is raised while Numba compiles is often swallowed.
+        """
+        self._clean_up = clean_up
+        try:
+            if self.stopping:
+                self._request_stop()
+            chore()
+        finally:
+            self._clean_up = None
 
     def start(self, name: str, main: Callable[[], object]) -> None:
-        """Run `main` in a forked process."""
-        process = multiprocessing.get_context("fork").Process(target=_child, args=(main, os.getpid()))
+        """Run `main` in a forked process, which `top` shows as `em-<name>`."""
+        process = multiprocessing.get_context("fork").Process(target=_child, args=(name, main, os.getpid()))
         process.start()
         self._children[name] = main, process, time.monotonic()
 
@@ -76,10 +95,12 @@ class Supervisor:
             self.stop(name)
 
 
-def _child(main: Callable[[], object], parent: int) -> None:
+def _child(name: str, main: Callable[[], object], parent: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     for number in (signal.SIGINT, signal.SIGHUP):  # a terminal sends these to the parent too
         signal.signal(number, signal.SIG_IGN)
     set_pdeathsig("SIGKILL")
+    with suppress(OSError):
+        Path("/proc/self/comm").write_text(f"em-{name.lower()}")
     if os.getppid() == parent:
         main()

@@ -1,9 +1,12 @@
-"""`emservice serve`: the API, a worker and, unless one is given, a Redis, under one parent."""
+"""`emservice serve`: the API, a worker and, unless one is given, a Redis, under one parent.
+
+The parent loads the engine once. The API and the worker are its forks, so they start and restart at once.
+"""
 
 import os
 import socket
-import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -12,13 +15,16 @@ import httpx
 from pydantic import SecretStr
 
 from service import example
+from service.app import run_api
 from service.auth import check_exposure
 from service.cli.private_redis import private_redis
+from worker.app import run_worker
 from worker.jobs.connection import redis_url
 from worker.jobs.errors import StartupError
-from worker.jobs.settings import Settings
+from worker.jobs.settings import Settings, load_settings
 from worker.jobs.store import Store
 from worker.supervisor import Supervisor
+from worker.warm import warm_up
 
 #: Longer than a worker takes to hand back its jobs.
 GRACE_SECONDS = 12
@@ -39,7 +45,7 @@ def run_all(
             storage = settings.storage_url or SecretStr(str(redis.files))
             own = {"redis_url": SecretStr(redis.url), "data_dir": data_dir, "storage_url": storage}
             settings = settings.model_copy(update=own)
-            supervisor.start("Redis", partial(_become, redis.command, settings))
+            supervisor.start("Redis", partial(_become, redis.command))
             try:
                 if not supervisor.wait_until(redis.answers):
                     return
@@ -51,13 +57,9 @@ def run_all(
             example.submit_if_empty(store)
 
         print("Starting. The first start takes a minute or two, to compile the kernels.", flush=True)
-        # -P keeps the current folder, which may have a service.py or worker.py, off the import path.
-        command = [sys.executable, "-P", "-m", "service.cli"]
-        worker = [*command, "worker", *(["--concurrency", str(workers)] if workers else [])]
-        supervisor.start("worker", partial(_become, worker, settings))
-        supervisor.start(
-            "API", partial(_become, [*command, "api", "--host", host, "--port", str(port)], settings)
-        )
+        supervisor.run_or_exit(warm_up, stack.close)
+        supervisor.start("worker", partial(_run, partial(run_worker, concurrency=workers), settings))
+        supervisor.start("API", partial(_run, partial(run_api, host=host, port=port), settings))
         client = stack.enter_context(httpx.Client(base_url=url, trust_env=False, verify=False))
         if supervisor.wait_until(partial(_is_ready, client)):
             if with_example:
@@ -67,12 +69,21 @@ def run_all(
         supervisor.stop("API", "worker")
 
 
-def _become(command: list[str], settings: Settings) -> None:
+def _become(command: list[str]) -> None:
     os.setsid()  # Ctrl-C then reaches the parent alone, which stops Redis last
-    given = {"EMSERVICE_REDIS_URL": redis_url(settings), "EMSERVICE_DATA_DIR": str(settings.data_dir)}
+    os.execv(command[0], command)
+
+
+def _run(role: Callable[[Settings], None], settings: Settings) -> None:
+    """The settings are loaded anew, since the defaults of some follow from those that are set here."""
+    os.setsid()
+    os.environ.update(EMSERVICE_REDIS_URL=redis_url(settings), EMSERVICE_DATA_DIR=str(settings.data_dir))
     if settings.storage_url:
-        given["EMSERVICE_STORAGE_URL"] = settings.storage_url.get_secret_value()
-    os.execve(command[0], command, os.environ | given)
+        os.environ["EMSERVICE_STORAGE_URL"] = settings.storage_url.get_secret_value()
+    try:
+        role(load_settings())
+    except StartupError as error:
+        raise SystemExit(f"emservice: {error}") from None
 
 
 def _free_port(host: str, port: int) -> int:
