@@ -30,6 +30,14 @@ class Data(Spec):
         None, max_length=1000, description="Of Parquet files in the caller's own folder."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _an_object(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            forms = '{"rows": [...]}, {"columns": {...}}, {"dataset": ID} or {"path": PATH}'
+            raise InputError(f"Give the data as one of {forms}.")
+        return given
+
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         if sum(form is not None for form in (self.columns, self.rows, self.dataset, self.path)) != 1:

@@ -49,6 +49,11 @@ def test_a_wrong_spec(server, fields, pointer):
     assert server.http.get("/v1/jobs?name=wrong").json()["items"] == []
 
 
+def test_bare_records_are_shown_the_forms_of_data(server):
+    reply = server.http.post("/v1/jobs", json=jobs.small(data=[{"y": 1}]))
+    assert refusal(reply, 422)["detail"].startswith('/data: Give the data as one of {"rows": [...]}')
+
+
 def test_an_unknown_field_suggests_the_nearest(server):
     reply = server.http.post("/v1/jobs", json=jobs.small(max_iteration=5))
     assert "Did you mean 'max_iterations'?" in refusal(reply, 422)["detail"]
