@@ -36,15 +36,10 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def service(dask, folder, tmp_path_factory):
+def service(dask, folder, launch_shared):
     settings = {"sources_url": folder.parent, "dask_address": dask.scheduler_address}
     limits = {"max_job_memory_bytes": "80MB", "max_request_memory_bytes": "200MB", "checkpoint_seconds": 0.05}
-    server = Server(tmp_path_factory.mktemp("server"), "--workers", 1, **settings, **limits)
-    try:
-        yield server.ready()
-    finally:
-        print(server.output)
-        server.kill()
+    return launch_shared(Server, "--workers", 1, **settings, **limits).ready()
 
 
 @pytest.fixture(scope="module")
@@ -113,8 +108,7 @@ def test_a_clusters_job_shows_progress_resumes_and_cancels(service, dask, large)
     with service.redis() as store:
         key = f"emservice:job:{job_id}"
         reached = int(wait_for(lambda: store.hget(key, "checkpoint_at")))
-        (worker,) = [child for child in service.family()[0].children() if "worker" in child.cmdline()]
-        for lane in worker.children():
+        for lane in service.child("worker").children():
             for process in lane.children():
                 process.kill()
         wait_for(

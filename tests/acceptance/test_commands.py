@@ -7,26 +7,27 @@ import sys
 import zipfile
 from pathlib import Path
 
-import psutil
 import pytest
 
-from tests.support import jobs
-from tests.support.processes import EMSERVICE, Redis, Server, alive, environment, free_port, wait_for
+from tests.support import forks, jobs
+from tests.support.misbehaving import never_warm
+from tests.support.processes import Process, Redis, Server, alive, free_port, wait_for
 
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
-def refusal(tmp_path):
+def refusal(tmp_path_factory, tmp_path):
     """Runs a command that must not start, and returns its one line of error."""
 
     def run(*words, **settings):
-        variables = environment(**{"data_dir": tmp_path / "data"} | settings)
-        done = subprocess.run(
-            [EMSERVICE, *map(str, words)], env=variables, capture_output=True, text=True, timeout=60
-        )
-        assert done.returncode == 1 and done.stderr.count("\n") == 1, done.stderr
-        return done.stderr
+        settings = {"data_dir": tmp_path / "data"} | settings
+        command = Process([forks.emservice, *words], tmp_path_factory.mktemp("refused"), **settings)
+        try:
+            assert command.popen.wait(60) == 1 and command.output.count("\n") == 1, command.output
+        finally:
+            command.kill()
+        return command.output
 
     return run
 
@@ -46,16 +47,24 @@ def test_serve_prints_the_example_restarts_what_dies_and_leaves_nothing_behind(t
         assert stat.S_IMODE((tmp_path / "data/redis.sock").stat().st_mode) == 0o600
         for child in children:
             child.kill()
-        psutil.wait_procs(children, 5)
+        wait_for(lambda: not any(map(alive, children)))
         server.ready()
         jobs.fitted(server.http, jobs.small())
         assert jobs.get(server.http, example["id"])["status"] == "succeeded"
 
         family = server.family()
         assert server.stop(signal.SIGINT) == 0
-        wait_for(lambda: not any(map(alive, family)), 2)
+        wait_for(lambda: not any(map(alive, family)))
     finally:
         server.kill()
+
+
+def test_serve_stops_at_once_while_the_kernels_compile(launch):
+    server = launch(Server, program=never_warm)
+    server.wait_until((server.folder / "compiling").exists)
+    family, socket = server.family(), (server.folder / "data/redis.sock").resolve()
+    assert server.stop(signal.SIGINT) == 0
+    assert not any(map(alive, family)) and not socket.parent.exists()
 
 
 @pytest.mark.parametrize("command", ["serve", "api"])

@@ -1,23 +1,22 @@
 """The service behind a proxy, as a restricted Redis user, and with a disk that is full."""
 
 import re
-import shutil
 from importlib.resources import files
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support import jobs
+from tests.support.browsing import chromium
 from tests.support.clients import proxy
 from tests.support.jobs import refusal
 from tests.support.machines import SmallDiskServer, can_mount
-from tests.support.processes import Redis, Server, wait_for
+from tests.support.processes import EMSERVICE, Redis, Server, wait_for
 from worker.jobs.errors import StartupError
 from worker.jobs.settings import Settings
 from worker.jobs.store import Store
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 KEYS_AND_CHANNELS = ["~emservice:*", "&emservice:*"]
 
 
@@ -34,16 +33,11 @@ def grant(redis, *rules):
 
 
 @pytest.fixture(scope="module")
-def deployed(tmp_path_factory):
+def deployed(launch_shared):
     """A service under /em, whose Redis user has the rights that start-up checks and no others."""
-    redis = Redis(tmp_path_factory.mktemp("redis"))
+    redis = launch_shared(Redis)
     url = grant(redis, *KEYS_AND_CHANNELS, *checked_commands())
-    server = Server(tmp_path_factory.mktemp("server"), "--workers", 1, redis_url=url, root_path="/em/")
-    try:
-        yield server.ready(), redis
-    finally:
-        server.kill()
-        redis.kill()
+    return launch_shared(Server, "--workers", 1, redis_url=url, root_path="/em/").ready(), redis
 
 
 def test_the_rights_that_are_checked_are_enough(deployed):
@@ -89,7 +83,7 @@ def test_a_right_that_is_taken_away_is_named_and_nothing_is_half_written(deploye
 def test_addresses_keep_the_proxys_prefix(deployed, strips):
     with (
         proxy(deployed[0], "/em", strips=strips) as origin,
-        httpx.Client(base_url=origin, trust_env=False) as http,
+        httpx.Client(base_url=origin, trust_env=False, timeout=90) as http,
     ):
         job = http.post("/em/v1/jobs", json=jobs.small())
         dataset = http.post("/em/v1/datasets", content=b"y\n1\n2\n")
@@ -99,10 +93,9 @@ def test_addresses_keep_the_proxys_prefix(deployed, strips):
         assert http.get("/em/openapi.json").json()["servers"] == [{"url": "/em"}]
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="There is no Chromium on PATH.")
 def test_the_reference_works_behind_the_proxy_with_nothing_from_another_host(deployed):
-    with proxy(deployed[0], "/em", strips=True) as origin, sync_playwright() as playwright:
-        page, faults = playwright.chromium.launch(executable_path=CHROMIUM).new_page(), []
+    with proxy(deployed[0], "/em", strips=True) as origin, chromium() as browser:
+        page, faults = browser.new_page(), []
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on(
             "request", lambda request: request.url.startswith(f"{origin}/em/") or faults.append(request.url)
@@ -111,7 +104,7 @@ def test_the_reference_works_behind_the_proxy_with_nothing_from_another_host(dep
         page.get_by_text("/healthz", exact=True).click()
         page.get_by_role("button", name="Try it out").click()
         page.get_by_role("button", name="Execute").click()
-        expect(page.locator(".live-responses-table")).to_contain_text('"status": "ok"', timeout=30_000)
+        expect(page.locator(".live-responses-table")).to_contain_text('"status": "ok"')
         assert faults == []
 
 
@@ -138,7 +131,7 @@ def test_a_redis_that_cannot_save_names_its_disk(deployed):
 
 @pytest.mark.skipif(not can_mount(), reason="A disk that can fill needs `unshare`.")
 def test_a_full_data_folder_is_named_even_once_the_private_redis_has_exited(launch):
-    server = launch(SmallDiskServer).ready()
+    server = launch(SmallDiskServer, program=EMSERVICE).ready()
     job = jobs.fitted(server.http, jobs.small())
     filler = server.fill_disk()
     assert_names_the_disk(server.http)

@@ -1,14 +1,17 @@
 """An accepted job ends in exactly one final state, with the result of an undisturbed run."""
 
 import signal
-import time
 
 import pytest
 
 from tests.support import jobs
 from tests.support.faults import fault_run
 from tests.support.jobs import refusal
+from tests.support.misbehaving import CRAWLS, let_go, misbehaving
 from tests.support.processes import Redis, Server, Worker, alive, wait_for
+
+#: It takes minutes until it is let go, and then a second.
+CRAWLING = jobs.lasting(8000) | {"seed": CRAWLS}
 
 
 def test_a_short_fault_run(tmp_path):
@@ -18,22 +21,20 @@ def test_a_short_fault_run(tmp_path):
 
 
 def test_serve_can_be_stopped_and_killed_and_its_jobs_go_on(start_server):
-    began = time.monotonic()
-    server = start_server(lease_seconds=1, checkpoint_seconds=0.05, max_progress_items=10**6, threads=1)
-    http, start_up = server.http, time.monotonic() - began
-    # The worker may be up before the API, so the job must outlast much of a start-up.
-    spec = jobs.lasting_for(min(3 + start_up / 2, 15), data=jobs.inline(jobs.blobs(70_000, gap=1)))
+    server = start_server(program=misbehaving, lease_seconds=3, checkpoint_seconds=0.05, threads=1)
+    http, spec = server.http, CRAWLING
     dataset = jobs.upload(http, jobs.blobs())
     done = jobs.fitted(http, jobs.small(data={"dataset": dataset}))
     job_id = jobs.submit(http, spec)
     for number, code in [(signal.SIGTERM, 0), (signal.SIGKILL, -9)]:
         reached = jobs.under_way(http, job_id)["progress"]["iteration"]
-        jobs.under_way(http, job_id, reached + 100)  # a graceful stop costs no attempt
+        jobs.under_way(http, job_id, reached + 20)  # a graceful stop costs no attempt
         family = server.family()
         assert server.stop(number) == code
-        wait_for(lambda family=family: not any(map(alive, family)), 5)
+        wait_for(lambda family=family: not any(map(alive, family)))
         server.start()
         server.ready()
+    let_go(server)
     undisturbed = jobs.local_result(spec)
     job = jobs.ended(http, job_id)
     assert (job["attempts"], job["result"]) == (2, undisturbed)
@@ -48,13 +49,17 @@ def test_serve_can_be_stopped_and_killed_and_its_jobs_go_on(start_server):
 
 def test_a_job_resumes_from_its_checkpoints_and_fails_when_three_attempts_die(launch):
     redis = launch(Redis)
-    worker = launch(
-        Worker, redis_url=redis.url, lease_seconds=0.5, checkpoint_seconds=0.05, log_level="debug"
-    )
+    worker = launch(Worker, redis_url=redis.url, checkpoint_seconds=0.05, log_level="debug")
     http = launch(Server, role="api", redis_url=redis.url).ready().http
-    job_id, reached = jobs.submit(http, jobs.lasting()), 0
+    job_id = jobs.submit(http, jobs.lasting())
+
+    def checkpoint():
+        return int(redis.client.hget(f"emservice:job:{job_id}", "checkpoint_at") or 0)
+
     for attempt in (1, 2, 3):
-        reached = jobs.under_way(http, job_id, reached + 2000, attempt)["progress"]["iteration"]
+        jobs.under_way(http, job_id, attempts=attempt)
+        reached = checkpoint()
+        wait_for(lambda reached=reached: checkpoint() > reached)  # one that this attempt took
         for process in worker.pool():
             process.kill()
     job = jobs.ended(http, job_id)
@@ -64,10 +69,10 @@ def test_a_job_resumes_from_its_checkpoints_and_fails_when_three_attempts_die(la
 
 
 def test_an_outage_of_redis_is_a_503_and_a_full_redis_lets_jobs_finish(launch):
-    redis = launch(Redis)
-    worker = launch(Worker, redis_url=redis.url)
+    redis = launch(Redis, "--appendfsync", "always")
+    worker = launch(Worker, program=misbehaving, redis_url=redis.url)
     http = launch(Server, role="api", redis_url=redis.url).ready().http
-    spec = jobs.lasting(15_000)  # enough for the long lane
+    spec = CRAWLING | {"max_iterations": 15_000}  # enough for the long lane
     job_id = jobs.submit(http, spec)
     jobs.under_way(http, job_id)
 
@@ -80,6 +85,7 @@ def test_an_outage_of_redis_is_a_503_and_a_full_redis_lets_jobs_finish(launch):
         refusal(reply, 503)
         assert int(reply.headers["Retry-After"]) > 0
     assert http.get("/healthz").status_code == 200
+    let_go(worker)
     redis.start()
     job = jobs.ended(http, job_id)
     assert (job["status"], job["attempts"]) == ("succeeded", 1)
@@ -94,5 +100,5 @@ def test_an_outage_of_redis_is_a_503_and_a_full_redis_lets_jobs_finish(launch):
     assert jobs.ended(http, queued[0])["result"] == job["result"]
     assert jobs.ended(http, queued[1])["status"] == "succeeded"
     assert http.get("/v1/jobs?limit=1").json()["items"][0]["id"] == queued[1]
-    assert http.get("/readyz").status_code == 200
+    wait_for(lambda: http.get("/readyz").is_success)
     assert http.delete(f"/v1/jobs/{job_id}").status_code == 204

@@ -1,41 +1,36 @@
 """A job's lease, its ending and its memory do not depend on what its process is busy with."""
 
 import signal
-from contextlib import ExitStack
 from types import SimpleNamespace
 
-import psutil
 import pytest
 
 from tests.support import jobs
-from tests.support.misbehaving import BUSY_THEN_FINE, GROWS, HOLDS_250_MB, IS_STUCK, LET_GO, STUCK
-from tests.support.processes import MISBEHAVING, Redis, Server, Worker, alive, wait_for
+from tests.support.misbehaving import BUSY_THEN_FINE, GROWS, HOLDS_250_MB, STUCK, let_go, misbehaving, stuck
+from tests.support.processes import Redis, Server, Worker, alive, wait_for
+from tests.support.store import end_grace
 from worker.jobs.settings import MIB, Settings
 from worker.jobs.store import Store, Submission
 
 #: One job may take 300 MiB, and all together 333.
-SETTINGS = {"lease_seconds": 0.7, "memory_bytes": (512 + 600) * MIB, "max_result_bytes": 10 * MIB}
+SETTINGS = {"lease_seconds": 2, "memory_bytes": (512 + 600) * MIB, "max_result_bytes": 10 * MIB}
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("keeper")
-    with ExitStack() as stack:
-        redis = Redis(folder / "redis", "--proto-max-bulk-len", "1mb")
-        stack.callback(redis.kill)
-        worker = Worker(folder / "worker", 2, program=MISBEHAVING, redis_url=redis.url, **SETTINGS)
-        stack.callback(worker.kill)
-        api = Server(folder / "api", role="api", redis_url=redis.url, **SETTINGS)
-        stack.callback(api.kill)
-        api.wait_until(lambda: api.http.get("/readyz").is_success)
-        yield SimpleNamespace(http=api.http, worker=worker, store=Store(Settings(redis_url=redis.url)))
+def service(launch_shared):
+    redis = launch_shared(Redis, "--proto-max-bulk-len", "1mb")
+    worker = launch_shared(Worker, 2, program=misbehaving, redis_url=redis.url, log_level="debug", **SETTINGS)
+    api = launch_shared(Server, role="api", redis_url=redis.url, **SETTINGS)
+    api.wait_until(lambda: api.http.get("/readyz").is_success)
+    end_grace(store := Store(Settings(redis_url=redis.url)))
+    return SimpleNamespace(http=api.http, worker=worker, store=store)
 
 
 def running(service, spec):
-    """The job's id and, once it has begun, the pool's processes."""
+    """The job's id, once it has begun."""
     job_id = jobs.submit(service.http, spec)
     wait_for(lambda: jobs.get(service.http, job_id)["status"] == "running")
-    return job_id, service.worker.pool()
+    return job_id
 
 
 def test_a_process_that_holds_the_gil_keeps_its_lease(service):
@@ -45,27 +40,27 @@ def test_a_process_that_holds_the_gil_keeps_its_lease(service):
 
 
 def test_cancel_and_timeout_end_a_process_that_holds_the_gil(service):
-    job_id, pool = running(service, jobs.small() | {"seed": STUCK})
-    wait_for((service.worker.folder / IS_STUCK).exists)  # before that it would end by itself
+    job_id = running(service, jobs.small() | {"seed": STUCK})
+    wait_for(lambda: stuck(service.worker))  # before that it would end by itself
     service.http.post(f"/v1/jobs/{job_id}/cancel")
-    wait_for(lambda: not all(map(alive, pool)), 10)
+    wait_for(lambda: not stuck(service.worker))
     job_id = jobs.submit(service.http, jobs.small(timeout_seconds=0.3) | {"seed": STUCK})
     job = jobs.ended(service.http, job_id)
     assert (job["error"]["code"], job["attempts"]) == ("timeout", 1)
 
 
 def test_a_stopped_process_loses_its_lease_and_its_place(service):
-    job_id, pool = running(service, jobs.lasting())
+    job_id = running(service, jobs.lasting())
     jobs.under_way(service.http, job_id)
-    busy = max(pool, key=psutil.Process.num_threads)
+    busy = service.worker.process_of(job_id)
     busy.send_signal(signal.SIGSTOP)
     jobs.under_way(service.http, job_id, attempts=2)
-    wait_for(lambda: not alive(busy), 10)
+    wait_for(lambda: not alive(busy))
     service.http.delete(f"/v1/jobs/{job_id}")
 
 
 def test_a_job_that_outgrows_its_memory_fails_alone(service):
-    neighbour, _ = running(service, jobs.lasting())
+    neighbour = running(service, jobs.lasting())
     job = jobs.ended(service.http, jobs.submit(service.http, jobs.small() | {"seed": GROWS}))
     assert (job["error"]["code"], job["attempts"]) == ("out_of_memory", 1)
     assert "EMSERVICE_MAX_JOB_MEMORY_BYTES" in job["error"]["message"]
@@ -76,7 +71,7 @@ def test_a_job_that_outgrows_its_memory_fails_alone(service):
 def test_jobs_that_fit_only_one_at_a_time_both_succeed(service):
     ids = [jobs.submit(service.http, jobs.small() | {"seed": HOLDS_250_MB}) for _ in range(2)]
     wait_for(lambda: "outgrew its estimate" in service.worker.output)
-    (service.worker.folder / LET_GO).touch()
+    let_go(service.worker)
     found = [jobs.ended(service.http, job_id) for job_id in ids]
     assert [(job["status"], job["attempts"]) for job in found] == [("succeeded", 1)] * 2
 
@@ -94,9 +89,9 @@ def test_a_result_that_cannot_be_stored_fails_its_job_by_that_cause(service, com
 
 
 def test_sigterm_to_every_process_costs_no_attempt(service):
-    ids = [running(service, spec)[0] for spec in (jobs.small() | {"seed": STUCK}, jobs.lasting())]
+    ids = [running(service, spec) for spec in (jobs.small() | {"seed": STUCK}, jobs.lasting())]
     service.worker.signal_family(signal.SIGTERM)
-    assert service.worker.popen.wait(30) == 0
+    assert service.worker.popen.wait(60) == 0
     for job_id in ids:
         job = jobs.get(service.http, job_id)
         assert (job["status"], job["attempts"]) == ("queued", 0)

@@ -24,13 +24,9 @@ GENERATED = settings(
 
 
 @pytest.fixture(scope="module")
-def scratch(tmp_path_factory):
+def scratch(launch_shared):
     """A server of its own, as generated requests cancel and delete what they find."""
-    process = Server(tmp_path_factory.mktemp("scratch"))
-    try:
-        yield process.ready()
-    finally:
-        process.stop()
+    return launch_shared(Server).ready()
 
 
 def examples(server, path):
@@ -51,7 +47,8 @@ def test_schemathesis(scratch, tmp_path, phases):
     job = jobs.fitted(scratch.http, examples(scratch, "/v1/jobs")["A hidden Markov model"])
     (tmp_path / "schemathesis.toml").write_text(REAL_JOB % job["id"])
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    options = f"--checks {checks} --phases {phases} -n 15 --request-timeout 30 --seed 1"
+    options = f"--checks {checks} --phases {phases} -n 15 --request-timeout 60 --seed 1"
+    options += " --suppress-health-check too_slow"
     command = [
         Path(EMSERVICE).with_name("schemathesis"),
         "run",

@@ -1,11 +1,9 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
-
 from tests.support import jobs
 from tests.support.jobs import refusal
-from tests.support.processes import Redis, Server, wait_for
+from tests.support.processes import Redis, Server, unnamed_files, wait_for
 
 CSV = b"height,kind\n1.5,oak\n,elm\n2.5,oak\n"
 
@@ -65,19 +63,17 @@ def test_the_private_redis_writes_to_disk_before_it_confirms(server):
 def test_an_api_that_is_killed_during_an_upload_leaves_no_file(launch, tmp_path):
     (folder := tmp_path / "temporary").mkdir()
     api = launch(Server, role="api", redis_url=launch(Redis).url, TMPDIR=folder).ready()
-    descriptors = psutil.Process(api.popen.pid)
     with socket.create_connection(("127.0.0.1", api.port)) as client:
         client.sendall(b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99000000\r\n\r\n")
-        before = descriptors.num_fds()
         client.sendall(b"1\n" * 16_000_000)  # more than the sockets hold, so most of it has been received
-        wait_for(lambda: descriptors.num_fds() > before)
+        wait_for(lambda: any(file.startswith(str(folder)) for file in unnamed_files(api.popen.pid)))
         api.kill()
     assert [path for path in folder.rglob("*") if path.is_file()] == []
 
 
 def test_large_uploads_are_read_one_at_a_time_and_small_ones_pass_them(launch):
     store = launch(Redis)
-    api = launch(Server, role="api", redis_url=store.url).ready()
+    api = launch(Server, role="api", redis_url=f"{store.url}?socket_timeout=90").ready()
 
     def upload(content):
         with api.client() as client:

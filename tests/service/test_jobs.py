@@ -78,6 +78,7 @@ def test_retries_under_one_key_make_one_job(server):
     with ThreadPoolExecutor(8) as clients:
         replies = list(clients.map(post, [spec, dict(reversed(spec.items()))] * 4))
     assert len({reply.json()["id"] for reply in replies}) == 1
+    assert jobs.ended(server.http, replies[0].json()["id"])["attempts"] == 1
     assert "Idempotency-Key" in refusal(post(jobs.small(seed=5)), 422)["detail"]
 
 

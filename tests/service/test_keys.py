@@ -10,15 +10,11 @@ DASHBOARD = "https://dashboard.example"
 
 
 @pytest.fixture(scope="module")
-def keyed(tmp_path_factory):
+def keyed(launch_shared):
     keys = "ann:ann-secret,ann:ann-rotated,ann:ann-viewer:read,bob:bob-secret"
-    process = Server(
-        tmp_path_factory.mktemp("keyed"), api_keys=keys, cors_origins=DASHBOARD, log_level="debug"
-    )
-    try:
-        yield process.ready()
-    finally:
-        process.stop()
+    process = launch_shared(Server, api_keys=keys, cors_origins=DASHBOARD, log_level="debug")
+    yield process.ready()
+    process.stop()
     assert "-secret" not in process.output
 
 

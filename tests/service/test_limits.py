@@ -21,15 +21,9 @@ LIMITS = {
 
 
 @pytest.fixture(scope="module")
-def http(tmp_path_factory):
+def http(launch_shared):
     """An API with low limits, and no worker to empty its queue."""
-    redis = Redis(tmp_path_factory.mktemp("redis"))
-    api = Server(tmp_path_factory.mktemp("api"), role="api", redis_url=redis.url, **LIMITS)
-    try:
-        yield api.ready().http
-    finally:
-        api.kill()
-        redis.kill()
+    return launch_shared(Server, role="api", redis_url=launch_shared(Redis).url, **LIMITS).ready().http
 
 
 def assert_refused(reply, status, setting):

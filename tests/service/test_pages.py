@@ -3,7 +3,6 @@
 import asyncio
 import os
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ from service import pages
 from service.page_files import PageFiles
 from tests.support import jobs
 from tests.support.jobs import refusal
-from tests.support.processes import wait_for
+from tests.support.processes import unnamed_files, wait_for
 
 ROWS = 300
 LAGGED = {"type": "regression", "target": "y", "lags": {"y": 2}}
@@ -89,15 +88,10 @@ def test_the_least_recently_used_files_make_room():
 
 
 def test_a_jobs_file_has_no_name_and_goes_with_the_job(server):
-    (api,) = [child for child in server.family()[0].children() if "api" in child.cmdline()]
-
-    def unnamed_files():
-        links = Path(f"/proc/{api.pid}/fd").iterdir()
-        return {target for link in links if (target := os.path.realpath(link)).endswith("(deleted)")}
-
-    path, before = f"/v1/jobs/{jobs.fitted(server.http, jobs.small())['id']}", unnamed_files()
+    api = server.child("api").pid
+    path, before = f"/v1/jobs/{jobs.fitted(server.http, jobs.small())['id']}", unnamed_files(api)
     assert server.http.get(f"{path}/predictions?limit=3").json()["total"] == 272
-    (file,) = unnamed_files() - before
+    (file,) = unnamed_files(api) - before
     server.http.delete(path)
-    wait_for(lambda: file not in unnamed_files(), 10)
+    wait_for(lambda: file not in unnamed_files(api))
     refusal(server.http.get(f"{path}/predictions?limit=3"), 404)

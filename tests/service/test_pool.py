@@ -1,8 +1,10 @@
 """Costly requests are bounded in number, time and memory, and the rest of the API does not wait for them."""
 
 import asyncio
+import select
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from http.client import HTTPResponse
 
 import pytest
 
@@ -10,25 +12,26 @@ from service.pool.lane import Lane
 from tests.support import jobs
 from tests.support.clients import send_only
 from tests.support.jobs import refusal
-from tests.support.misbehaving import GROWS, STUCK, TAKES_250_MB
-from tests.support.processes import MISBEHAVING, Redis, Server, Worker, alive, wait_for
+from tests.support.misbehaving import GROWS, STUCK, TAKES_250_MB, misbehaving, stuck
+from tests.support.processes import Redis, Server, Worker, alive, wait_for
 
 CHAIN = {"type": "gaussian", "components": 2, "switching": "markov"}
-LIMITS = {"max_request_memory_bytes": 400e6, "max_request_seconds": 5, "max_slow_requests": 2}
+LIMITS = {"max_request_memory_bytes": "400MB", "max_slow_requests": 2}
 
 
 @pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pool")
-    with ExitStack() as stack:
-        redis = Redis(folder / "redis")
-        stack.callback(redis.kill)
-        stack.callback(Worker(folder / "worker", redis_url=redis.url).kill)
-        limits = {name: int(limit) for name, limit in LIMITS.items()}
-        server = Server(folder / "api", role="api", program=MISBEHAVING, redis_url=redis.url, **limits)
-        stack.callback(server.kill)
-        server.wait_until(lambda: server.http.get("/readyz").is_success)
-        yield server
+def service(launch_shared):
+    """What an API is started with, to have a Redis and a worker."""
+    redis = launch_shared(Redis)
+    launch_shared(Worker, redis_url=redis.url)
+    return {"role": "api", "program": misbehaving, "redis_url": redis.url}
+
+
+@pytest.fixture(scope="module")
+def api(launch_shared, service):
+    server = launch_shared(Server, **service, **LIMITS)
+    server.wait_until(lambda: server.http.get("/readyz").is_success)
+    return server
 
 
 @pytest.fixture(scope="module")
@@ -36,38 +39,47 @@ def path(api):
     return f"/v1/jobs/{jobs.fitted(api.http, jobs.small(model=CHAIN))['id']}"
 
 
-def processes(api):
-    return [process for process in api.family()[2:] if alive(process)]
-
-
 def forecast(api, path, steps):
     return api.http.post(f"{path}/forecast", json={"steps": steps})
 
 
+def send_stuck(api, path, count, clients):
+    return [clients.enter_context(send_only(api, f"{path}/forecast", {"steps": STUCK})) for _ in range(count)]
+
+
 def test_requests_that_are_stuck_hold_up_no_other_and_end_with_their_clients(api, path):
-    clients = [send_only(api, f"{path}/forecast", {"steps": STUCK}) for _ in range(45)]
-    for route in ("/readyz", "/v1/jobs", path):
-        assert api.http.get(route).status_code == 200
-    for client in clients[2:]:
-        client.close()
-    assert api.http.post(f"{path}/predict", json={"data": {"rows": [[0, 1]]}}).status_code == 200
-    jobs.fitted(api.http, jobs.small())
-    with_stuck = processes(api)
-    for client in clients[:2]:
-        client.close()
-    wait_for(lambda: sum(not alive(process) for process in with_stuck) >= 2, 2)  # before their time is up
+    with ExitStack() as first_clients:
+        send_stuck(api, path, 2, first_clients)
+        wait_for(lambda: len(stuck(api)) == 2)
+        first = set(stuck(api))
+        with ExitStack() as others:
+            send_stuck(api, path, 43, others)
+            for route in ("/readyz", "/v1/jobs", path):
+                assert api.http.get(route).status_code == 200
+        assert api.http.post(f"{path}/predict", json={"data": {"rows": [[0, 1]]}}).status_code == 200
+        jobs.fitted(api.http, jobs.small())
+        assert first <= set(stuck(api))
+    wait_for(lambda: not stuck(api))  # long before their time is up
     assert forecast(api, path, 3).status_code == 200
 
 
-def test_requests_past_the_time_or_the_number_are_refused(api, path):
-    with ThreadPoolExecutor(12) as clients:  # more than the quick lane and the owner's slow requests together
-        replies = list(clients.map(lambda _: forecast(api, path, STUCK), range(12)))
-    named = {
-        (reply.status_code, reply.json()["detail"].rpartition("EMSERVICE_")[2].rstrip(")."))
-        for reply in replies
-    }
-    assert named >= {(422, "MAX_REQUEST_SECONDS"), (429, "MAX_SLOW_REQUESTS")}
-    assert all(reply.headers["Retry-After"] for reply in replies if reply.status_code == 429)
+def test_slow_requests_past_their_number_are_refused(api, path):
+    with ExitStack() as stack:
+        clients = send_stuck(api, path, 12, stack)  # more than the quick lane and the owner's slow requests
+        (answered, *_), _, _ = select.select(clients, [], [], 60)
+        reply = stack.enter_context(HTTPResponse(answered))
+        reply.begin()
+        assert reply.status == 429 and reply.headers["Retry-After"]
+        assert b"EMSERVICE_MAX_SLOW_REQUESTS" in reply.read()
+    wait_for(lambda: not stuck(api))
+
+
+def test_a_request_past_its_time_is_refused_and_its_process_ends(launch, service, path):
+    api = launch(Server, **service, max_request_seconds=0.5).ready()
+    while (reply := forecast(api, path, STUCK)).status_code == 429:  # the wait has the same limit
+        assert "waited too many seconds" in reply.text and reply.headers["Retry-After"]
+    assert "EMSERVICE_MAX_REQUEST_SECONDS" in refusal(reply, 422)["detail"]
+    wait_for(lambda: not stuck(api))
 
 
 def test_requests_that_fit_only_one_at_a_time_take_turns_and_one_that_never_fits_is_refused(api, path):

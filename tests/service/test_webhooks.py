@@ -15,7 +15,7 @@ from emcore.errors import InputError
 from service.webhooks import AT_ONCE, allowed_receiver
 from tests.support import jobs
 from tests.support.processes import Redis, Server, wait_for
-from tests.support.store import claim
+from tests.support.store import claim, end_grace
 from tests.worker.test_store import REPORT, SUCCESS
 from worker.jobs.errors import StartupError
 from worker.jobs.records import Failure
@@ -67,16 +67,12 @@ def receiver():
 
 
 @pytest.fixture(scope="module")
-def api(tmp_path_factory, receiver):
-    redis = Redis(tmp_path_factory.mktemp("redis"))
+def api(launch_shared, receiver):
+    redis = launch_shared(Redis)
     allowed = {"webhook_urls": f"{receiver.url}/hooks,{receiver.url}/slow", "webhook_secret": SECRET}
-    server = Server(tmp_path_factory.mktemp("api"), role="api", redis_url=redis.url, **allowed)
+    server = launch_shared(Server, role="api", redis_url=redis.url, **allowed)
     server.store = Store(Settings(redis_url=redis.url, lease_seconds=0.5, max_attempts=1, **allowed))
-    try:
-        yield server.ready()
-    finally:
-        server.kill()
-        redis.kill()
+    return server.ready()
 
 
 def canceled(store, url):
@@ -103,6 +99,7 @@ def test_every_way_to_end_is_told_with_the_job(api, receiver):
         "canceled-queued": lambda id: http.post(f"/v1/jobs/{id}/cancel"),
         "canceled-running": lambda id: claim(store, id) and http.post(f"/v1/jobs/{id}/cancel"),
     }
+    end_grace(store)
     for name, end in endings.items():
         end(job_id := jobs.submit(http, jobs.small(webhook=f"{receiver.url}/hooks/{name}?a=1", name="é")))
         job, status = jobs.get(http, job_id), name.partition("-")[0]

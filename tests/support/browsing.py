@@ -1,8 +1,44 @@
-"""What the dashboard's tests do in a browser, again and again."""
+"""A real browser, and what the dashboard's tests do in it again and again."""
 
-from playwright.sync_api import Page, expect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from shutil import which
 
+import pytest
+from playwright.sync_api import Browser, Page, expect, sync_playwright
+
+expect.set_options(timeout=60_000)
+
+#: Chromium's own toolbars and its emulated GPU would take more time than the pages do. This list of features
+#: replaces Playwright's, so it repeats those that would use the network.
+UNWANTED = (
+    *(
+        "WebUIOmniboxPopup",
+        "WebUIOmniboxAimPopup",
+        "WebUIOmniboxFullPopup",
+        "WebUIReloadButton",
+        "InitialWebUI",
+    ),
+    *("PreloadTopChromeWebUI", "SpareRendererForSitePerProcess", "PaintHolding", "HttpsUpgrades"),
+    *(
+        "MediaRouter",
+        "DialMediaRouteProvider",
+        "OptimizationHints",
+        "Translate",
+        "AutofillServerCommunication",
+    ),
+)
+FRUGAL = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={','.join(UNWANTED)}"]
 BLANK_PLOT = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    program = next(filter(None, map(which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        pytest.skip("There is no Chromium on PATH.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=FRUGAL)
 
 
 def field(page: Page, label: str):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support import jobs
+from tests.support import forks, jobs
 from tests.support.processes import Redis, Server, Worker, wait_for
 
 LEASE_SECONDS = 1.5
@@ -37,8 +37,9 @@ class Cluster:
             return process
 
         self.random = random.Random(seed)
-        self.redis = started(Redis(folder / "redis"))
+        self.redis = started(Redis(folder / "redis", "--appendfsync", "always"))
         settings = {
+            "program": forks.emservice,
             "redis_url": self.redis.url,
             "lease_seconds": LEASE_SECONDS,
             "checkpoint_seconds": 0.05,

@@ -32,10 +32,10 @@ def can_mount() -> bool:
 class SmallDiskServer(Server):
     """`emservice serve` with its data folder on a 64 MiB disk, which only its own processes see."""
 
-    def __init__(self, folder: Path, **settings) -> None:
+    def __init__(self, folder: Path, *, program: str = EMSERVICE, **settings) -> None:
         (data := folder / "data").mkdir(parents=True)
         inside = f'mount -t tmpfs -o size=64m tmpfs {shlex.quote(str(data))} && exec "$0" "$@"'
-        super().__init__(folder, program=[*_OWN_MOUNTS, "sh", "-c", inside, EMSERVICE], **settings)
+        super().__init__(folder, program=[*_OWN_MOUNTS, "sh", "-c", inside, program], **settings)
 
     def fill_disk(self) -> Path:
         """Returns the file that fills it."""

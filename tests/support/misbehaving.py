@@ -4,17 +4,36 @@ A fit's `seed`, or a forecast's `steps`, picks the trouble. Everything else is r
 """
 
 import ctypes
+import os
 import time
+from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import psutil
 
-BUSY_THEN_FINE, STUCK, GROWS, TAKES_250_MB, HOLDS_250_MB = range(9001, 9006)
-BUSY_SECONDS = 2
-IS_STUCK = "is-stuck"
-"""A file of this name appears in the folder of a process that has got `STUCK`."""
-LET_GO = "let-go"
-"""`HOLDS_250_MB` does so until a file of this name is in the worker's folder."""
+import emcore
+from tests.support import forks
+from tests.support.processes import Process, alive
+
+BUSY_THEN_FINE, STUCK, GROWS, TAKES_250_MB, HOLDS_250_MB, CRAWLS = range(9001, 9007)
+BUSY_SECONDS = 3
+_LET_GO = "let-go"
+
+
+def let_go(command: Process) -> None:
+    """Until this is called, `HOLDS_250_MB` does so, and `CRAWLS` makes at most 50 iterations a second."""
+    (command.folder / _LET_GO).touch()
+
+
+def stuck(command: Process) -> list[psutil.Process]:
+    """The command's living processes that have got `STUCK`."""
+    found = []
+    for note in command.folder.glob("stuck.*"):
+        with suppress(psutil.NoSuchProcess):
+            found.append(psutil.Process(int(note.suffix[1:])))
+    return list(filter(alive, found))
 
 
 def _misbehave(trouble):
@@ -22,7 +41,7 @@ def _misbehave(trouble):
     if trouble == BUSY_THEN_FINE:
         hold_the_gil(BUSY_SECONDS)
     elif trouble == STUCK:
-        Path(IS_STUCK).touch()
+        Path(f"stuck.{os.getpid()}").touch()
         hold_the_gil(1000)
     elif trouble in (GROWS, TAKES_250_MB, HOLDS_250_MB):
         held = []
@@ -30,17 +49,26 @@ def _misbehave(trouble):
             held.append(np.ones(10**7, np.uint8))
             time.sleep(0.005)
         time.sleep(1)
-        while trouble == HOLDS_250_MB and not Path(LET_GO).exists():
+        while trouble == HOLDS_250_MB and not Path(_LET_GO).exists():
             time.sleep(0.05)
 
 
-if __name__ == "__main__":
-    import emcore
-    from service.cli.main import app
+def _crawling(on_iteration):
+    def report(state):
+        if not Path(_LET_GO).exists():
+            time.sleep(0.02)
+        on_iteration(state)
 
+    return report
+
+
+def misbehaving() -> None:
+    """The `program` of a `Server` or a `Worker`."""
     real_fit, real_forecast = emcore.fit, emcore.Fit.forecast
 
     def fit(*arguments, **options):
+        if options.get("seed") == CRAWLS:
+            options["on_iteration"] = _crawling(options["on_iteration"])
         fitted = real_fit(*arguments, **options)
         _misbehave(options.get("seed"))  # where a large result would be encoded
         return fitted
@@ -50,4 +78,17 @@ if __name__ == "__main__":
         return real_forecast(self, min(steps, 5), *arguments, **options)
 
     emcore.fit, emcore.Fit.forecast = fit, forecast
-    app()
+    forks.emservice()
+
+
+def never_warm() -> None:
+    """`emservice`, as if the kernels took for ever to compile and swallowed every exception."""
+
+    def compile_kernels():
+        Path("compiling").touch()
+        while True:
+            with suppress(BaseException):
+                time.sleep(1)
+
+    mock.patch("service.cli.serve.warm_up", compile_kernels).start()
+    forks.emservice()

@@ -1,5 +1,6 @@
 """Real servers on loopback: Redis, and the `emservice` commands."""
 
+import json
 import os
 import signal
 import socket
@@ -9,27 +10,33 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from shutil import which
+from shutil import rmtree, which
 
 import httpx
 import psutil
 import redis
 
+from tests.support.forks import Fork
+
 EMSERVICE = str(Path(sys.executable).with_name("emservice"))
-MISBEHAVING = [sys.executable, "-P", Path(__file__).with_name("misbehaving.py")]
 START_SECONDS = 180  # enough to compile the kernels
+
+_RESERVED: list[socket.socket] = []
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """It stays bound without listening, so that a server may take it but the system does not hand it out."""
+    _RESERVED.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 def wait_for(condition: Callable, seconds: float = 60, pause: float = 0.02):
-    """The first true value of `condition`. A server that does not answer counts as false."""
+    """The first true value of `condition`. Asking a silent server or a dead process counts as false."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        with suppress(httpx.TransportError, redis.ConnectionError):
+        with suppress(httpx.TransportError, redis.ConnectionError, redis.TimeoutError, psutil.NoSuchProcess):
             if value := condition():
                 return value
         time.sleep(pause)
@@ -51,15 +58,27 @@ def alive(process: psutil.Process) -> bool:
     return False
 
 
+def unnamed_files(pid: int) -> set[str]:
+    """Where the files lay that this process has open, and that have no name."""
+    targets = set()
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):  # it has just been closed
+            targets.add(os.readlink(link))
+    return {target for target in targets if target.endswith("(deleted)")}
+
+
 def _words(program) -> list:
     return program if isinstance(program, list) else [program]
 
 
 class Process:
-    """A command that runs in `folder` and logs there. It can be stopped or killed, and started again."""
+    """A command that runs in `folder` and logs there. It can be stopped or killed, and started again.
+
+    If its first word is a function, it starts as a `Fork`.
+    """
 
     def __init__(self, command: list, folder: Path, **variables) -> None:
-        self.command = [str(word) for word in command]
+        self.command = [word if callable(word) else str(word) for word in command]
         self.folder = folder
         self.environment = environment(**variables)
         folder.mkdir(parents=True, exist_ok=True)
@@ -67,9 +86,12 @@ class Process:
 
     def start(self) -> None:
         with (self.folder / "output.log").open("ab") as log:
-            self.popen = subprocess.Popen(
-                self.command, cwd=self.folder, env=self.environment, stdout=log, stderr=log
-            )
+            if callable(self.command[0]):
+                self.popen = Fork(self.command, self.folder, self.environment, Path(log.name))
+            else:
+                self.popen = subprocess.Popen(
+                    self.command, cwd=self.folder, env=self.environment, stdout=log, stderr=log
+                )
 
     @property
     def output(self) -> str:
@@ -133,6 +155,11 @@ class Worker(Process):
         lanes = parent.children()
         return [process for process in descendants if process not in lanes]
 
+    def process_of(self, job_id: str) -> psutil.Process:
+        """The one that took this job last. It needs the `log_level` "debug"."""
+        lines = wait_for(lambda: [line for line in self.output.split("\n")[:-1] if job_id in line])
+        return psutil.Process(json.loads(lines[-1])["pid"])
+
 
 class Server(Process):
     """`emservice serve`, or with `role="api"` the API alone."""
@@ -152,6 +179,16 @@ class Server(Process):
     def redis(self) -> redis.Redis:
         """A client of the private Redis."""
         return redis.Redis(unix_socket_path=str((self.folder / "data/redis.sock").resolve()))
+
+    def child(self, name: str) -> psutil.Process:
+        """The "api" or the "worker" of `emservice serve`."""
+        (found,) = [child for child in self.family()[0].children() if child.name() == f"em-{name}"]
+        return found
+
+    def kill(self) -> None:
+        super().kill()
+        if (link := self.folder / "data/redis.sock").is_symlink():  # only a stop removes the socket's folder
+            rmtree(link.resolve().parent, ignore_errors=True)
 
     def ready(self) -> "Server":
         self.wait_until(lambda: self.http.get(self._probe).is_success)

@@ -8,10 +8,8 @@ from worker.jobs.store import Store
 
 
 @pytest.fixture(scope="module")
-def redis_server(tmp_path_factory):
-    process = Redis(tmp_path_factory.mktemp("redis"))
-    yield process
-    process.kill()
+def redis_server(launch_shared):
+    return launch_shared(Redis)
 
 
 @pytest.fixture

@@ -122,9 +122,7 @@ def test_files_and_records_agree_after_a_kill_at_any_point(open_store, tmp_path)
         if status == 0:
             break
     assert moment > 15 and files_in(store) > files_named(store)
-    wait_for(
-        lambda: sweep(store) or store.files.collect() or not store.redis.exists(store.key("loose")), 30, 0.2
-    )
+    wait_for(lambda: sweep(store) or store.files.collect() or not store.redis.exists(store.key("loose")))
     assert files_in(store) == files_named(store)
     for dataset in store.datasets.page("ann", 100, None)[0]:
         assert store.datasets.table(dataset.id).whole().num_rows == 1

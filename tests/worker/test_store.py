@@ -7,7 +7,7 @@ import pytest
 
 from emcore.errors import InputError
 from tests.support.processes import wait_for
-from tests.support.store import claim
+from tests.support.store import claim, end_grace
 from worker.jobs.connection import encoded
 from worker.jobs.errors import Conflict, LimitError, NotFound
 from worker.jobs.records import FORMAT_VERSION, Failure, Job, JobWithResult, Summary
@@ -29,7 +29,8 @@ def status(store, job_id):
 
 
 def sweep_until(store, condition):
-    wait_for(lambda: sweep(store) or condition(), 10, 0.05)
+    end_grace(store)
+    wait_for(lambda: sweep(store) or condition(), pause=0.05)
 
 
 def messages(store):

@@ -1,41 +1,14 @@
 """A real browser."""
 
-from shutil import which
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=60_000)
-
-#: Chromium's own toolbars and its emulated GPU would take more time than the pages do. This list of features
-#: replaces Playwright's, so it repeats those that would use the network.
-UNWANTED = (
-    *(
-        "WebUIOmniboxPopup",
-        "WebUIOmniboxAimPopup",
-        "WebUIOmniboxFullPopup",
-        "WebUIReloadButton",
-        "InitialWebUI",
-    ),
-    *("PreloadTopChromeWebUI", "SpareRendererForSitePerProcess", "PaintHolding", "HttpsUpgrades"),
-    *(
-        "MediaRouter",
-        "DialMediaRouteProvider",
-        "OptimizationHints",
-        "Translate",
-        "AutofillServerCommunication",
-    ),
-)
-FRUGAL = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={','.join(UNWANTED)}"]
+from tests.support.browsing import chromium
 
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = next(filter(None, map(which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if chromium is None:
-        pytest.skip("There is no Chromium on PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FRUGAL)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
