@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from fastapi import Path, Request
+from fastapi import Path, Query, Request
 
 from service import disk
 from service.changes import Changes
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from service.pool.scheduler import Pool
 
 JobId = Annotated[str, Path(description="The job's `id`.")]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Cursor = Annotated[int | None, Query(ge=0, le=2**53, description="An earlier page's `next`.")]
 
 
 def store_of(request: Request) -> Store:

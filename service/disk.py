@@ -6,7 +6,8 @@ from pathlib import Path
 from redis.connection import parse_url
 
 from worker.jobs.connection import redis_url
-from worker.jobs.settings import RESERVE_BYTES, Settings
+from worker.jobs.settings import Settings
+from worker.storage.reserve import RESERVE_BYTES, reserve
 
 
 class DiskFull(Exception):
@@ -27,7 +28,7 @@ def shortage(folder: Path | None, *, redis_is_down: bool = False) -> DiskFull | 
     if folder is None:
         return None
     usage = shutil.disk_usage(folder)
-    if usage.free >= (RESERVE_BYTES if redis_is_down else min(RESERVE_BYTES, usage.total // 100)):
+    if usage.free >= (RESERVE_BYTES if redis_is_down else reserve(usage.total)):
         return None
     return DiskFull(
         f"The disk of the service's data folder is full ({usage.free:,} bytes are free), so no new work is "

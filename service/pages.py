@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 import emcore
+from worker.storage.column_types import decoded
 
 CELLS_PER_BLOCK = 100_000
 #: The file starts with the number of parts, which is written last, and where each begins.
@@ -79,9 +80,7 @@ def _rows(values: Any, span: slice) -> Any:
     if isinstance(values, dict):
         return {name: _rows(column, span) for name, column in values.items()}
     if isinstance(values, pa.ChunkedArray):  # a mere slice would be pickled with all of its column
-        piece = values[span]
-        piece = piece.cast(piece.type.value_type) if pa.types.is_dictionary(piece.type) else piece
-        return pa.concat_arrays(piece.chunks)
+        return pa.concat_arrays(decoded(values[span]).chunks)
     return values[span] if isinstance(values, np.ndarray | list) else values
 
 

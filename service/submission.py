@@ -13,9 +13,10 @@ from service.named import with_current_job
 from service.tables import opened
 from service.webhooks import allowed_receiver
 from service.workspace import Workspace
+from worker.jobs.connection import digest
 from worker.jobs.errors import Conflict, NotFound
 from worker.jobs.settings import DEFAULT_OWNER
-from worker.jobs.store import Retry, Submission, digest
+from worker.jobs.store import Retry, Submission
 from worker.storage.source import Source
 
 

@@ -32,7 +32,7 @@ class Workspace:
 
     def succeeded_job(self, owner: str, job_id: str) -> Job:
         """The owner's job, which must have a result."""
-        job = self.store.get(owner, job_id, Job)
+        job = self.store.get(owner, job_id)
         if job.status != "succeeded":
             reason = f": {job.error.message}" if job.error else "."
             raise Conflict(f"The job has no result, as its status is {job.status}{reason}")

@@ -4,7 +4,6 @@ import gzip
 import shutil
 import sys
 import tempfile
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -30,7 +29,7 @@ from service.files.report import Report, reading_of
 
 BLOCK_BYTES = 2**21
 #: Workbooks, and what the reader refuses by name.
-_READ_WHOLE = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", *reader.NOT_READ)
+_READ_WHOLE = (*reader.WORKBOOKS, *reader.NOT_READ)
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def read_blocks(path: Path, block_bytes: int = BLOCK_BYTES, **settings: Any) -> 
         with path.open("rb") as file:
             start = file.read(100_000)
         is_json = reader.JSON_START.match(start)
-        if start.startswith(b"PAR1"):
+        if start.startswith(reader.PARQUET):
             format, read = "parquet", _declared(partial(_parquet, path, block_bytes, report), options, report)
         elif (
             path.stat().st_size <= block_bytes
@@ -59,7 +58,7 @@ def read_blocks(path: Path, block_bytes: int = BLOCK_BYTES, **settings: Any) -> 
             or (is_json and typed.ONE_LIST.match(start.removeprefix(b"\xef\xbb\xbf")))
         ):
             return _whole(reader.read_table(path, name=name, max_bytes=sys.maxsize, **settings))
-        elif start.startswith(b"\x93NUMPY"):
+        elif start.startswith(reader.NPY):
             format, read = "npy", _declared(partial(_npy, path, block_bytes, report), options, report)
         elif is_json:
             report.unit, text = "line", Text(path, options.encoding, report)
@@ -80,14 +79,12 @@ def _unpacked(path: Path) -> Iterator[Path]:
     """A file that can be read again: a pipe or a gzip file is copied."""
     with ExitStack() as stack:
         source: Any = stack.enter_context(path.open("rb"))
-        if is_packed := source.peek(2).startswith(b"\x1f\x8b"):
+        if is_packed := source.peek(2).startswith(reader.GZIP):
             source = gzip.open(source)  # noqa: SIM115
         if is_packed or not path.is_file():
             copy = stack.enter_context(tempfile.NamedTemporaryFile())
-            try:
+            with reader.gzip_errors():
                 shutil.copyfileobj(source, copy)
-            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise InputError(f"The gzip file is damaged or cut short: {error}.") from None
             copy.flush()
             path = Path(copy.name)
         yield path
@@ -109,15 +106,13 @@ def _numbered(columns: list[pa.ChunkedArray], names: list[str], lines: Any) -> p
 
 
 def _parquet(path: Path, block_bytes: int, report: Report) -> Iterator[pa.Table]:
-    try:
+    with parquet.parquet_errors():
         file = pq.ParquetFile(path, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=2**16)
         schema, start = file.schema_arrow, 0
         flat = parquet.flat_columns(schema, report)
         for batch in file.iter_batches(max(block_bytes // (8 * len(schema) or 1), 1), columns=flat):
             columns, names = parquet.as_declared(pa.table(batch), schema, start, file.metadata.num_rows)
             yield _numbered(columns, names, np.arange(start, start := start + len(batch)))
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"The Parquet file is damaged or cut short: {error}") from None
 
 
 def _npy(path: Path, block_bytes: int, report: Report) -> Iterator[pa.Table]:

@@ -22,6 +22,7 @@ from emcore.notes import Note
 from service.batch.reading import Blocks
 from service.batch.spool import LINE, ROW, Spool, in_order, regrouped
 from service.scoring import as_given
+from worker.storage.column_types import decoded
 
 PIECE_BYTES = 24 * 2**20
 FEWEST_ROWS = 4096
@@ -60,7 +61,7 @@ class Scoring:
     def _numbered(self) -> Iterator[pa.Table]:
         start = 0
         for block in self._blocks.tables:
-            columns = [_decoded(block[name]) for name in (*self._blocks.names, LINE)]
+            columns = [decoded(block[name]) for name in (*self._blocks.names, LINE)]
             rows = np.arange(start, start := start + len(block))
             yield pa.table([*columns, rows], [*self._names, LINE, ROW])
 
@@ -97,11 +98,13 @@ class Scoring:
         margin, pieces = int(rows * MARGIN), regrouped(given, rows // 2)
         held, seam = next(pieces), None  # after a seam, the first `margin` rows that are held are done
         while len(held):
-            while (more := next(pieces, None)) is not None and len(
-                held := pa.concat_tables([held, more])
-            ) < rows:
-                pass
-            stop = len(held) if more is None else self._last_series_start(held)
+            for more in pieces:
+                if len(held := pa.concat_tables([held, more])) >= rows:
+                    is_last = False
+                    break
+            else:
+                is_last = True
+            stop = len(held) if is_last else self._last_series_start(held)
             if not stop and self._is_panel:
                 raise _LongMemory
             answers, start = self._predicted(held[: stop or len(held)]), 0 if seam is None else margin
@@ -138,10 +141,6 @@ class Scoring:
         name = field.name.removeprefix(IMPUTED)
         is_imputed = field.name.startswith(IMPUTED) and field.name not in self._names
         return json.dumps(self._fit.model).find(json.dumps(name)) if is_imputed else -1
-
-
-def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
 def _piece_rows(result: dict[str, Any], size: int, row_bytes: float) -> int:

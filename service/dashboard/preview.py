@@ -18,7 +18,6 @@ from service.tables import opened
 from service.workspace import Workspace
 from worker.jobs.dataset_records import Dataset
 from worker.jobs.errors import NotFound
-from worker.jobs.records import Job
 
 SAMPLE_ROWS = 6
 LONGEST_CELL = 80
@@ -103,7 +102,7 @@ def data_again(workspace: Workspace, owner: str, job_id: str) -> dict[str, str]:
     """A spec's `data` for the rows of this job. If they came inline, or their upload has since been
     deleted, they are stored as an upload."""
     store = workspace.store
-    job = store.get(owner, job_id, Job)
+    job = store.get(owner, job_id)
     if job.source:
         return {"path": job.source["path"]}
     try:

@@ -1,5 +1,8 @@
 """Parquet, with what pandas records of a frame that it saves: categories, periods and the index."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,8 +16,16 @@ from service.files.typed import Named, standard_table
 from worker.storage.column_types import declared_columns
 
 
-def read_parquet(source: pa.NativeFile, max_bytes: int, options: ReadOptions, report: Report) -> pa.Table:
+@contextmanager
+def parquet_errors() -> Iterator[None]:
     try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"The Parquet file is damaged or cut short: {error}") from None
+
+
+def read_parquet(source: pa.NativeFile, max_bytes: int, options: ReadOptions, report: Report) -> pa.Table:
+    with parquet_errors():
         meta = pq.read_metadata(source)
         stored = sum(meta.row_group(group).total_byte_size for group in range(meta.num_row_groups))
         check_size(max(stored, 8 * meta.num_rows * meta.num_columns), max_bytes, unpacked=True)
@@ -27,8 +38,6 @@ def read_parquet(source: pa.NativeFile, max_bytes: int, options: ReadOptions, re
             source, read_dictionary=text, coerce_int96_timestamp_unit="us", pre_buffer=False
         )
         table = file.read(flat_columns(schema, report))
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"The Parquet file is damaged or cut short: {error}") from None
     size = sum(_full_size(chunk) for column in table.columns for chunk in column.chunks)
     check_size(size, max_bytes, unpacked=True)
     return standard_table(*as_declared(table, schema, 0, table.num_rows), options, report)

@@ -4,6 +4,8 @@ import gzip
 import os
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,12 +19,15 @@ from service.files.report import Report, reading_of
 
 __all__ = ["TooLarge", "describe", "kind_of", "read_table", "reading_of"]
 
+# How files of each format begin.
+PARQUET, NPY, GZIP = b"PAR1", b"\x93NUMPY", b"\x1f\x8b"
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[{\[]|\[[^\n]*,[^\n]*\]\s*\n\[)')
 NOT_READ = {
     b"\x80\x04": "a Python pickle",
     b"\x80\x05": "a Python pickle",
     b"%PDF": "a PDF document",
-    b"\x1f\x8b": "gzipped twice",
+    GZIP: "gzipped twice",
 }
 
 
@@ -41,14 +46,14 @@ def read_table(
     # Parquet is read a column at a time, so that the file's bytes are not held beside its table.
     in_place = file.seekable() and _is_parquet(file, max_bytes)
     data = b"" if in_place else _unpacked(file.read(), max_bytes)
-    if in_place or data.startswith(b"PAR1"):
+    if in_place or data.startswith(PARQUET):
         from service.files.parquet import read_parquet
 
         source = pa.PythonFile(file, "r") if in_place else pa.BufferReader(data)
         format, table = "parquet", read_parquet(source, max_bytes, options, report)
-    elif data.startswith(b"\x93NUMPY"):
+    elif data.startswith(NPY):
         format, table = "npy", typed.read_npy(data, options, report)
-    elif data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    elif data.startswith(WORKBOOKS):
         from service.files.workbook import read_workbook
 
         format, table = "workbook", read_workbook(data, max_bytes, options, report)
@@ -67,23 +72,28 @@ def _is_parquet(file: IO[bytes], max_bytes: int) -> bool:
     start = file.read(4)
     check_size(file.seek(0, os.SEEK_END), max_bytes)
     file.seek(0)
-    return start == b"PAR1"
+    return start == PARQUET
 
 
 def _unpacked(data: bytes, max_bytes: int) -> bytes:
     check_size(len(data), max_bytes)
-    if not data.startswith(b"\x1f\x8b"):
+    if not data.startswith(GZIP):
         return data
     pieces, size = [], 0
-    try:
-        with gzip.open(pa.BufferReader(data)) as stream:
-            while piece := stream.read(1 << 22):
-                size += len(piece)
-                check_size(size, max_bytes, unpacked=True)
-                pieces.append(piece)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"The gzip file is damaged or cut short: {error}.") from None
+    with gzip_errors(), gzip.open(pa.BufferReader(data)) as stream:
+        while piece := stream.read(1 << 22):
+            size += len(piece)
+            check_size(size, max_bytes, unpacked=True)
+            pieces.append(piece)
     return b"".join(pieces)
+
+
+@contextmanager
+def gzip_errors() -> Iterator[None]:
+    try:
+        yield
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"The gzip file is damaged or cut short: {error}.") from None
 
 
 def _refuse_other_formats(data: bytes, label: str) -> None:

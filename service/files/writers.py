@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from worker.storage.column_types import decoded
+
 CELLS_PER_PIECE = 500_000
 FORMULA_START = r"^(\s*[-=+@＝＋－＠]|[\t\r])"
 SIGNED_NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -22,8 +24,7 @@ def _pieces(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    column = decoded(column)
     if pa.types.is_timestamp(column.type):
         return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+(Z|[-+]\d+)?$", r"\1")
     if column.type not in (pa.string(), pa.large_string(), pa.string_view()):

@@ -18,7 +18,8 @@ from starlette.requests import ClientDisconnect
 from emcore.errors import InputError
 from service import bodies, openapi, uploads
 from service.auth import Reader, Writer
-from service.dependencies import pool_of, store_of
+from service.dependencies import Cursor, Limit, pool_of, store_of
+from service.errors import RETRY_LATER
 from service.files.options import ReadOptions
 from service.replies import Page, json_reply, page_reply
 from worker.jobs.dataset_records import Dataset
@@ -92,7 +93,7 @@ async def _received(request: Request) -> AsyncIterator[UploadFile]:
             if error.errno != errno.ENOSPC:
                 raise
             detail = "The API's disk for temporary files is full."
-            raise HTTPException(503, detail, {"Retry-After": "30"}) from None
+            raise HTTPException(503, detail, RETRY_LATER) from None
         yield upload
 
 
@@ -113,8 +114,8 @@ async def _form_field(request: Request, stack: AsyncExitStack) -> UploadFile:
 def list_datasets(
     request: Request,
     owner: Reader,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    cursor: Annotated[int | None, Query(ge=0, le=2**53, description="An earlier page's `next`.")] = None,
+    limit: Limit = 50,
+    cursor: Cursor = None,
 ) -> Response:
     """The caller's datasets, newest first."""
     return page_reply(*store_of(request).datasets.page(owner, limit, cursor))

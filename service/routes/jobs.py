@@ -10,7 +10,16 @@ from fastapi.concurrency import run_in_threadpool
 from service import answers, bodies, openapi, submission
 from service.auth import Reader, Writer
 from service.changes import changed
-from service.dependencies import JobId, changes_of, check_disk, page_files_of, pool_of, store_of
+from service.dependencies import (
+    Cursor,
+    JobId,
+    Limit,
+    changes_of,
+    check_disk,
+    page_files_of,
+    pool_of,
+    store_of,
+)
 from service.replies import Page, job_chunks, page_reply
 from service.shapes import JobWithResult
 from worker.jobs.errors import LimitError
@@ -38,7 +47,7 @@ class Seen(NamedTuple):
 
 
 def _read(store: Store, owner: str, job_id: str) -> Seen:
-    job = store.get(owner, job_id, Job)
+    job = store.get(owner, job_id)
     small = job.status == "succeeded" and store.result_bytes(job) <= SMALL_RESULT_BYTES
     return Seen(job, store.result(job) if small else None)
 
@@ -121,8 +130,8 @@ def list_jobs(
     status: Status | None = None,
     name: Annotated[str | None, Query(description="The whole name.")] = None,
     search: Annotated[str, Query(description="A part of the name, in any letter case.")] = "",
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    cursor: Annotated[int | None, Query(ge=0, le=2**53, description="An earlier page's `next`.")] = None,
+    limit: Limit = 50,
+    cursor: Cursor = None,
 ) -> Response:
     """The caller's jobs, newest first, without their results."""
     return page_reply(*store_of(request).page(owner, status, name, limit, cursor, search))

@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from emcore.spec import Spec
 from service import bodies, named, openapi, shapes
 from service.auth import Reader, Writer
-from service.dependencies import pool_of, store_of
+from service.dependencies import Cursor, Limit, pool_of, store_of
 from service.replies import Page, json_reply, page_reply
 from service.routes.results import TABLE, Format
 from worker.jobs.models import NamedModel
@@ -38,8 +38,8 @@ _BODY = {"required": True, "content": {"application/json": {"schema": NamedJob.m
 def list_models(
     request: Request,
     owner: Reader,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    cursor: Annotated[int | None, Query(ge=0, le=2**53, description="An earlier page's `next`.")] = None,
+    limit: Limit = 50,
+    cursor: Cursor = None,
 ) -> Response:
     """The caller's named models, newest first."""
     return page_reply(*store_of(request).models.page(owner, limit, cursor))

@@ -16,7 +16,7 @@ from service.replies import Page, page_reply
 from worker.jobs import progress
 from worker.jobs.connection import encoded
 from worker.jobs.errors import NotFound
-from worker.jobs.records import Job, ProgressItem
+from worker.jobs.records import ProgressItem
 from worker.jobs.store import Store
 
 router = APIRouter(prefix="/v1/jobs/{id}", tags=["progress"])
@@ -47,7 +47,7 @@ def get_progress(
 ) -> Response:
     """The iterations so far. `next` is never null: pass it as `after` to get only newer ones."""
     store = store_of(request)
-    job = store.get(owner, id, Job)
+    job = store.get(owner, id)
     if run == "best":
         best = progress.best_run(progress.read(store, id, 0, EVERYTHING), job.summary)
         steps = [step for step in best if step.number > after][:limit]
@@ -67,7 +67,7 @@ async def get_events(
 ) -> Response:
     """`progress` events carry an iteration, and `status` events the job. The stream ends with the job."""
     store = store_of(request)
-    await run_in_threadpool(store.get, owner, id, Job)
+    await run_in_threadpool(store.get, owner, id)
     events = _events(_Follower(store, owner, id, last_event_id), changes_of(request))
     return EventSourceResponse(events, headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
 
@@ -85,7 +85,7 @@ class _Follower:
         self._status: str | None = None
 
     def news(self) -> bytes:
-        job = self._store.get(self._owner, self.job_id, Job)  # first: a job that has ended adds no steps
+        job = self._store.get(self._owner, self.job_id)  # first: a job that has ended adds no steps
         steps = progress.read(self._store, self.job_id, self._after, EVENTS_AT_ONCE)
         self.behind = len(steps) == EVENTS_AT_ONCE
         self.ended = job.finished and not self.behind

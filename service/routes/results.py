@@ -1,10 +1,11 @@
-"""What a job that succeeded gives: its result, predictions, evaluations and forecasts."""
+"""What a job that succeeded gives: its result, predictions, evaluations, forecasts, estimates and plot."""
 
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
 from emcore.fitted.evaluation.scores import Evaluation
+from emcore.report.estimates import EstimateTable
 from service import answers, bodies, openapi, shapes
 from service.auth import Reader
 from service.dependencies import JobId, page_files_of, pool_of
@@ -81,3 +82,25 @@ async def forecast(request: Request, owner: Reader, id: JobId) -> Response:
     """The mean, an interval and the component probabilities at each step ahead."""
     body = await bodies.read(request)
     return await pool_of(request).run(request, owner, answers.forecast, owner, id, body)
+
+
+@router.get("/estimates", response_model=EstimateTable)
+async def get_estimates(request: Request, owner: Reader, id: JobId) -> Response:
+    """The parameters as labelled rows, with a value and a standard error for each component."""
+    return await pool_of(request).run(request, owner, answers.estimates, owner, id)
+
+
+@router.get(
+    "/plot",
+    response_class=Response,
+    responses={200: {"content": {media: {} for media in answers.IMAGE_TYPES.values()}}},
+)
+async def get_plot(
+    request: Request,
+    owner: Reader,
+    id: JobId,
+    format: Literal["png", "svg", "pdf"] = "png",
+    narrow: Annotated[bool, Query(description="Stacks the panels, for a phone.")] = False,
+) -> Response:
+    """The fit drawn over the job's own data, with the panels that suit its model."""
+    return await pool_of(request).run(request, owner, answers.plot, owner, id, format, narrow)

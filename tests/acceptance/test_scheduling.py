@@ -2,7 +2,6 @@
 
 from tests.support import jobs
 from tests.support.processes import Redis, Server, Worker, wait_for
-from worker.jobs.records import Job
 from worker.jobs.settings import Settings
 from worker.jobs.store import Store, Submission
 
@@ -45,4 +44,4 @@ def test_two_apis_and_two_workers_serve_one_queue(launch):
     misjudged = store.submit(Submission("default", spec, spec, "short", columns))
     jobs.under_way(first, misjudged)
     jobs.fitted(first, jobs.small())
-    jobs.under_way(first, misjudged, store.get("default", misjudged, Job).progress.iteration + 1)
+    jobs.under_way(first, misjudged, store.get("default", misjudged).progress.iteration + 1)

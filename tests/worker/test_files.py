@@ -17,7 +17,7 @@ from tests.support.store import claim
 from worker.jobs import datasets
 from worker.jobs.connection import Connection, encoded
 from worker.jobs.errors import Conflict, LimitError, StartupError, StorageError
-from worker.jobs.records import Job, Summary
+from worker.jobs.records import Summary
 from worker.jobs.settings import MIB
 from worker.jobs.store import Submission
 from worker.jobs.sweeper import sweep
@@ -45,7 +45,7 @@ def run_job(store, dataset=None):
     """A job that ends with a large result."""
     job_id = store.submit(Submission("ann", {}, {}, "short", None if dataset else {"y": [1]}, dataset))
     assert claim(store, job_id).succeed(LARGE_RESULT, Summary.of(RESULT), {"spent_seconds": 1})
-    return store.get("ann", job_id, Job)
+    return store.get("ann", job_id)
 
 
 def test_data_and_large_results_lie_in_files_until_their_last_user_goes(open_store, place_url, monkeypatch):

@@ -10,7 +10,7 @@ from tests.support.processes import wait_for
 from tests.support.store import claim, end_grace
 from worker.jobs.connection import encoded
 from worker.jobs.errors import Conflict, LimitError, NotFound
-from worker.jobs.records import FORMAT_VERSION, Failure, Job, JobWithResult, Summary
+from worker.jobs.records import FORMAT_VERSION, Failure, Summary
 from worker.jobs.store import Retry, Submission
 from worker.jobs.sweeper import sweep
 
@@ -25,7 +25,7 @@ def submit(store, owner="ann", **fields):
 
 
 def status(store, job_id):
-    return store.get("ann", job_id, Job).status
+    return store.get("ann", job_id).status
 
 
 def sweep_until(store, condition):
@@ -57,8 +57,8 @@ def test_a_job_is_claimed_once_and_finished_once(open_store):
     assert lease.succeed(*SUCCESS, REPORT)
     assert not lease.fail(Failure(code="internal", message="late"), REPORT)
     store.cancel("ann", job_id)
-    job = store.get("ann", job_id, JobWithResult)
-    assert (job.status, job.result, job.error, job.attempts) == ("succeeded", RESULT, None, 1)
+    job = store.get("ann", job_id)
+    assert (job.status, store.result(job), job.error, job.attempts) == ("succeeded", SUCCESS[0], None, 1)
 
 
 def test_a_worker_that_lost_its_lease_changes_nothing(open_store):

@@ -1,5 +1,6 @@
 """The connection to Redis, and the Lua steps that are the only way a record changes."""
 
+import hashlib
 import logging
 import time
 from importlib.resources import files
@@ -113,3 +114,8 @@ def _refusal(error: redis.RedisError) -> StartupError:
 def encoded(value: Any) -> bytes:
     """`value` as JSON, the form of every field of a record."""
     return to_json(value, inf_nan_mode="null")
+
+
+def digest(content: str | bytes) -> str:
+    """A short, fixed-length stand-in, so that users' text never becomes part of a key."""
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[:32]

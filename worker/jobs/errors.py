@@ -12,9 +12,8 @@ OUTAGE = (
 
 
 def is_full(error: redis.RedisError) -> bool:
-    return isinstance(error, redis.OutOfMemoryError) or "OOM " in str(
-        error
-    )  # Redis 6 wraps a script's errors
+    """Redis 6 wraps a script's errors, so that only their text tells."""
+    return isinstance(error, redis.OutOfMemoryError) or "OOM " in str(error)
 
 
 def cannot_save(error: redis.RedisError) -> bool:

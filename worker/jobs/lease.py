@@ -10,11 +10,11 @@ from pydantic_core import from_json
 
 import emcore
 from worker.jobs import broker
-from worker.jobs.connection import encoded
+from worker.jobs.connection import digest, encoded
 from worker.jobs.errors import NotFound, StorageError
 from worker.jobs.records import FORMAT_VERSION, ClusterWork, Failure, Job, Lane, Summary
 from worker.jobs.settings import LONG_JOBS_SHARE, MIB
-from worker.jobs.store import Store, digest
+from worker.jobs.store import Store
 from worker.storage.table import StoredTable
 
 LARGE_RESULT_BYTES = MIB

@@ -1,13 +1,12 @@
 """Named models: a stable name that points at a job which succeeded, and remembers the ones before it."""
 
-import hashlib
 from datetime import datetime
 
 from pydantic import BaseModel, Field
 from pydantic_core import from_json
 
 from emcore.errors import InputError
-from worker.jobs.connection import Connection, encoded
+from worker.jobs.connection import Connection, digest, encoded
 from worker.jobs.datasets import Datasets
 from worker.jobs.errors import Conflict, NotFound
 from worker.jobs.records import FORMAT_VERSION, Record
@@ -87,8 +86,7 @@ class Models:
 
 
 def _id(owner: str, name: str) -> str:
-    """Users' text never becomes part of a key."""
-    return hashlib.sha256(encoded([owner, name])).hexdigest()[:32]
+    return digest(encoded([owner, name]))
 
 
 def _no_model(name: str) -> NotFound:

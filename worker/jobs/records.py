@@ -101,7 +101,3 @@ class Job(Record):
     @property
     def finished(self) -> bool:
         return self.finished_at is not None
-
-
-class JobWithResult(Job):
-    result: dict[str, Any] | None

@@ -30,8 +30,6 @@ KIB, MIB, GIB = 2**10, 2**20, 2**30
 IDLE_BYTES = 512 * MIB
 #: The part of a worker's memory that long jobs may take. The rest keeps the short lane moving.
 LONG_JOBS_SHARE = 0.9
-#: New work is refused below this much free space, or below 1% of a small disk, so accepted jobs can end.
-RESERVE_BYTES = 32 * MIB
 #: What one owner may have in Redis, unless `max_stored_bytes` is set.
 REDIS_BYTES = 8 * GIB
 

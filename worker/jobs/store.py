@@ -1,16 +1,15 @@
 """Jobs as their owners see them: submit, read, list, cancel, delete."""
 
-import hashlib
 import logging
 import secrets
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
 from emcore.errors import InputError
 from worker.jobs import broker
-from worker.jobs.connection import Connection, encoded
+from worker.jobs.connection import Connection, digest, encoded
 from worker.jobs.datasets import Datasets
 from worker.jobs.errors import Conflict, NotFound
 from worker.jobs.files import Files
@@ -23,8 +22,6 @@ from worker.storage.source import Source
 from worker.storage.table import StoredTable
 
 log = logging.getLogger(__name__)
-
-AnyJob = TypeVar("AnyJob", bound=Job)
 
 
 class Retry(NamedTuple):
@@ -82,11 +79,6 @@ class Census(NamedTuple):
     counters: dict[str, int]
 
 
-def digest(content: str | bytes) -> str:
-    """A short, fixed-length stand-in, so that users' text never becomes part of a key."""
-    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[:32]
-
-
 class Store(Connection):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -138,9 +130,9 @@ class Store(Connection):
             )
         return job_id.decode()
 
-    def get(self, owner: str, job_id: str, kind: type[AnyJob]) -> AnyJob:
-        values = self.redis.hmget(self.key("job", job_id), list(kind.model_fields))
-        if values[0] and (job := kind.decode(values)).owner == owner:
+    def get(self, owner: str, job_id: str) -> Job:
+        values = self.redis.hmget(self.key("job", job_id), list(Job.model_fields))
+        if values[0] and (job := Job.decode(values)).owner == owner:
             return job
         raise _no_job(job_id)
 

@@ -14,6 +14,11 @@ SECONDS_IN = {"h": 3600, "H": 3600, "min": 60, "T": 60, "s": 1, "S": 1}
 TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
+def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column of categories as its plain values. Any other column as it is."""
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
 def standard_column(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """As int64, float64, booleans, dates, timestamps, text or categories."""
     kind = column.type
@@ -58,7 +63,7 @@ def _declared(column: pa.ChunkedArray, kind: pa.DataType, pandas: dict[str, Any]
         return column if pa.types.is_temporal(kind) else _period_starts(ordinals, period[1], period[2])
     if pa.types.is_dictionary(column.type):
         if not pa.types.is_dictionary(kind):
-            return column.cast(column.type.value_type)
+            return decoded(column)
         codes = column.unify_dictionaries().combine_chunks()
         indices, levels, ordered = codes.indices, codes.dictionary, kind.ordered
     elif pandas.get("pandas_type") == "categorical":  # Parquet keeps the order of text levels only

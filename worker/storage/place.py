@@ -15,7 +15,7 @@ import pyarrow.fs
 
 from worker import memory
 from worker.jobs.errors import Conflict, StorageError
-from worker.jobs.settings import RESERVE_BYTES
+from worker.storage.reserve import reserve
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ class Place:
                 Path(self.url).mkdir(0o700, parents=True, exist_ok=True)
                 path.parent.mkdir(exist_ok=True)
                 disk = shutil.disk_usage(path.parent)
-                if disk.free - size < min(RESERVE_BYTES, disk.total // 100):  # Redis may share this disk
+                if disk.free - size < reserve(disk.total):  # Redis may share this disk
                     raise OSError(errno.ENOSPC, f"No room for {size:,} bytes")
             with self.file_system.open_output_stream(self.path(name), compression=None) as file:
                 yield file

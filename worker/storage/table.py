@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from worker.jobs.settings import MIB
+from worker.storage.column_types import decoded
 
 #: Reads some rows when it is called. It can be pickled, and called in another process.
 Loader = Callable[[], pa.Table]
@@ -103,8 +104,7 @@ class StoredTable(ABC):
             return [0, self.rows]
         extents = []
         for start, stop in self.spans(self.rows_in(PARTITION_BYTES)):
-            series, rows = self.read(start, stop, [name]).column(0), np.arange(start, stop)
-            series = series.cast(series.type.value_type) if pa.types.is_dictionary(series.type) else series
+            series, rows = decoded(self.read(start, stop, [name]).column(0)), np.arange(start, stop)
             extents.append(_extents(pa.table({"series": series, "first": rows, "last": rows})))
         ordered = _extents(pa.concat_tables(extents)).sort_by("first")
         firsts, reach = ordered["first"].to_numpy(), np.maximum.accumulate(ordered["last"].to_numpy())
