@@ -11,23 +11,19 @@ import pytest
 
 from tests.support import forks, jobs
 from tests.support.misbehaving import never_warm
-from tests.support.processes import Process, Redis, Server, alive, free_port, wait_for
+from tests.support.processes import Redis, Server, alive, environment, free_port, wait_for
 
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
-def refusal(tmp_path_factory, tmp_path):
+def refusal(tmp_path):
     """Runs a command that must not start, and returns its one line of error."""
 
     def run(*words, **settings):
-        settings = {"data_dir": tmp_path / "data"} | settings
-        command = Process([forks.emservice, *words], tmp_path_factory.mktemp("refused"), **settings)
-        try:
-            assert command.popen.wait(60) == 1 and command.output.count("\n") == 1, command.output
-        finally:
-            command.kill()
-        return command.output
+        done = forks.run(words, tmp_path, environment(**{"data_dir": tmp_path / "data"} | settings))
+        assert done.returncode == 1 and done.stderr.count("\n") == 1, done.stderr
+        return done.stderr
 
     return run
 

@@ -13,7 +13,7 @@ import redis
 import yaml
 
 from tests.support import jobs
-from tests.support.processes import EMSERVICE, Process, environment, free_port, wait_for
+from tests.support.processes import EMSERVICE, START_SECONDS, Process, environment, free_port, wait_for
 from worker.jobs.settings import Settings
 
 FILE = Path(__file__).parents[2] / "docker-compose.yml"
@@ -131,7 +131,9 @@ def test_the_services_fit_a_job(tmp_path):
             address = ["--bind", "127.0.0.1", "--port", ports["6379"]] if name == "redis" else []
             command = [*map(local, SERVICES[name]["command"]), *address]
             started.append(Process(command, tmp_path / name, **variables(name)))
-            wait_for(lambda name=name: healthy(name), pause=1)
+            if name == "worker":  # each of its checks starts an interpreter
+                started[-1].wait_until(lambda: "Worker ready" in started[-1].output)
+            wait_for(lambda name=name: healthy(name), START_SECONDS, pause=0.5)
         with redis.Redis(port=int(ports["6379"])) as store:
             assert (
                 store.config_get("append*").items() >= {"appendonly": "yes", "appendfsync": "always"}.items()

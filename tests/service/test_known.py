@@ -2,14 +2,13 @@
 
 import io
 import json
-import subprocess
 
 import numpy as np
 import pandas as pd
 
-from tests.support import jobs
+from tests.support import forks, jobs
 from tests.support.jobs import refusal
-from tests.support.processes import EMSERVICE, environment
+from tests.support.processes import environment
 
 SIZES = np.tile([10, 2, 20], 40) + np.random.default_rng(0).normal(size=120)
 COLUMNS = {"size": SIZES.tolist(), "kind": ["adult", "young", None] * 3 + [None] * 111}
@@ -42,21 +41,8 @@ def test_a_wrong_entry_is_refused_before_the_job_is_queued(server):
 def test_the_command_takes_labels_and_a_spec_with_fixed(tmp_path):
     pd.DataFrame(COLUMNS).to_csv(tmp_path / "animals.csv", index=False)
     (tmp_path / "spec.json").write_text(json.dumps({"fixed": SPEC["fixed"]}))
-    words = [
-        "fit",
-        "animals.csv",
-        "-k",
-        "3",
-        "--labels",
-        "kind",
-        "--spec",
-        "spec.json",
-        "--predictions",
-        "out.parquet",
-    ]
-    done = subprocess.run(
-        [EMSERVICE, *words], cwd=tmp_path, capture_output=True, text=True, env=environment()
-    )
+    command = "fit animals.csv -k 3 --labels kind --spec spec.json --predictions out.parquet"
+    done = forks.run(command.split(), tmp_path, environment())
     assert done.returncode == 0, done.stderr
     assert "20.000 (0)" in done.stdout
     assert pd.read_parquet(tmp_path / "out.parquet")["label"].fillna("").tolist() == [

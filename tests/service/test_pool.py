@@ -8,7 +8,9 @@ from http.client import HTTPResponse
 
 import pytest
 
+from service.pool.download import STALL_SECONDS
 from service.pool.lane import Lane
+from service.pool.scheduler import DOWNLOADS
 from tests.support import jobs
 from tests.support.clients import send_only
 from tests.support.jobs import refusal
@@ -94,13 +96,14 @@ def test_long_replies_arrive_whole(api):
     spec = {"data": {"dataset": jobs.upload(api.http, columns)}, "model": CHAIN, "sequence": "id"}
     job = jobs.fitted(api.http, spec | {"starts": 1, "max_iterations": 2})
     assert len(job["result"]["state"]["series"]) == 75_000
-    assert api.http.get(f"/v1/jobs/{job['id']}/result").json() == job["result"]
-    table = f"/v1/jobs/{job['id']}/predictions?format=csv"
-    for _ in range(8):  # more than one owner's downloads: a client that leaves frees its place
-        with send_only(api, table) as client:
+    path = f"/v1/jobs/{job['id']}"
+    for _ in range(DOWNLOADS):  # more than one owner's: a client that leaves frees its place
+        with send_only(api, f"{path}/result") as client:
+            client.settimeout(STALL_SECONDS / 2)
             assert client.recv(12) == b"HTTP/1.1 200"
-    reply = api.http.get(table)
-    assert reply.headers["Transfer-Encoding"] == "chunked"
+    result, reply = (api.http.get(f"{path}/{part}") for part in ("result", "predictions?format=csv"))
+    assert result.headers["Transfer-Encoding"] == reply.headers["Transfer-Encoding"] == "chunked"
+    assert result.json() == job["result"]
     assert len(reply.text.splitlines()) == 150_001
 
 

@@ -5,13 +5,18 @@ That spares each of them some five seconds. Tests of the start itself run the in
 
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from subprocess import CompletedProcess
 
 _TEMPLATE = multiprocessing.get_context("forkserver")
 _TEMPLATE.set_forkserver_preload(["tests.support.warmed"])
+
+#: The files for standard output and for standard error.
+Logs = tuple[Path, Path]
 
 
 def emservice() -> None:
@@ -21,10 +26,10 @@ def emservice() -> None:
 
 
 class Fork:
-    """Like `subprocess.Popen`, for a command whose first word is a function. Its output goes to `log`."""
+    """Like `subprocess.Popen`, for a command whose first word is a function. It adds to the two `logs`."""
 
-    def __init__(self, command: list, folder: Path, environment: dict[str, str], log: Path) -> None:
-        self._process = _TEMPLATE.Process(target=_run, args=(folder, environment, log, *command))
+    def __init__(self, command: list, folder: Path, environment: dict[str, str], logs: Logs) -> None:
+        self._process = _TEMPLATE.Process(target=_run, args=(folder, environment, logs, *command))
         self._process.start()
         self.pid = self._process.pid
 
@@ -42,13 +47,26 @@ class Fork:
             os.kill(self.pid, number)
 
 
-def _run(folder: Path, environment: dict[str, str], log: Path, main: Callable[[], None], *words: str) -> None:
+def run(words: list, folder: Path, environment: dict[str, str]) -> CompletedProcess:
+    """`emservice` with these words, to its end, as `subprocess.run` gives it. It has no standard input."""
+    with tempfile.TemporaryDirectory() as temporary:
+        logs = Path(temporary, "output"), Path(temporary, "errors")
+        fork = Fork([emservice, *map(str, words)], folder, environment, logs)
+        try:
+            return CompletedProcess(words, fork.wait(), *(log.read_text() for log in logs))
+        finally:
+            fork.send_signal(signal.SIGKILL)
+
+
+def _run(
+    folder: Path, environment: dict[str, str], logs: Logs, main: Callable[[], None], *words: str
+) -> None:
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
     tempfile.tempdir = None  # so that it looks at TMPDIR again
-    with log.open("ab") as file:
-        for descriptor in (1, 2):
+    for descriptor, log in enumerate(logs, 1):
+        with log.open("ab") as file:
             os.dup2(file.fileno(), descriptor)
     sys.argv = ["emservice", *words]
     main()

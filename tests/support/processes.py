@@ -85,13 +85,14 @@ class Process:
         self.start()
 
     def start(self) -> None:
-        with (self.folder / "output.log").open("ab") as log:
-            if callable(self.command[0]):
-                self.popen = Fork(self.command, self.folder, self.environment, Path(log.name))
-            else:
-                self.popen = subprocess.Popen(
-                    self.command, cwd=self.folder, env=self.environment, stdout=log, stderr=log
-                )
+        (log := self.folder / "output.log").touch()
+        if callable(self.command[0]):
+            self.popen = Fork(self.command, self.folder, self.environment, (log, log))
+            return
+        with log.open("ab") as file:
+            self.popen = subprocess.Popen(
+                self.command, cwd=self.folder, env=self.environment, stdout=file, stderr=file
+            )
 
     @property
     def output(self) -> str:
