@@ -92,10 +92,10 @@ def test_requests_that_fit_only_one_at_a_time_take_turns_and_one_that_never_fits
 
 
 def test_long_replies_arrive_whole(api):
-    columns = jobs.blobs(150_000, width=1) | {"id": [row // 2 for row in range(150_000)]}
+    columns = jobs.blobs(20_000, width=1) | {"id": [f"{row // 2:01200}" for row in range(20_000)]}
     spec = {"data": {"dataset": jobs.upload(api.http, columns)}, "model": CHAIN, "sequence": "id"}
     job = jobs.fitted(api.http, spec | {"starts": 1, "max_iterations": 2})
-    assert len(job["result"]["state"]["series"]) == 75_000
+    assert len(job["result"]["state"]["series"]) == 10_000
     path = f"/v1/jobs/{job['id']}"
     for _ in range(DOWNLOADS):  # more than one owner's: a client that leaves frees its place
         with send_only(api, f"{path}/result") as client:
@@ -104,7 +104,7 @@ def test_long_replies_arrive_whole(api):
     result, reply = (api.http.get(f"{path}/{part}") for part in ("result", "predictions?format=csv"))
     assert result.headers["Transfer-Encoding"] == reply.headers["Transfer-Encoding"] == "chunked"
     assert result.json() == job["result"]
-    assert len(reply.text.splitlines()) == 150_001
+    assert len(reply.text.splitlines()) == 20_001
 
 
 def test_the_pool_recovers_when_all_its_processes_are_killed(api, path):
