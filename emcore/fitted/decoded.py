@@ -1,7 +1,7 @@
 """New rows, bound to a fitted model: from its regime's `Decoding` to the fields of the predictions."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from emcore import threads
 from emcore.arrays import Array, Parameters
 from emcore.data.rows import Chunk, Rows
+from emcore.data.slots import new_slots
 from emcore.data.table import Table
 from emcore.fitted.continuation import Continuation
 from emcore.fitted.state import series_ends
@@ -41,6 +42,14 @@ class Decoded:
     @property
     def rows(self) -> Rows:
         return self.model.rows
+
+    def with_values(self, stack: Array) -> "Decoded | None":
+        """The same for other complete rows, outcomes × rows and padded. None if the family cannot."""
+        model, rows = self.model, self.rows
+        values = stack if rows.opens is None else rows.lay(stack, out=new_slots(len(stack), rows.width))
+        if (emission := model.emission.with_values(values)) is None:
+            return None
+        return replace(self, model=Model(model.regime, emission, model.components))
 
     # By row, in the order of time.
 

@@ -22,6 +22,7 @@ from emcore.fitted.continuation import Continuation, continue_series
 from emcore.fitted.decoded import Decoded
 from emcore.fitted.matching import FittedColumns
 from emcore.fitted.predictions import Predictions
+from emcore.fitted.recent import RecentShapes
 from emcore.fitted.state import Ends, State, fit_name, read_state
 from emcore.model.design import Design
 from emcore.model.model import Model
@@ -39,6 +40,7 @@ _LONGEST_LABEL = 24
 class FittedModel:
     result: Mapping[str, Any]
     _parsed: Parameters = field(default_factory=dict)
+    _recent: RecentShapes = field(default_factory=RecentShapes)
     _firsts: dict[str, Array] = field(default_factory=dict)
 
     @cached_property
@@ -180,7 +182,8 @@ class FittedModel:
         )
 
     def predict(self, given: Table, state: Any) -> Predictions:
-        decoded = self.decode(given, state)
+        if (decoded := self._recent.decode(given, state)) is None:
+            self._recent.remember(given, state, decoded := self.decode(given, state))
         resumed = threads.resumption()
 
         def work_out(field: str) -> Any:
