@@ -9,6 +9,7 @@ from emcore.covariance.registry import spec_fields
 from emcore.data.table import Table
 from emcore.fitted.state import fit_name, state_after
 from emcore.fitting.completion import Completion
+from emcore.fitting.identification import zero_notes
 from emcore.fitting.outcomes import Outcome, choose, is_spoilt_by_ties
 from emcore.fitting.preparation import Preparation, prepare
 from emcore.fitting.selection import Selection
@@ -67,7 +68,7 @@ def _result(
     notes += model.emission.warnings(parameters, lambda: model.expect(parameters)[0].emission)
     if chosen.unidentified:
         notes.append(note("not_identified", f"{chosen.unidentified} Other estimates fit just as well."))
-    notes += ending_notes(run) + search_notes(chosen, outcomes, options.criterion)
+    notes += zero_notes(model) + ending_notes(run) + search_notes(chosen, outcomes, options.criterion)
     state = state_after(ready.design, model, parameters, fit_name(run.log_likelihood, shares[order].tolist()))
     errors = None
     if options.standard_errors:
