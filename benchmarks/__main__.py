@@ -1,7 +1,7 @@
 """The engine beside its peers, as Markdown: `python -m benchmarks [GROUP ...]`. Needs the `bench` extra.
 
 Run it on an idle machine; under `taskset -c 0` everything gets one core.
-R's mclust and flexmix take part where `Rscript` is on PATH.
+R's mclust and flexmix take part where `Rscript` is on PATH, and Armadillo where g++ finds it.
 """
 
 import argparse
@@ -15,7 +15,19 @@ import warnings
 from importlib import metadata
 
 import emcore
-from benchmarks import coverage, fits, growth, iterations, peak, predictions, solvers, switching
+from benchmarks import (
+    coverage,
+    distributions,
+    fits,
+    growth,
+    iterations,
+    peak,
+    predictions,
+    regressions,
+    solvers,
+    state_space,
+    switching,
+)
 from benchmarks.table import HEADER
 
 GROUPS = {
@@ -23,6 +35,9 @@ GROUPS = {
     "structures": iterations.STRUCTURES,
     "families": iterations.FAMILIES,
     "chains": iterations.CHAINS,
+    "distributions": distributions.GROUP,
+    "regressions": regressions.GROUP,
+    "state_space": state_space.GROUP,
     "fits": fits.GROUP,
     "switching": switching.GROUP,
     "predictions": predictions.GROUP,
@@ -31,9 +46,8 @@ GROUPS = {
     "peak": peak.GROUP,
     "coverage": coverage.GROUP,
 }
-SCRIPTS = ("search", "real", "nonlinear", "regressions", "distributions")
-SCRIPTS += ("state_space", "validation", "storage", "serving")
-SCRIPTS += ("memory", "files", "service", "faults", "hard_cases")
+SCRIPTS = ("features", "search", "real", "nonlinear", "validation")
+SCRIPTS += ("memory", "storage", "serving", "service", "faults", "hard_cases")
 PACKAGES = ("numpy", "numba", "scikit-learn", "hmmlearn", "statsmodels", "dynamax")
 
 

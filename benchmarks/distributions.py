@@ -1,42 +1,19 @@
-"""The families of columns, and factor models, against their peers: `python -m benchmarks.distributions`.
+"""The families of columns, and factor models, beside their peers. Whole fits need EMSERVICE_REFERENCE."""
 
-An argument keeps only the rows whose name contains it. The whole fits need `EMSERVICE_REFERENCE`.
-"""
-
-import shutil
-import subprocess
-import sys
-import tempfile
-import warnings
 from functools import partial
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 
 import emcore
-from benchmarks import plain_em
-from benchmarks.__main__ import run
-from benchmarks.table import Group, Row, Unavailable, beside_peers
+from benchmarks import plain_em, r_peers
+from benchmarks.problems import Problem
+from benchmarks.table import Group, Row, beside_peers, judged
 from benchmarks.timing import at_its_best, best_of, our_iteration, per_iteration
 from tests.support import reference
 
 ROWS, COMPONENTS, ITERATION_TARGET = 100_000, 3, 10
 RESTARTS, TOLERANCE = 3, 1e-6
 """Of a plain EM's whole fit: flexmix's number of starts, and the gain at which a run ends."""
-
-
-def in_r(task, model, count, frame):
-    if not shutil.which("Rscript"):
-        raise Unavailable("is not installed")
-    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        frame.to_csv(file.name, index=False)
-        command = ["Rscript", Path(__file__).with_suffix(".R"), task, model, str(count), file.name]
-        done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise Unavailable("is not installed" if done.returncode == 3 else f"failed: {done.stderr[-80:]!r}")
-    return [float(word) for word in done.stdout.split()]
 
 
 # One iteration.
@@ -53,8 +30,7 @@ DRAWS = {
 
 
 def our_seconds(data, model):
-    start = emcore.fit(data, model, starts=1, max_iterations=2).parameters
-    return our_iteration(SimpleNamespace(data=data, spec={"model": model}, start=start), 20)[0]
+    return our_iteration(Problem(data, {"model": model}), 20)[0]
 
 
 def plain_iteration(step, labels):
@@ -70,10 +46,9 @@ def column_iteration(kind, inflated, scale):
     model |= {"zero_inflated": True} if inflated else {"trials": 12} if kind == "binomial" else {}
     if kind in ("lognormal", "binomial", "poisson") or (kind == "gamma" and not inflated):
         # flexmix has one point mass for all components, as a first cluster of its own.
-        frame = pd.DataFrame(
-            {"y": y, "w": 1, "start": np.where(y > 0, labels + 2, 1) if inflated else labels + 1}
-        )
-        peers = {"flexmix": lambda: in_r("iteration", kind, COMPONENTS, frame)[:1]}
+        start = np.where(y > 0, labels + 2, 1) if inflated else labels + 1
+        values = np.column_stack([y, np.ones(len(y)), start])
+        peers = {"flexmix": lambda: r_peers.run("column_iteration", "flexmix", (4, kind), values)[:1]}
     else:
         step = plain_em.each_component(getattr(plain_em, "inflated_" * inflated + kind), y)
         peers = {"a plain NumPy EM": partial(plain_iteration, step, labels)}
@@ -98,20 +73,11 @@ def factor_iteration(components, columns, factors, scale):
         else {"a plain NumPy EM": partial(plain_iteration, step, labels)}
     )
     model = {"type": "gaussian", "components": components, "covariance": "factor", "factors": factors}
-    return beside_peers(our_seconds(x, model), peers, dict.fromkeys(peers, ITERATION_TARGET))
-
-
-ITERATIONS = Group(
-    f"One iteration, on {ROWS:,} rows",
-    [
-        *(Row(f"3 × {kind}", partial(column_iteration, kind, False)) for kind in DRAWS if kind != "poisson"),
-        *(
-            Row(f"3 × zero-inflated {kind}", partial(column_iteration, kind, True))
-            for kind in ("poisson", "gamma")
-        ),
-        *(Row(f"{k} × 3 factors of 30 columns", partial(factor_iteration, k, 30, 3)) for k in (1, 3)),
-    ],
-)
+    return beside_peers(
+        our_seconds({f"x{j}": own for j, own in enumerate(x.T)}, model),
+        peers,
+        dict.fromkeys(peers, ITERATION_TARGET),
+    )
 
 
 # Whole fits.
@@ -142,8 +108,7 @@ def peers_of(table, spec):
                 lambda: restarted(lambda own, _: chain(own, TOLERANCE), len(table), count)
             )
         }
-    data = table[model["columns"]].dropna()
-    x = data.to_numpy(float)
+    x = table[model["columns"]].dropna().to_numpy(float)
 
     def plain(step):
         def fit(own, rng):
@@ -154,8 +119,8 @@ def peers_of(table, spec):
     if model["type"] == "von_mises":
         return plain(lambda _: plain_em.each_component(plain_em.von_mises, x[:, 0]))
     if model["type"] != "gaussian":
-        frame = pd.DataFrame({"y": x[:, 0], "w": table[spec["weights"]] if "weights" in spec else 1})
-        return {"flexmix": partial(in_r, "fit", model["type"], count, frame)}
+        values = np.column_stack([x[:, 0], table[spec["weights"]] if "weights" in spec else np.ones(len(x))])
+        return {"flexmix": partial(r_peers.run, "column_fit", "flexmix", (count, model["type"]), values)}
     if count > 1:
         return plain(partial(plain_em.factor_analysers, x, count, model["factors"]))
     from sklearn.decomposition import FactorAnalysis
@@ -164,7 +129,7 @@ def peers_of(table, spec):
         "scikit-learn": lambda: at_its_best(
             lambda: len(x) * FactorAnalysis(model["factors"]).fit(x).score(x)
         ),
-        "R's factanal": partial(in_r, "factors", "", model["factors"], data),
+        "R's factanal": partial(r_peers.run, "factanal_fit", "stats", [model["factors"]], x),
     }
 
 
@@ -172,26 +137,34 @@ def whole_fit(case, scale):
     table = reference.table(case["file"])
     seconds, fit = best_of(lambda: emcore.fit(table, **case["spec"]), 3)
 
-    def rival(call):
-        took, height = call()
-        short = fit.log_likelihood - height
-        return took, short > -0.01, f"it ends {short:.2f} lower" if short > 0.01 else "the same maximum"
-
-    peers = {name: partial(rival, call) for name, call in peers_of(table, case["spec"]).items()}
+    peers = {
+        name: lambda call=call: judged(fit, *call()) for name, call in peers_of(table, case["spec"]).items()
+    }
     return beside_peers(seconds, peers, dict.fromkeys(peers, 2))
 
 
-def whole_fits():
-    def is_ours(model):
-        kinds = {own["type"] for own in model.get("parts", [model])}
-        return model.get("covariance") == "factor" or kinds <= {*DRAWS} - {"poisson"}
-
-    cases = reference.cases("models.json").values()
-    rows = [Row(own["name"], partial(whole_fit, own)) for own in cases if is_ours(own["spec"]["model"])]
-    return Group("Whole default fits of public data", rows)
+def belongs_here(model):
+    kinds = {own["type"] for own in model.get("parts", [model])}
+    return model.get("covariance") == "factor" or kinds <= {*DRAWS} - {"poisson"}
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    for group in (ITERATIONS, whole_fits()):
-        run(group, "".join(sys.argv[1:]), 1.0)
+def iteration(name, measure, *arguments):
+    return Row(f"an iteration: {name}, {ROWS:,} rows", partial(measure, *arguments))
+
+
+GROUP = Group(
+    "Distributions of columns, and factors",
+    [
+        *(iteration(f"3 × {kind}", column_iteration, kind, False) for kind in DRAWS if kind != "poisson"),
+        *(
+            iteration(f"3 × zero-inflated {kind}", column_iteration, kind, True)
+            for kind in ("poisson", "gamma")
+        ),
+        *(iteration(f"{k} × 3 factors of 30 columns", factor_iteration, k, 30, 3) for k in (1, 3)),
+        *(
+            Row(f"a whole fit: {name}", partial(whole_fit, case))
+            for name, case in reference.cases("models.json").items()
+            if belongs_here(case["spec"]["model"])
+        ),
+    ],
+)

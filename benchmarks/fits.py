@@ -9,7 +9,7 @@ import emcore
 from benchmarks import r_peers
 from benchmarks.peers import statsmodels_at
 from benchmarks.problems import Shape
-from benchmarks.table import Group, Row, Unavailable, beside_peers
+from benchmarks.table import Group, Row, Unavailable, beside_peers, judged
 from benchmarks.timing import at_its_best, best_of, best_of_each
 
 KINDS = ["full", "tied", "diag", "spherical"]
@@ -41,7 +41,6 @@ def hmmlearn(problem, restarts):
 
 def statsmodels(problem, restarts):
     """Without its standard errors, since ours are not asked for either."""
-
     peer = statsmodels_at(problem, problem.start)[0]
     np.random.seed(0)
     return best_of(lambda: peer.fit(cov_type="none", search_reps=0 if restarts == 1 else restarts).llf)
@@ -68,9 +67,7 @@ def default_fit(shape, names, targets=None, restarts=True):
         seconds, fit = best_of(lambda: emcore.fit(problem.data, **problem.spec), least=2)
 
         def rival(name, count):
-            theirs, height = PEERS[name](problem, count)
-            notes = f"log-likelihood {fit.log_likelihood:.2f} against {height:.2f}"
-            return theirs, fit.log_likelihood >= height - 0.01, notes
+            return judged(fit, *PEERS[name](problem, count))
 
         yield from beside_peers(seconds, {name: partial(rival, name, 1) for name in names}, targets)
         if restarts:

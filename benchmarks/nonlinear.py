@@ -1,7 +1,6 @@
 """Recovery of switching nonlinear systems, and speed beside plain EM: `python -m benchmarks.nonlinear`."""
 
 import argparse
-import time
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -9,11 +8,7 @@ from scipy.special import softmax
 
 import emcore
 from benchmarks.nonlinear_systems import SYSTEMS, modes_of
-
-
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
+from benchmarks.timing import timed
 
 
 def plain_em(system, data, modes, variance, tolerance=1e-3):
@@ -44,11 +39,11 @@ def recovery(systems, seeds, baseline):
             ours, plain = [], []
             for seed in range(seeds):
                 data = system.simulate(seed, switching)
-                fit, seconds = timed(emcore.fit, data, system.model(switching))
+                seconds, fit = timed(emcore.fit, data, system.model(switching))
                 ours.append((system.recovered(data, modes_of(fit)), seconds))
                 if baseline and switching == "iid":
                     starts = np.random.default_rng(seed).random((5, *np.shape(system.modes)))
-                    runs, seconds = timed(
+                    seconds, runs = timed(
                         list, (plain_em(system, data, own, data["y"].var()) for own in starts)
                     )
                     best = max(runs, key=lambda run: np.nan_to_num(run[1], nan=-np.inf))
@@ -67,8 +62,8 @@ def speed(systems, rows):
         data, modes = system.simulate(0, "iid", rows), 0.9 * np.array(system.modes)
         lines = [{"y": dict(zip(system.names.split(), own, strict=True))} for own in modes.tolist()]
         init = system.truth("iid") | {"coefficients": lines}
-        fit, ours = timed(emcore.fit, data, system.model("iid"), init=init)
-        (_, value), plain = timed(plain_em, system, data, modes, system.noise**2)
+        ours, fit = timed(emcore.fit, data, system.model("iid"), init=init)
+        plain, (_, value) = timed(plain_em, system, data, modes, system.noise**2)
         print(
             f"{name:26}emcore {ours:6.3f} {fit.log_likelihood:11.2f}    "
             f"plain EM {plain:6.3f} {value:11.2f}    {plain / ours:5.1f}×"

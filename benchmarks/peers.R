@@ -111,6 +111,40 @@ MASS_glm_fit <- function() with(glm_settings(), best_of(function() {
   sum(dgamma(fit$y, shape, shape / fitted(fit), log = TRUE))
 }))
 
+# The columns are the values, their weights and, for an iteration, the clusters to start from.
+column_model <- function(family) list(
+  formula = if (family == "binomial") cbind(V1, 12 - V1) ~ 1 else V1 ~ 1,
+  driver = switch(family,
+    gamma = FLXMCdist1(dist = "gamma"),
+    lognormal = FLXMCdist1(dist = "lnorm"),
+    binomial = FLXMRglm(family = "binomial"),
+    poisson = FLXMRziglm(family = "poisson")
+  )
+)
+
+column_iteration <- function() with(column_model(settings[2]), {
+  frame <- as.data.frame(x)
+  per_iteration(function(n) {
+    control <- list(iter.max = n, tolerance = 0, minprior = 0)
+    fit <- flexmix(formula, frame, cluster = frame$V3, model = driver, control = control)
+    c(fit@logLik, fit@iter)
+  })
+})
+
+column_fit <- function() with(column_model(settings[2]), {
+  frame <- as.data.frame(x)
+  weights <- if (any(x[, 2] != 1)) as.integer(x[, 2])
+  best_of(function() stepFlexmix(
+    formula, data = frame, weights = weights, k = as.integer(settings[1]), model = driver, verbose = FALSE
+  )@logLik)
+})
+
+factanal_fit <- function() best_of(function() {
+  n <- nrow(x)
+  discrepancy <- factanal(x, as.integer(settings[1]))$criteria[["objective"]]
+  -n / 2 * (discrepancy + ncol(x) * log(2 * pi * exp(1)) + log(det(cov(x) * (n - 1) / n)))
+})
+
 mclust_bootstrap <- function() best_of(function() {
   tests <- mclustBootstrapLRT(x, settings[2], nboot = as.integer(settings[1]), verbose = FALSE)
   tests$p.value

@@ -12,7 +12,7 @@ from benchmarks.table import Unavailable
 from benchmarks.timing import Iteration
 
 MCLUST_NAMES = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII"}
-_NO_PACKAGE = 3
+NO_PACKAGE = 3
 
 
 def run(task, package, settings, *matrices):
@@ -31,7 +31,7 @@ def run(task, package, settings, *matrices):
             ",".join(map(str, settings)),
         ]
         done = subprocess.run([*command, *files], capture_output=True, text=True)
-    if done.returncode == _NO_PACKAGE:
+    if done.returncode == NO_PACKAGE:
         raise Unavailable("is not installed")
     if done.returncode:
         raise Unavailable(f"failed: {' '.join(done.stderr.split())[:100]}")

@@ -1,12 +1,10 @@
-"""Regressions with a `family` beside their peers, as Markdown: `python -m benchmarks.regressions`.
+"""Regressions with a `family` beside their peers.
 
 An iteration is timed on simulated rows, and a whole default fit on the public tables in the folder that
 EMSERVICE_REFERENCE names. R's flexmix, MASS and pscl take part where they are installed.
 """
 
-import argparse
 import json
-import warnings
 from functools import partial
 
 import numpy as np
@@ -14,8 +12,8 @@ import statsmodels.api as sm
 
 import emcore
 from benchmarks import r_peers
-from benchmarks.problems import Problem
-from benchmarks.table import HEADER, beside_peers, count
+from benchmarks.problems import Problem, scaled
+from benchmarks.table import Group, Row, beside_peers, count, judged
 from benchmarks.timing import at_its_best, best_of, our_iteration
 from tests.support import reference
 
@@ -98,8 +96,8 @@ def flexmix_iteration(problem):
     return r_peers.run("glm_iteration", "flexmix", settings, values, r_peers.first_posterior(problem))[:1]
 
 
-def iteration_lines(fields, rows):
-    problem = simulated(fields, rows)
+def iteration_lines(fields, scale):
+    problem = simulated(fields, scaled(ROWS, scale))
     peers = {"statsmodels": partial(statsmodels_iteration, problem)}
     if fields["components"] > 1 and fields["family"] in ("poisson", "binomial"):  # its gamma has no log link
         peers["flexmix"] = partial(flexmix_iteration, problem)
@@ -141,15 +139,10 @@ def r_fit(package, model, data):
     return r_peers.run(f"{package}_glm_fit", package, settings, np.transpose([*data.values()]))
 
 
-def whole_fit_lines(case):
+def whole_fit_lines(case, scale):
     model, table = case["spec"]["model"], reference.table(case["file"])
     data = {name: table[name].to_numpy(float) for name in table if f'"{name}"' in json.dumps(model)}
     seconds, fit = best_of(lambda: emcore.fit(data, **case["spec"]), least=3)
-
-    def beside(measure):
-        own_seconds, height = measure()
-        short = float(fit.log_likelihood - height)
-        return own_seconds, short > -0.01, f"the peer ends {short:.2f} lower" * (short > 0.01)
 
     peers = {}
     if model["components"] == 1:
@@ -158,29 +151,24 @@ def whole_fit_lines(case):
         peers[package] = partial(r_fit, package, model, data)
     elif model["family"] != "negative_binomial":  # flexmix has none
         peers[f"flexmix, {RESTARTS} starts"] = partial(r_fit, "flexmix", model, data)
-    return beside_peers(seconds, {name: partial(beside, own) for name, own in peers.items()})
+    return beside_peers(seconds, {name: lambda own=own: judged(fit, *own()) for name, own in peers.items()})
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.regressions", description=__doc__)
-    parser.add_argument("--only", default="", metavar="TEXT", help="just the rows whose name contains this")
-    parser.add_argument("--rows", type=int, default=ROWS, help="of the simulated tables")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    work = {
-        f"an iteration: {name}, {count(options.rows)} × {TERMS}, K={fields['components']}": partial(
-            iteration_lines, fields, options.rows
-        )
-        for name, fields in MODELS.items()
-    }
-    for name, case in reference.cases("models.json").items():
-        if "family" in case["spec"]["model"] and "sequence" not in case["spec"]:  # the peers take no series
-            work[f"a whole fit: {name}"] = partial(whole_fit_lines, case)
-    print(HEADER)
-    for name, measure in work.items():
-        for line in measure() if options.only.lower() in name.lower() else ():
-            print(line.markdown(name), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+GROUP = Group(
+    "Generalised regressions",
+    [
+        *(
+            Row(
+                f"an iteration: {name}, {count(ROWS)} × {TERMS}, K={fields['components']}",
+                partial(iteration_lines, fields),
+            )
+            for name, fields in MODELS.items()
+        ),
+        *(
+            Row(f"a whole fit: {name}", partial(whole_fit_lines, case))
+            for name, case in reference.cases("models.json").items()
+            if "family" in case["spec"]["model"]
+            and "sequence" not in case["spec"]  # the peers take no series
+        ),
+    ],
+)

@@ -13,6 +13,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import emcore
+from benchmarks.table import duration
+from benchmarks.timing import timed
 from emcore.threads import available_cores
 from tests.support import jobs
 from tests.support.processes import Redis, Server, Worker, wait_for
@@ -26,13 +28,7 @@ def show(what: str, value: str, target: str) -> None:
 
 
 def seconds(action: Callable, *arguments) -> float:
-    began = time.perf_counter()
-    action(*arguments)
-    return time.perf_counter() - began
-
-
-def ms(duration: float) -> str:
-    return f"{duration * 1000:.1f} ms"
+    return timed(action, *arguments)[0]
 
 
 class Caller:
@@ -79,12 +75,16 @@ def large_job(server: Server, iterations: int = 1_000_000) -> tuple[dict, dict]:
 def latency() -> None:
     with serving() as server:
         call = Caller(server)
-        show("272-row job, POST to result: the first after start-up", ms(seconds(call.fit, SMALL)), "< 50 ms")
+        show(
+            "272-row job, POST to result: the first after start-up",
+            duration(seconds(call.fit, SMALL)),
+            "< 50 ms",
+        )
         times = [seconds(call.fit, SMALL) for _ in range(100)]
-        show("272-row job, POST to result: median", ms(statistics.median(times)), "< 50 ms")
+        show("272-row job, POST to result: median", duration(statistics.median(times)), "< 50 ms")
         path, row = f"/v1/jobs/{call.fit(SMALL)}/predict", b'{"data": {"rows": [[0.5, 1.5]]}}'
         times = [seconds(call, "POST", path, row) for _ in range(1000)]
-        show("predict of one row: median", ms(statistics.median(times)), "< 3 ms")
+        show("predict of one row: median", duration(statistics.median(times)), "< 3 ms")
 
 
 def overhead() -> None:
@@ -155,10 +155,10 @@ def under_load() -> None:
 
         def poll(what: str, target: str) -> None:
             times = [time.sleep(0.004) or seconds(call, "GET", f"/v1/jobs/{job_id}") for _ in range(1000)]
-            show(what, ms(statistics.quantiles(times, n=100)[98]), target)
+            show(what, duration(statistics.quantiles(times, n=100)[98]), target)
 
         poll("status poll during a fit of 1M x 10: 99th percentile", "< 20 ms")
-        show("272-row job during that fit", ms(seconds(call.fit, SMALL)), "")
+        show("272-row job during that fit", duration(seconds(call.fit, SMALL)), "")
         followed = asyncio.run(
             _follow(server, job_id, 500, lambda: poll("the poll with 500 streams open", ""))
         )
@@ -173,7 +173,11 @@ def recovery() -> None:
         began = time.perf_counter()
         api.http.post(f"/v1/jobs/{first}/cancel")
         wait_for(lambda: jobs.get(api.http, second)["status"] == "running", pause=0.005)
-        show("cancel of a fit of 1M x 10, to its worker's next job", ms(time.perf_counter() - began), "< 1 s")
+        show(
+            "cancel of a fit of 1M x 10, to its worker's next job",
+            duration(time.perf_counter() - began),
+            "< 1 s",
+        )
         jobs.under_way(api.http, second)
         for process in workers[0].pool():
             process.kill()
@@ -235,7 +239,7 @@ def limits() -> None:
             began = time.perf_counter()
             assert b"EMSERVICE_MAX_" in call("POST", path, body, status)
             times.append(time.perf_counter() - began)
-        show(f"slowest refusal of {len(times)} limits, each passed tenfold", ms(max(times)), "< 1 s")
+        show(f"slowest refusal of {len(times)} limits, each passed tenfold", duration(max(times)), "< 1 s")
         show("memory before and after those", f"{before:.0f}, {memory(server):.0f} MiB", "no jump")
 
 

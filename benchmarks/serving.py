@@ -1,4 +1,4 @@
-"""Scoring by name and scoring files: `python -m benchmarks.serving [names] [files] [--rows N]`."""
+"""Scoring by name, scoring files, and uploads: `python -m benchmarks.serving [SECTION ...] [--rows N]`."""
 
 import argparse
 import json
@@ -8,7 +8,10 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import datetime
 from itertools import cycle
 from pathlib import Path
 
@@ -19,8 +22,9 @@ import pyarrow.parquet as pq
 
 import emcore
 from benchmarks.service import Caller, seconds, serving, show
+from benchmarks.table import duration
 from tests.support import jobs
-from tests.support.processes import EMSERVICE
+from tests.support.processes import EMSERVICE, Server, wait_for
 from tests.support.samples import regimes
 
 ROW = b'{"data": {"rows": [[0.5, 1.5]]}}'
@@ -60,7 +64,7 @@ def names(_: int) -> None:
             by_id = ("POST", f"/v1/jobs/{ids[0]}/predict", ROW)
             times = [(seconds(by_name, call), seconds(call, *by_id)) for _ in range(1000)]
             for way, own in zip(("name", "job id"), zip(*times, strict=True), strict=True):
-                median = f"{1000 * statistics.median(own):.2f} ms"
+                median = duration(statistics.median(own))
                 show(f"predict by {way} while the name moves 50 times a second", median, "< 3 ms")
             began = time.perf_counter()
             assert set().union(*pool.map(many, range(4))) == set(ids)
@@ -102,10 +106,68 @@ def files(rows: int) -> None:
             show(f"predict {rows:,} rows: {what}", figures, "< 500 MB")
 
 
+def clusters(rows: int, columns: int, components: int, seed: int) -> pa.Table:
+    random = np.random.default_rng(seed)
+    centres = 3 * random.normal(size=(components, columns))
+    values = centres[random.integers(components, size=rows)] + random.normal(size=(rows, columns))
+    return pa.table({f"x{column}": values[:, column] for column in range(columns)})
+
+
+@contextmanager
+def other_requests(server: Server) -> Iterator[list[float]]:
+    """The seconds that each of a stream of job listings took."""
+    seconds: list[float] = []
+    done = threading.Event()
+
+    def ask() -> None:
+        with server.client() as client:
+            while not done.wait(0.02):
+                began = time.perf_counter()
+                client.get("/v1/jobs", params={"limit": 1}).raise_for_status()
+                seconds.append(time.perf_counter() - began)
+
+    thread = threading.Thread(target=ask)
+    thread.start()
+    try:
+        yield seconds
+    finally:
+        done.set()
+        thread.join()
+
+
+def upload_and_start(server: Server, path: Path) -> tuple[float, float, float]:
+    """Seconds to the upload's reply, to the first iteration, and of the slowest other request."""
+    http = server.http
+    with other_requests(server) as others, path.open("rb") as file:
+        began = time.time()
+        dataset = http.post("/v1/datasets", content=file).raise_for_status().json()["id"]
+        uploaded = time.time()
+        spec = {"data": {"dataset": dataset}, "model": {"type": "gaussian", "components": 4}}
+        job = http.post("/v1/jobs", json=spec).raise_for_status().headers["location"]
+        first = wait_for(lambda: http.get(f"{job}/progress", params={"limit": 1}).json()["items"])[0]
+    http.delete(job)
+    http.delete(f"/v1/datasets/{dataset}")
+    return uploaded - began, datetime.fromisoformat(first["time"]).timestamp() - began, max(others, default=0)
+
+
+def uploads(rows: int) -> None:
+    """Of a tenth of the rows, and ten columns. Each is new data, as the service stores a table once."""
+    with serving() as server:
+        for name, write in (("CSV", pyarrow.csv.write_csv), ("Parquet", pq.write_table)):
+            path, runs = server.folder / name, []
+            for seed in range(5):
+                write(clusters(rows // 10, 10, 4, seed), path)
+                runs.append(upload_and_start(server, path))
+            uploaded, started, other = np.median(runs, axis=0)
+            show(f"{path.stat().st_size / 1e6:.0f} MB of {name}: the upload, median", duration(uploaded), "")
+            show("from its first byte to the first iteration", duration(started), "")
+            show("the slowest other request meanwhile", duration(other), "")
+
+
 if __name__ == "__main__":
-    sections = {"names": names, "files": files}
+    sections = {"names": names, "files": files, "uploads": uploads}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=" or ".join(sections))
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--rows", type=int, default=10_000_000)
     arguments = parser.parse_args()
     for section in arguments.sections or sections:

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.hard_cases.measure import Peak
+from benchmarks.service import serving
 from tests.support import jobs
 from tests.support.processes import Server
 
@@ -84,11 +85,8 @@ def main() -> int:
     rows = parser.parse_args().megabytes * 10**6 // (8 * COLUMNS)
     with tempfile.TemporaryDirectory() as temporary:
         write(file := Path(temporary, "data.parquet"), rows)
-        server = Server(Path(temporary, "serve"))
-        try:
-            return int(not measure(server.ready(), file, rows))
-        finally:
-            server.stop()
+        with serving() as server:
+            return int(not measure(server, file, rows))
 
 
 if __name__ == "__main__":

@@ -72,6 +72,15 @@ def faster(seconds, rival, target=USUAL_TARGET, remarks=()):
     )
 
 
+def judged(fit, seconds, log_likelihood):
+    """The fields of a `Rival` for a peer's whole fit. Its time counts only if we end at least as high."""
+    gain = float(fit.log_likelihood - log_likelihood)
+    where = (
+        f"{abs(gain):.2f} {'lower' if gain > 0 else 'higher'}" if abs(gain) > 0.01 else "at the same maximum"
+    )
+    return seconds, gain > -0.01, f"the peer ends {where}"
+
+
 def at_most(ours, other, name, limit, show=duration, notes="", sound=True):
     met = bool(sound and ours <= limit * other)
     return Line(show(ours), f"{name} {show(other)}", f"{ours / other:.2f}", f"≤ {limit:.3g}", met, notes)

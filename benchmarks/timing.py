@@ -9,21 +9,27 @@ from threadpoolctl import threadpool_limits
 import emcore
 
 
-def best_of_each(calls, least=1, budget=0.3):
+def timed(function, *arguments, **options):
+    """The seconds of one call, and its answer."""
+    began = time.perf_counter()
+    answer = function(*arguments, **options)
+    return time.perf_counter() - began, answer
+
+
+def best_of_each(calls, least=1, budget=0.3, alone=1.5):
     """(shortest time, last answer) of each call. They take turns, until the budget of seconds is spent."""
     best, answers, rounds, began = [float("inf")] * len(calls), [None] * len(calls), 0, time.perf_counter()
-    # A first call may be slowed by caches that are still cold, so only a long one stands alone.
-    while rounds < least or time.perf_counter() - began < (budget if rounds > 1 else 1.5):
+    # A first call may be slowed by caches that are still cold, so only a long one stands `alone`.
+    while rounds < least or time.perf_counter() - began < (budget if rounds > 1 else alone):
         for n, call in enumerate(calls):
-            start = time.perf_counter()
-            answers[n] = call()
-            best[n] = min(best[n], time.perf_counter() - start)
+            seconds, answers[n] = timed(call)
+            best[n] = min(best[n], seconds)
         rounds += 1
     return list(zip(best, answers, strict=True))
 
 
-def best_of(call, least=1):
-    return best_of_each([call], least)[0]
+def best_of(call, least=1, alone=1.5):
+    return best_of_each([call], least, alone=alone)[0]
 
 
 def at_its_best(call):

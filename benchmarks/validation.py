@@ -5,7 +5,6 @@ the folder that EMSERVICE_REFERENCE names. Exits with 1 if a target is missed.
 """
 
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,15 +16,11 @@ from scipy.signal import lfilter
 import emcore
 from benchmarks import r_peers
 from benchmarks.table import Unavailable, duration
+from benchmarks.timing import timed
 from tests.support.reference import FOLDER
 
 TRIALS = 400
 ARX = {"type": "regression", "target": "y", "predictors": ["u"], "lags": {"y": 1}, "switching": "markov"}
-
-
-def timed(call):
-    began = time.perf_counter()
-    return call(), time.perf_counter() - began
 
 
 def rounded_with_gaps(rng):
@@ -81,7 +76,7 @@ def diabetes():
     print("| --- | --- | --- | --- | --- | --- |")
     for count in (199, 999):
         options = normal(1, 2, 3, 4, 5) | {"criterion": "bootstrap", "replicates": count}
-        fit, seconds = timed(lambda options=options: emcore.fit(data, **options))
+        seconds, fit = timed(emcore.fit, data, **options)
         ours, peer = [round(own["p_value"], 3) for own in fit.candidates if own["p_value"]], " | "
         yield max(ours[:2]) <= 0.05
         with suppress(Unavailable):
@@ -102,7 +97,7 @@ def demand():
     print("| --- | --- | --- | --- | --- | --- | --- |")
     for components in (1, 2, 3):
         fit = emcore.fit(data[:13_104], model | {"components": components})
-        found, seconds = timed(lambda fit=fit: fit.evaluate(data[13_104:], "end"))
+        seconds, found = timed(fit.evaluate, data[13_104:], "end")
         cells = (
             f"{own['rmse']['Demand']:.4f} | {own['coverage']['Demand']:.1%}"
             for own in (found, found["free_run"])
@@ -122,7 +117,7 @@ def growth():
     fit = emcore.fit(arx(rng, 2000) | {"id": np.zeros(2000)}, ARX | {"components": 2}, sequence="id")
     for length in (200_000, 10):
         tables = (arx(rng, rows) | {"id": np.arange(rows) // length} for rows in (50_000, 200_000))
-        few, many = (timed(lambda own=own: fit.evaluate(own))[1] for own in tables)
+        few, many = (timed(fit.evaluate, own)[0] for own in tables)
         print(f"| up to {length:,} | {duration(few)} | {duration(many)} | {many / few:.1f} | under 6 |")
         yield many < 6 * few
 

@@ -1,4 +1,4 @@
-"""The size of a state-space job. `python -m benchmarks.state_space` checks the memory."""
+"""The size of a state-space job. `python -m benchmarks state_space` checks the memory."""
 
 from emcore.data.table import Table
 from emcore.families.base.family import NUMBER_BYTES
