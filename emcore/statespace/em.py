@@ -18,6 +18,8 @@ def _precision(covariance: Array) -> Array:
 
 def _coefficient_step(score: Array, pull: Array, moments: Array, covariance: Array, free: Array) -> Array:
     """The least-squares change of the free coefficients. `pull` is Σ E[residual·regressorsᵀ]."""
+    if not free.any():
+        return np.zeros(free.shape)
     if free.all():
         return damped_solve(moments, pull.T).T
     if covariance.ndim == 1 or (free == free[0]).all():  # each row is a regression of its own
@@ -71,6 +73,8 @@ class EmProblem(Problem):
             constraints.noise.nearest(noise, fixed.noise),
             old.initial.copy(),
         )
+        if not free.initial.any():
+            return new
         regressors, drift_score = statistics.opening[: -old.states], statistics.opening[-old.states :]
         residual = (old.state_noise @ drift_score - step @ regressors) / regressors[-1]
         new.initial[free.initial] += self._initial_step(new, residual)

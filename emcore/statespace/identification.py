@@ -136,4 +136,6 @@ class Identification:
             if (statistics := Smoother(signals, n, system.noise.ndim == 2).expect(system)[0]) is None:
                 return most
             scores.append(chart.score(point, statistics.score))
+            if len(scores) == most + 1 and constraints.count - len(complement(np.array(scores))) >= most:
+                return most  # more scores could only add to the rank
         return min(most, constraints.count - len(complement(np.array(scores))))

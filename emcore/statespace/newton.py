@@ -100,19 +100,16 @@ class NewtonProblem(Problem):
             directions[: len(directions) - len(self._solved)],
         )
         self.size = len(self._directions)
-        score, products = self._score_at(np.zeros(self.size)), np.empty((self.size, self.size))
+        score, products = self.expect(np.zeros(self.size))[0], np.empty((self.size, self.size))
         for product, step in zip(products, _DIFFERENCE * np.eye(self.size), strict=True):
             beat()
-            product[:] = (score - self._score_at(step)) / _DIFFERENCE
+            product[:] = (score - self.expect(step)[0]) / _DIFFERENCE
         curvatures, axes = np.linalg.eigh(symmetric(products))
         damping = _LEAST_DAMPING
         while np.linalg.norm(score @ axes / (np.abs(curvatures) + damping)) > _REACH:
             damping *= 2
         self._directions = (axes / np.sqrt(np.abs(curvatures) + damping)).T @ self._directions
         self._convex = np.flatnonzero(curvatures < -_LEAST_DAMPING)[:3]
-
-    def _score_at(self, coordinates: Array) -> Array:
-        return self.expect(coordinates)[0]
 
     def expect(self, parameters: Array) -> tuple[Array, float]:
         """The statistics are the score."""

@@ -45,7 +45,9 @@ class Peak:
         usual = smoother.innovation_variances()
         excess = float(np.nansum(np.log(usual / variances))) / 2
         is_tuned = is_initial_free and excess > series * (_ORDINARY_EXCESS + system.states / 2)
-        exact = np.flatnonzero(np.nanmedian(usual, axis=0) < 30 * NOISE_FLOOR)
+        exact = np.flatnonzero(
+            (usual < 30 * NOISE_FLOOR).sum(axis=0) > (usual >= 30 * NOISE_FLOOR).sum(axis=0)
+        )
         return cls(run, excess if is_tuned else 0.0, exact.tolist())
 
     @property

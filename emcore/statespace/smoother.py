@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +22,6 @@ def row_numbers(states: int, inputs: int, outputs: int, full: bool) -> int:
     """In a smoother's tables, for each row, if its covariances never settle."""
     n, p = states + outputs * full, outputs
     return (n + p) * padded(n) + padded(p) + padded(p + n) + padded(2 * n + p) + n + p + 2 * inputs + 7
-
-
-def _in_vectors(matrix: Array) -> Array:
-    out = np.zeros((len(matrix), padded(matrix.shape[1])))
-    out[:, : matrix.shape[1]] = matrix
-    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +83,8 @@ class Smoother:
         gains, precisions = aligned(rows * (n + p), padded(n)), np.zeros((rows, padded(p)))
         self._stretches = np.empty(rows + 1, np.int64), gains, precisions, np.empty(rows)
         self._forward, self.row_terms = aligned(rows, padded(p + n)), np.empty(rows)
+        self._matrices = (*np.zeros((3, n, padded(n))), np.zeros((p, padded(n))), np.zeros(p))
+        self._certain = np.zeros((n, padded(n)))  # the covariance of the initial state
         self._column = n + m + 1  # of the backward table, after the transition's regressors
 
     @cached_property
@@ -101,22 +98,20 @@ class Smoother:
     def filter(self, system: System, entries: Entries | None = None) -> float:
         """The log-likelihood, or -inf. Without `entries`, each series starts at `system.initial`."""
         own, n = system.with_noise_as_states(), self._n
-        means, covariances = own.initial[None], np.zeros((n, padded(n)))
+        means, covariances, dynamics = own.initial[None], self._certain, own.dynamics
         if entries is not None:
-            means, covariances = (
-                np.zeros((len(entries.means), n)),
-                np.zeros((len(entries.means), n, padded(n))),
-            )
+            means = np.zeros((len(entries.means), n))
+            covariances = np.zeros((len(entries.means), n, padded(n)))
             means[:, : self.states], covariances[:, : self.states, : self.states] = entries
-        matrices = map(_in_vectors, (own.dynamics, own.dynamics.T, own.state_noise, own.loadings))
-        self._matrices = (*matrices, np.array(own.noise))
+            covariances = covariances.reshape(-1, padded(n))
+        a, transposed, q, c, r = self._matrices
+        a[:, :n], transposed[:, :n], q[:, :n], c[:, :n] = dynamics, dynamics.T, own.state_noise, own.loadings
+        r[:] = own.noise
         self._count = filter_covariances(
-            self._matrices,
-            covariances.reshape(-1, padded(n)),
-            *(self.signals.observed, self._repeats, self._opens, self._stretches),
+            self._matrices, covariances, self.signals.observed, self._repeats, self._opens, self._stretches
         )
         self._equations = (
-            np.ascontiguousarray(np.concatenate([own.transition[:, n:], own.dynamics], axis=1)),
+            np.ascontiguousarray(np.concatenate([own.transition[:, n:], dynamics], axis=1)),
             np.ascontiguousarray(own.measurement),
         )
         return self._filter_means(np.array(means))
@@ -128,7 +123,7 @@ class Smoother:
             *(self._forward, self.row_terms),
         )
         total = float(self.row_terms.sum()) + self._constant
-        return total if np.isfinite(total) else -np.inf
+        return total if isfinite(total) else -np.inf
 
     def _smooth_means(self) -> Array:
         squares = smooth_means(
@@ -208,7 +203,7 @@ class Smoother:
             log_likelihood = self._solve_initial(system, sums[4 * self._n : 5 * self._n], solved)
             squares = self._smooth_means()
         statistics = self._statistics(system, sums, squares - spreads)
-        return (statistics, log_likelihood) if np.isfinite(sums.sum() + squares.sum()) else (None, -np.inf)
+        return (statistics, log_likelihood) if isfinite(sums.sum() + squares.sum()) else (None, -np.inf)
 
     @property
     def initial(self) -> Array:
