@@ -108,7 +108,9 @@ def _write(table: "emcore.Table", spec: Any, sink: IO[bytes]) -> dict[str, Any]:
         np.save(sink, np.column_stack([table.cells(name) for name in table.names]))
         return {}
     columns = {name: _column(table, name) for name in (*table.names, *levels)}
-    pq.write_table(pa.table(columns), sink)
+    # A dictionary keeps the order of levels. For floats, trying one would take most of the time.
+    coded = [name for name, own in columns.items() if not pa.types.is_floating(own.type)]
+    pq.write_table(pa.table(columns), sink, use_dictionary=coded)
     # The reader would turn text such as 2024-01 into dates, and so rename its levels.
     texts = [name for name, own in columns.items() if _may_be_dates(own) and name == " ".join(name.split())]
     return {"text": ['"' + name.replace('"', '""') + '"' for name in texts] or None}
