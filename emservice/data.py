@@ -156,10 +156,8 @@ def _categories(source: Any) -> "pa.Array":
     from emcore.data.cells import is_arrow, label
 
     if is_pandas := not is_arrow(source) and not hasattr(source, "to_arrow"):
-        codes, levels = (
-            pa.array(source.array.codes, mask=source.array.isna()),
-            source.array.categories.tolist(),
-        )
+        codes = pa.array(source.array.codes, mask=source.array.isna())
+        levels = source.array.categories.tolist()
     else:
         source = pa.chunked_array(source).unify_dictionaries().combine_chunks()
         codes, levels = source.indices, source.dictionary.to_pylist()

@@ -29,8 +29,8 @@ from tests.support.processes import EMSERVICE
 
 SIZES = (500, 10_000, 100_000)
 TRAINING_ROWS = 500
-LEAST_LIMIT, LIMIT_FACTOR = 5.0, 2.2
-"""A peer is stopped after so many seconds or, if that is later, so many times our command's time."""
+PEER_SECONDS = 5, 15
+"""The least and the most that a peer gets. Between these it gets 2.2 times our time, to settle the target."""
 SAME_HEIGHT = 0.5
 LEGEND = f"""Each cell has our time in Python, and then how many times as fast as the fastest peer we are in \
 Python / over HTTP / as a command. **Bold** misses {USUAL_TARGET}×. No peer is a service, so HTTP, with its \
@@ -86,7 +86,7 @@ def time_method(feature, frame, client, file):
 
 
 def time_peers(feature, problem, file, ours):
-    limit = max(LEAST_LIMIT, LIMIT_FACTOR * (ours.command or 0))
+    limit = np.clip(1.1 * USUAL_TARGET * (ours.command or ours.http + 2), *PEER_SECONDS)
     size = np.max(problem.model.get("components") or problem.model["states"])
     for peer in feature.peers:
         try:

@@ -172,7 +172,7 @@ FEATURES = [
         "selection",
         SKLEARN + MCLUST,
     ),
-    Feature("cv, K of 1 to 3", choosing(3, "cv"), "cross_validation", SKLEARN),
+    Feature("cv, K of 1 to 3", choosing(3, "cv"), "cross_validation", SKLEARN, most_rows=10_000),
     Feature(
         "bootstrap, K of 1 to 3, 19 replicates",
         choosing(3, "bootstrap", replicates=19),

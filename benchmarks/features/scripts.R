@@ -22,10 +22,11 @@ bootstrap <- function() {
 one_start <- function(formula, ...) flexmix(formula, data, k = k, ...)
 counts <- function() one_start(as.matrix(data) ~ 1, model = FLXMCmvpois())@logLik
 gamma <- function() one_start(x0 ~ 1, model = FLXMCdist1(dist = "gamma"))@logLik
-levels_of <- function(names) lapply(names, function(name) FLXMRmultinom(reformulate("1", name), trace = FALSE))
+levels_of <- function(names) lapply(names, function(name) FLXMRmultinom(reformulate("1", name)))
 categorical <- function() one_start(x0 ~ 1, model = levels_of(terms))@logLik
 mixed <- function() {
-  parts <- c(FLXMCmvnorm(cbind(x0, x1) ~ 1, diagonal = FALSE), FLXMCmvpois(cbind(x2, x3) ~ 1), levels_of(terms[5:6]))
+  normal <- c(FLXMRglm(x0 ~ 1), FLXMRglm(x1 ~ x0))  # together, two columns with a full covariance
+  parts <- c(normal, FLXMCmvpois(cbind(x2, x3) ~ 1), levels_of(terms[5:6]))
   one_start(x0 ~ 1, model = parts)@logLik
 }
 regression <- function() one_start(line)@logLik
@@ -47,7 +48,7 @@ work <- get(arguments[1])
 show(began <- now())
 answer <- work()
 show(now(), answer, now() - began)
-while ((start <- now()) - began < 0.3) {
+for (round in 1:4) if ((start <- now()) - began < 0.6) {
   set.seed(1)
   work()
   show(now() - start)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 KINDS = ("full", "tied", "diag", "spherical")
 
@@ -122,7 +123,9 @@ if __name__ == "__main__":
     if np.ndim(answer):
         pd.DataFrame(answer).to_csv("answer.csv", index=False)
     print(time.time(), answer if isinstance(answer, float) else "nan", best, flush=True)
-    while time.time() - began < 0.3:
-        start = time.perf_counter()
-        work()
-        print(time.perf_counter() - start)
+    for threads in (1, None, 1, None):  # a peer's threads can cost more than they save
+        if time.time() - began < 0.6:
+            with threadpool_limits(threads):
+                start = time.perf_counter()
+                work()
+                print(time.perf_counter() - start)

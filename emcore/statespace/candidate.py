@@ -76,10 +76,8 @@ class Candidate:
         if not self.identification.is_basis_free or statistics is None:
             return None
         spreads = np.nanstd(smoother.signals.outputs, axis=0) + 1e-12
-        pivots, shifted = (
-            choose_pivots(system, state_spread(statistics)[1], spreads),
-            self.identification.is_shift_free,
-        )
+        pivots = choose_pivots(system, state_spread(statistics)[1], spreads)
+        shifted = self.identification.is_shift_free
 
         def convert(own: System) -> System:
             return in_echelon_form(self.units.original(own), pivots, shifted).under(self.fixed)

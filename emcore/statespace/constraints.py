@@ -167,12 +167,9 @@ class Chart:
 
     def unpack(self, vector: Array) -> System:
         origin, free, (first, second, q, r, last) = self._origin, self._free, self._spans
-        transition, measurement, initial = (
-            origin.transition.copy(),
-            origin.measurement.copy(),
-            origin.initial.copy(),
-        )
+        transition, measurement = origin.transition.copy(), origin.measurement.copy()
         transition[free.transition], measurement[free.measurement] = vector[first], vector[second]
+        initial = origin.initial.copy()
         initial[free.initial] = vector[last]
         return System(
             transition, self.state_noise.unpack(vector[q]), measurement, self.noise.unpack(vector[r]), initial

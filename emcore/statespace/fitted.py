@@ -7,11 +7,12 @@ from emcore.arrays import Array
 from emcore.data.table import Table
 from emcore.errors import InputError
 from emcore.fitted.evaluation.scores import Evaluation, Tally, evaluation
+from emcore.fitted.forecast.intervals import Intervals
 from emcore.options import Options
 from emcore.report.estimates import EstimateTable
 from emcore.report.summary import summary_of
 from emcore.statespace.estimates import estimates
-from emcore.statespace.forecast import StateForecast, forecast, sample
+from emcore.statespace.forecast import forecast, sample
 from emcore.statespace.model import StatePredictions, SystemModel
 
 if TYPE_CHECKING:
@@ -57,9 +58,7 @@ class FittedStateSpace:
     def free_energy(self, table: Table, q: Any) -> float:
         _refuse("free_energy")
 
-    def forecast(
-        self, steps: int, level: float, state: Any, series: Any, data: Any, seed: int
-    ) -> StateForecast:
+    def forecast(self, steps: int, level: float, state: Any, series: Any, data: Any, seed: int) -> Intervals:
         return forecast(self._model, steps, level, state, series, data, seed)
 
     def sample(self, rows: int, seed: int, data: Any, state: Any) -> dict[str, Array]:

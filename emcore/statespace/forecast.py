@@ -1,5 +1,6 @@
 """Running a fitted system forward. A forecast is the filter on rows without outputs, so it is exact."""
 
+from dataclasses import replace
 from statistics import NormalDist
 from typing import Any
 
@@ -13,7 +14,7 @@ from emcore.fitted.forecast.intervals import Intervals
 from emcore.fitted.forecast.origin import chosen_series
 from emcore.fitted.forecast.requests import ForecastRequest, SampleRequest, checked
 from emcore.statespace.model import SystemModel
-from emcore.statespace.reading import Past, Reading
+from emcore.statespace.rows import Past, SeriesRows
 from emcore.statespace.smoother import Entries, Signals, Smoother, row_numbers
 from emcore.statespace.state import entries_of
 from emcore.statespace.system import System, square_root
@@ -21,10 +22,6 @@ from emcore.statespace.system import System, square_root
 _MOST_NUMBERS = 20_000_000
 _BLOCK_NUMBERS = 2**21
 """The filter's tables for one block of steps."""
-
-
-StateForecast = Intervals
-"""A state space has no components, so its forecast has no probabilities."""
 
 
 def _future_rows(model: SystemModel, table: Table, name: str | None) -> Array:
@@ -61,7 +58,9 @@ def _future_inputs(model: SystemModel, data: Any, name: str | None, past: Past, 
                 f"The model needs {count} future values of {column!r}, and the data has {len(rows)}.", "data"
             )
     table = table.for_scoring([column for column in spec.input_columns if column not in table])
-    return Reading(spec, table, Series([name], np.array([0, steps]), np.resize(rows, steps)), [past]).inputs()
+    return SeriesRows(
+        spec, table, Series([name], np.array([0, steps]), np.resize(rows, steps)), [past]
+    ).inputs()
 
 
 def _check_size(model: SystemModel, steps: int, place: str) -> None:
@@ -73,9 +72,7 @@ def _check_size(model: SystemModel, steps: int, place: str) -> None:
 def _run_blind(system: System, inputs: Array, entries: Entries) -> tuple[Array, Array, Array]:
     """The states' means, and the outputs' means and variances."""
     p, parts = len(system.noise), []
-    system = System(
-        system.transition, system.state_noise, system.measurement, system.noise_variances, system.initial
-    )
+    system = replace(system, noise=system.noise_variances)
     size = max(1, _BLOCK_NUMBERS // row_numbers(system.states, inputs.shape[1], p, full=False))
     for block in np.split(inputs, range(size, len(inputs), size)):
         smoother = Smoother(
@@ -90,7 +87,7 @@ def _run_blind(system: System, inputs: Array, entries: Entries) -> tuple[Array, 
 
 def forecast(
     model: SystemModel, steps: int, level: float, state: Any, series: Any, data: Any, seed: int
-) -> StateForecast:
+) -> Intervals:
     asked = checked(ForecastRequest, steps=steps, level=level, seed=seed)
     _check_size(model, asked.steps, "steps")
     begun = model.state(state)
@@ -100,7 +97,7 @@ def forecast(
     _, means, variances = _run_blind(model.system, inputs, entries_of(model.system, [end]))
     reach = -NormalDist().inv_cdf((1 - asked.level) / 2) * np.sqrt(variances)
     fields = (np.where(np.isfinite(own), own, np.nan).T for own in (means, means - reach, means + reach))
-    return StateForecast(*(dict(zip(model.spec.outputs, own, strict=True)) for own in fields))
+    return Intervals(*(dict(zip(model.spec.outputs, own, strict=True)) for own in fields))
 
 
 def sample(model: SystemModel, rows: int, seed: int, data: Any, state: Any) -> dict[str, Array]:
@@ -115,7 +112,7 @@ def sample(model: SystemModel, rows: int, seed: int, data: Any, state: Any) -> d
     rng, n, (means, covariances) = np.random.default_rng(asked.seed), system.states, entries_of(system, [end])
     start = Entries(means + square_root(covariances[0]) @ rng.normal(size=n), 0 * covariances)
     transition = np.hstack([system.dynamics, square_root(system.state_noise), system.transition[:, n:]])
-    driven = System(transition, 0 * system.state_noise, system.measurement, system.noise, system.initial)
+    driven = replace(system, transition=transition, state_noise=0 * system.state_noise)
     shocks, errors = np.hsplit(rng.normal(size=(asked.rows, n + len(system.noise))), [n])
     states, outputs, _ = _run_blind(driven, np.hstack([shocks, inputs]), start)
     outputs += (

@@ -38,7 +38,7 @@ def basis_changes(system: System) -> list[System]:
 
 
 def complement(lines: Array) -> Array:
-    """Orthonormal lines that span all that is at right angles to these."""
+    """Orthonormal rows that span the orthogonal complement of these."""
     if not lines.size:
         return np.eye(lines.shape[1])
     lines = lines / np.maximum(np.linalg.norm(lines, axis=1, keepdims=True), 1e-300)

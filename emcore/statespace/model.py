@@ -19,8 +19,8 @@ from emcore.model.state_space import StateSpace
 from emcore.notes import Note
 from emcore.options import Options
 from emcore.spec import validated
-from emcore.statespace.given import read_system
-from emcore.statespace.reading import Reading
+from emcore.statespace.parsing import read_system
+from emcore.statespace.rows import SeriesRows
 from emcore.statespace.smoother import Entries, Signals, Smoother
 from emcore.statespace.state import SystemState, entries_of, read_state, series_ends
 from emcore.statespace.system import System
@@ -50,11 +50,11 @@ def system_name(log_likelihood: float, system: System) -> str:
 
 
 @dataclass(frozen=True)
-class Pass:
+class FilterPass:
     """The filter, run over a table."""
 
     system: System
-    reading: Reading
+    series_rows: SeriesRows
     signals: Signals
     entries: Entries
     notes: list[Note]
@@ -68,7 +68,7 @@ class Pass:
     def one_step(self) -> tuple[Array, Array]:
         return self.smoother.one_step(self.system, self.entries)
 
-    def blind(self) -> "Pass":
+    def blind(self) -> "FilterPass":
         """The free run: with the inputs, but no output."""
         return replace(
             self, signals=replace(self.signals, outputs=np.full(self.signals.outputs.shape, np.nan))
@@ -117,7 +117,7 @@ class SystemModel:
         roles = self.options.sequence, self.options.time
         return in_time_order(table, *(role if role in table else None for role in roles))
 
-    def run(self, named: Table, state: SystemState) -> Pass:
+    def run(self, named: Table, state: SystemState) -> FilterPass:
         """A model with inputs may be given none of its outputs."""
         spec = self.spec
         is_blind = spec.inputs and not any(name in named for name in spec.outputs)
@@ -130,16 +130,16 @@ class SystemModel:
                 raise InputError(f"{message} {self.options.sequence!r}.", "data")
             series = replace(series, names=names)
         earlier = [state.find(name) for name in series.names]
-        reading = Reading(spec, table, series, [own and (own.rows, own.lagged) for own in earlier])
-        entries = entries_of(self.system, [earlier[number] for number in reading.begun])
-        return Pass(self.system, reading, reading.signals(), entries, field_notes + notes)
+        series_rows = SeriesRows(spec, table, series, [own and (own.rows, own.lagged) for own in earlier])
+        entries = entries_of(self.system, [earlier[number] for number in series_rows.begun])
+        return FilterPass(self.system, series_rows, series_rows.signals(), entries, field_notes + notes)
 
     def predict(self, given: Table, given_state: Any) -> StatePredictions:
         given, state = self.named(given), self.state(given_state)
         run, outputs = self.run(given, state), self.spec.outputs
-        smoother, place = run.smoother, run.reading.in_table_order
+        smoother, place = run.smoother, run.series_rows.in_table_order
         means, variances, guesses = smoother.smoothed()
-        values = {name: run.reading.table.numbers(name) for name in outputs}
+        values = {name: run.series_rows.table.numbers(name) for name in outputs}
         kept = [*self.options.keep, self.options.time, self.options.sequence]
         return StatePredictions(
             smoothed_state=place(means),
@@ -154,6 +154,6 @@ class SystemModel:
                 if (gaps := np.isnan(values[name])).any()
             },
             kept_sources={name: given.source(name) for name in kept if name is not None and name in given},
-            state=state.moved_on(self.name, series_ends(run.reading, smoother.ends())),
+            state=state.moved_on(self.name, series_ends(run.series_rows, smoother.ends())),
             warnings=run.notes,
         )

@@ -40,7 +40,7 @@ def whitener(moments: Array) -> Array:
 def natural_directions(
     constraints: Constraints, chart: Chart, system: System, statistics: Statistics, changes: list[System]
 ) -> Array:
-    """Lines in the chart that span all but the `changes` of basis, with those of x₀ last.
+    """Directions in the chart that span all but the `changes` of basis, with those of x₀ last.
 
     Each moves a row's mean or spread by about one standard deviation of its noise.
     """
@@ -67,10 +67,8 @@ def natural_directions(
         lines = complement(tangents.T) @ lines
     others = np.concatenate([chart.state_noise.scales(x), chart.noise.scales(y), x[free.initial]])
     directions = np.zeros((len(lines) + len(others), constraints.count))
-    directions[: len(lines), : lines.shape[1]], directions[len(lines) :, lines.shape[1] :] = (
-        lines,
-        np.diag(others),
-    )
+    directions[: len(lines), : lines.shape[1]] = lines
+    directions[len(lines) :, lines.shape[1] :] = np.diag(others)
     return directions
 
 
@@ -94,11 +92,9 @@ class NewtonProblem(Problem):
         if statistics is None:
             raise FloatingPointError("The likelihood is not finite at the origin.")
         self._chart = Chart(constraints, origin)
+        self._point = self._chart.pack(origin)
         directions = natural_directions(constraints, self._chart, origin, statistics, changes)
-        self._point, self._directions = (
-            self._chart.pack(origin),
-            directions[: len(directions) - len(self._solved)],
-        )
+        self._directions = directions[: len(directions) - len(self._solved)]
         self.size = len(self._directions)
         score, products = self.expect(np.zeros(self.size))[0], np.empty((self.size, self.size))
         for product, step in zip(products, _DIFFERENCE * np.eye(self.size), strict=True):

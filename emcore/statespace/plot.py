@@ -35,7 +35,7 @@ class _Rows:
 
 def figure(model: SystemModel, table: Table) -> Figure:
     run, system = model.run(model.named(table), model.state("initial")), model.system
-    table, series, place = run.reading.table, run.reading.series, run.reading.in_table_order
+    table, series, place = run.series_rows.table, run.series_rows.series, run.series_rows.in_table_order
     sequence, time = (
         role if role in table else None for role in (model.options.sequence, model.options.time)
     )

@@ -80,9 +80,7 @@ class Search:
         if number == (wanted or MOST_STARTS) or (not wanted and (is_replicated or is_hopeless)):
             return None
         most = self._options.max_iterations
-        phase, most = (
-            ("final", most) if self._wanted_starts == 1 else ("search", min(most, _SEARCH_ITERATIONS))
-        )
+        phase, most = ("final", most) if wanted == 1 else ("search", min(most, _SEARCH_ITERATIONS))
         run = self._climb(Run(self._start(number)), phase, most, peaks)
         if not isfinite(run.log_likelihood):
             return Climbs(number + 1, peaks)
@@ -96,10 +94,8 @@ class Search:
         return Starts(self._smoother.signals, self._candidate.given)
 
     def _start(self, number: int) -> System:
-        given, rng = (
-            self._candidate.given,
-            np.random.default_rng([self._options.seed, self._candidate.states, number]),
-        )
+        given = self._candidate.given
+        rng = np.random.default_rng([self._options.seed, self._candidate.states, number])
         if not np.isnan(given.flat()).any():
             return self._constraints.imposed(given)
         if number < 2:

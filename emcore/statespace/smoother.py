@@ -75,10 +75,8 @@ class Smoother:
         self._repeats = np.append(False, (signals.observed[1:] == signals.observed[:-1]).all(axis=1))
         self._repeats[signals.firsts] = False
         self._data = np.ones((rows, p + m + 1))
-        self._data[:, :p], self._data[:, p:-1] = (
-            np.where(signals.observed, signals.outputs, 0),
-            signals.inputs,
-        )
+        self._data[:, :p] = np.where(signals.observed, signals.outputs, 0)
+        self._data[:, p:-1] = signals.inputs
         # Room for a stretch in every row. Pages that are never written take no memory.
         gains, precisions = aligned(rows * (n + p), padded(n)), np.zeros((rows, padded(p)))
         self._stretches = np.empty(rows + 1, np.int64), gains, precisions, np.empty(rows)

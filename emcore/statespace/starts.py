@@ -125,10 +125,8 @@ class Starts:
         """A fit with fewer states, and faint new ones beside them."""
         system, k = self.random(rng), smaller.states
         system.transition[:k], system.dynamics[k:, :k], system.drift[k:], system.initial[k:] = 0, 0, 0, 0
-        system.dynamics[:k, :k], system.transition[:k, system.states :] = (
-            smaller.dynamics,
-            smaller.transition[:, k:],
-        )
+        system.dynamics[:k, :k] = smaller.dynamics
+        system.transition[:k, system.states :] = smaller.transition[:, k:]
         system.state_noise[:k, :k] = smaller.state_noise + 0.05 * np.diag(np.diag(smaller.state_noise) + 1e-4)
         system.loadings[:, k:] *= 0.3
         system.measurement[:, : 1 + k], system.initial[:k] = smaller.measurement, smaller.initial
@@ -148,10 +146,8 @@ class Starts:
     def _levelled(self, system: System) -> System:
         """With the given entries, and the other constants such that the outputs have their own level."""
         given, system = self._given, system.under(self._given)
-        leak, pushed = (
-            np.eye(self._states) - system.dynamics,
-            system.input_effects @ self._inputs.mean(axis=0),
-        )
+        leak = np.eye(self._states) - system.dynamics
+        pushed = system.input_effects @ self._inputs.mean(axis=0)
         offsets, drifts = ~np.isnan(given.offsets), ~np.isnan(given.drift)
         lines = np.vstack([system.loadings[offsets], 1e-3 * leak[drifts]])
         targets = np.append(-given.offsets[offsets], 1e-3 * (given.drift + pushed)[drifts])

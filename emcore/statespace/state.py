@@ -11,8 +11,8 @@ from emcore.fitted.state import Ends, SeriesState, State, StateDocument
 from emcore.model.state_space import StateSpace
 from emcore.parameters.given import Given
 from emcore.spec import validated
-from emcore.statespace.given import checked_covariance
-from emcore.statespace.reading import Reading
+from emcore.statespace.parsing import checked_covariance
+from emcore.statespace.rows import SeriesRows
 from emcore.statespace.smoother import Entries
 from emcore.statespace.system import System, square_root
 
@@ -78,12 +78,12 @@ def entries_of(system: System, earlier: Sequence[SeriesEnd | None]) -> Entries:
     return Entries(means, covariances)
 
 
-def series_ends(reading: Reading, ends: Entries) -> list[dict[str, Any]]:
+def series_ends(series_rows: SeriesRows, ends: Entries) -> list[dict[str, Any]]:
     """As JSON. `ends` are those of the series that have begun."""
     roots = square_root(ends.covariances)  # rounding may have left a variance of 0 just below that
     pairs = zip(ends.means.tolist(), (roots @ roots.mT).tolist(), strict=True)
-    laws = dict(zip(reading.begun.tolist(), pairs, strict=True))
-    tails = reading.tails()
+    laws = dict(zip(series_rows.begun.tolist(), pairs, strict=True))
+    tails = series_rows.tails()
     return [
         {
             "name": name,
@@ -92,6 +92,6 @@ def series_ends(reading: Reading, ends: Entries) -> list[dict[str, Any]]:
             "lagged": {column: values[number] for column, values in tails.items()},
         }
         for number, (name, rows) in enumerate(
-            zip(reading.series.names, reading.lengths.tolist(), strict=True)
+            zip(series_rows.series.names, series_rows.lengths.tolist(), strict=True)
         )
     ]

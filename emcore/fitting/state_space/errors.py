@@ -32,10 +32,8 @@ def standard_errors(
     constraints, statistics = candidate.constraints, smoother.expect(system)[0]
     assert statistics is not None
     chart, changes = Chart(constraints, system), candidate.identification.allowed_changes(system)
-    point, directions = (
-        chart.pack(system),
-        natural_directions(constraints, chart, system, statistics, changes),
-    )
+    point = chart.pack(system)
+    directions = natural_directions(constraints, chart, system, statistics, changes)
     reported = canonical or candidate.in_data_units
 
     def score(coordinates: Array) -> Array:

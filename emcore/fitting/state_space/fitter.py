@@ -20,10 +20,10 @@ from emcore.notes import Note, listing, note
 from emcore.options import Options
 from emcore.search.journal import Journal
 from emcore.statespace.candidate import Candidate
-from emcore.statespace.given import read_system
-from emcore.statespace.model import Pass, system_name
+from emcore.statespace.model import FilterPass, system_name
+from emcore.statespace.parsing import read_system
 from emcore.statespace.peaks import Peak
-from emcore.statespace.reading import Reading
+from emcore.statespace.rows import SeriesRows
 from emcore.statespace.search import Search
 from emcore.statespace.state import entries_of, series_ends
 from emcore.statespace.system import System
@@ -53,8 +53,8 @@ class StateSpaceFitter:
         ):
             message = f"The model leaves out {listing(ignored)}. Name the columns to choose others."
             self._notes.append(note("ignored_columns", message))
-        self._reading = Reading(self._spec, table, series)
-        self._signals = self._reading.signals()
+        self._series_rows = SeriesRows(self._spec, table, series)
+        self._signals = self._series_rows.signals()
         self._candidates = self._read_candidates()
         self._obstacles = [checks.obstacle(own) for own in self._candidates]
         if all(self._obstacles):
@@ -154,12 +154,14 @@ class StateSpaceFitter:
     def _described(
         self, candidate: Candidate, peaks: list[Peak], row: dict[str, Any], journal: Journal
     ) -> dict[str, Any]:
-        options, spec, run, reading = self._options, self._spec, peaks[0].run, self._reading
+        options, spec, run, series_rows = self._options, self._spec, peaks[0].run, self._series_rows
         system, errors, doubts = self._estimates(candidate, run.parameters, journal)
         if not (np.abs(system.flat()) <= LARGEST**2).all():
             raise FitError("The estimates overflow in the data's units. Rescale the most extreme columns.")
-        entries = entries_of(system, [None] * len(reading.begun))
-        ends = series_ends(reading, Pass(system, reading, self._signals, entries, []).smoother.ends())
+        entries = entries_of(system, [None] * len(series_rows.begun))
+        ends = series_ends(
+            series_rows, FilterPass(system, series_rows, self._signals, entries, []).smoother.ends()
+        )
         notes = self._notes + verdicts.boundary_notes(candidate, peaks[0], spec.outputs)
         notes += verdicts.pole_notes(candidate, system) + ending_notes(run) + verdicts.search_notes(peaks)
         return {
@@ -167,7 +169,7 @@ class StateSpaceFitter:
             "solver": "em",
             "roles": options.model_dump(include={"sequence", "time", "keep"}),
             "criterion": options.criterion,
-            "data_columns": reading.table.names,
+            "data_columns": series_rows.table.names,
             **{name: row[name] for name in _CRITERIA},
             "converged": run.converged,
             "stop_reason": run.stop_reason,

@@ -21,7 +21,7 @@ Past = tuple[int, Mapping[str, Sequence[Any]]]
 
 
 @dataclass(frozen=True)
-class Reading:
+class SeriesRows:
     """A row *counts* once its series is past the presample. Positions are those of `series`."""
 
     spec: StateSpace

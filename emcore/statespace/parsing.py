@@ -1,4 +1,4 @@
-"""Reading parameters in the result's form, of which any may be left out."""
+"""Parsing parameters in the result's form, of which any may be left out."""
 
 from typing import Any
 
