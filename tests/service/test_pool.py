@@ -1,10 +1,10 @@
 """Costly requests are bounded in number, time and memory, and the rest of the API does not wait for them."""
 
 import asyncio
-import select
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from http.client import HTTPResponse
+from multiprocessing import connection
 
 import pytest
 
@@ -68,7 +68,7 @@ def test_requests_that_are_stuck_hold_up_no_other_and_end_with_their_clients(api
 def test_slow_requests_past_their_number_are_refused(api, path):
     with ExitStack() as stack:
         clients = send_stuck(api, path, 12, stack)  # more than the quick lane and the owner's slow requests
-        (answered, *_), _, _ = select.select(clients, [], [], 60)
+        answered, *_ = connection.wait(clients, 60)
         reply = stack.enter_context(HTTPResponse(answered))
         reply.begin()
         assert reply.status == 429 and reply.headers["Retry-After"]
