@@ -85,8 +85,9 @@ def predict(workspace: Workspace, owner: str, job_id: str, body: bytes, format: 
     with opened(spec.data, store, owner) as data:
         # Columns without names go by their order, which the pieces' `imputed` could not follow.
         if format != "json" and not data.layout.get("unnamed") and (plan := _plan(workspace, job, data)):
-            return _file(Scorer(fit, data, spec.state, plan, checked=True).tables(data), format, job_id)
-        predictions = fit.predict(_whole(workspace, job, data), state=spec.state)
+            scorer = Scorer(fit, data, spec.state, plan, checked=True, fields=spec.fields)
+            return _file(scorer.tables(data), format, job_id)
+        predictions = fit.predict(_whole(workspace, job, data), state=spec.state).only(spec.fields)
     if format != "json":
         return _file([predictions.to_arrow()], format, job_id)
     _check_memory(workspace, job, predictions.rows, _JSON_BYTES)
@@ -95,7 +96,7 @@ def predict(workspace: Workspace, owner: str, job_id: str, body: bytes, format: 
 
 def evaluate(workspace: Workspace, owner: str, job_id: str, body: bytes) -> Reply:
     store, (job, fit) = workspace.store, workspace.fitted(owner, job_id)
-    spec, _ = bodies.parsed(bodies.PredictSpec, body, store.settings)
+    spec, _ = bodies.parsed(bodies.EvaluateSpec, body, store.settings)
     with opened(spec.data, store, owner) as data:
         return _json(fit.evaluate(_whole(workspace, job, data), state=spec.state))
 

@@ -58,9 +58,15 @@ class JobSpec(Options):
     )
 
 
-class PredictSpec(Spec):
+class EvaluateSpec(Spec):
     data: Data
     state: State = "new"
+
+
+class PredictSpec(EvaluateSpec):
+    fields: list[str] | None = Field(
+        None, description="Work out and return only these, such as `component`. Default: all."
+    )
 
 
 class ForecastSpec(Spec):

@@ -68,6 +68,6 @@ def json_body(model: type[BaseModel], examples: dict[str, Any]) -> dict[str, Any
 
 def complete(app: FastAPI) -> None:
     """Build the app's schema, which it keeps, and add the models that the routes refer to."""
-    models = (bodies.JobSpec, bodies.PredictSpec, bodies.ForecastSpec, Problem)
+    models = (bodies.JobSpec, bodies.PredictSpec, bodies.EvaluateSpec, bodies.ForecastSpec, Problem)
     _, schemas = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
     app.openapi()["components"]["schemas"].update(schemas["$defs"])

@@ -1,6 +1,5 @@
 """Predictions for a table that is large: worked out a piece at a time, and the same as those of the whole."""
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -50,8 +49,16 @@ class Scorer:
     With `checked`, every piece is tried then, so that a bad cell is an error before the reply begins.
     """
 
-    def __init__(self, fit: "emcore.Fit", data: StoredTable, state: Any, plan: Plan, checked: bool) -> None:
-        self._fit, self._state, self._plan = fit, state, plan
+    def __init__(
+        self,
+        fit: "emcore.Fit",
+        data: StoredTable,
+        state: Any,
+        plan: Plan,
+        checked: bool,
+        fields: list[str] | None = None,
+    ) -> None:
+        self._fit, self._state, self._plan, self._fields = fit, state, plan, fields
         self._imputed = self._imputed_columns(data, checked)
 
     def _tables(self, data: StoredTable, start: int, stop: int) -> Iterator[tuple[int, pa.Table]]:
@@ -62,11 +69,13 @@ class Scorer:
 
     def _imputed_columns(self, data: StoredTable, checked: bool) -> dict[str, np.dtype]:
         found: dict[str, np.dtype] = {}
-        unseen = set(data.gappy)
+        imputes = self._fields is None or "imputed" in self._fields
+        unseen = set(data.gappy if imputes else ())
         for _, table in self._tables(data, 0, data.rows) if unseen or checked else ():
             gappy = {name for name in unseen if table[name].null_count}
             if gappy or checked:
-                imputed = self._fit.predict(table, state=self._state).imputed
+                predictions = self._fit.predict(table, state=self._state)
+                imputed = predictions.imputed if imputes else {}
                 found |= {name: values.dtype for name, values in imputed.items()}
                 # A gap among the first rows of a series, which only serve as lags, is not imputed.
                 unseen -= gappy if self._plan.spans is None else set(imputed)
@@ -78,12 +87,12 @@ class Scorer:
     def _pieces(self, data: StoredTable, start: int, stop: int) -> Iterator[Piece]:
         for first, cells in self._tables(data, start, stop):
             table = emcore.as_table(cells).spelled(self._imputed)
-            own = self._fit.predict(table, state=self._state)
+            own = self._fit.predict(table, state=self._state).only(self._fields)
             imputed = {
                 name: own.imputed[name] if name in own.imputed else as_given(table, name, kind)
                 for name, kind in self._imputed.items()
             }
-            yield Piece(first, table, dataclasses.replace(own, imputed=imputed))
+            yield Piece(first, table, own.changed(imputed=imputed))
 
     def tables(self, data: StoredTable) -> Iterator[pa.Table]:
         """The flat table, in pieces with one schema."""

@@ -106,7 +106,7 @@ class JobWithResult(Job):
 
 
 class Predictions(BaseModel):
-    """An entry for each row. A field that has no meaning for the model is absent."""
+    """An entry for each row. A field that has no meaning for the model, or was not asked for, is absent."""
 
     component: list[int | None] = []
     label: list[Cell] = []
@@ -116,7 +116,7 @@ class Predictions(BaseModel):
     smoothed_variance: Matrix = []
     filtered_state: Matrix = []
     filtered_variance: Matrix = []
-    log_likelihood: Numbers
+    log_likelihood: Numbers = []
     expected: dict[str, Numbers] = {}
     imputed: dict[str, list[Cell]] = {}
     kept: dict[str, list[Any]] = {}

@@ -40,9 +40,16 @@ class _LongMemory(Exception):
 class Scoring:
     """`tables` gives the flat table of predictions. `warnings` has the first of each kind."""
 
-    def __init__(self, result: dict[str, Any], blocks: Blocks, state: str, rows: int | None = None) -> None:
+    def __init__(
+        self,
+        result: dict[str, Any],
+        blocks: Blocks,
+        state: str,
+        rows: int | None = None,
+        fields: list[str] | None = None,
+    ) -> None:
         self._fit, self._blocks, self._state = emcore.Fit.from_dict(result), blocks, state
-        first = blocks.tables[0]
+        first, self._fields = blocks.tables[0], fields
         self._names = self._fit.named(self._table(first, blocks.names, blocks.unnamed)).names
         self._rows = rows or _piece_rows(result, self._fit.size, first.nbytes / len(first))
         self._has_series = result.get("state") is not None
@@ -86,13 +93,16 @@ class Scoring:
             except _LongMemory:
                 rows *= 4
 
-    def _predicted(self, piece: pa.Table) -> pa.Table:
+    def _predicted(self, piece: pa.Table) -> "emcore.Predictions":
         predictions = self._fit.predict(self._table(piece, self._names), state=self._state)
         self.warnings = {note["code"]: note for note in predictions.warnings} | self.warnings
-        return predictions.to_arrow()
+        return predictions
+
+    def _asked(self, predictions: "emcore.Predictions") -> pa.Table:
+        return predictions.only(self._fields).to_arrow()
 
     def _apart(self, given: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, pa.Table]]:
-        return ((piece, self._predicted(piece)) for piece in regrouped(given, self._rows))
+        return ((piece, self._asked(self._predicted(piece))) for piece in regrouped(given, self._rows))
 
     def _windows(self, given: Iterable[pa.Table], rows: int) -> Iterator[tuple[pa.Table, pa.Table]]:
         margin, pieces = int(rows * MARGIN), regrouped(given, rows // 2)
@@ -107,7 +117,10 @@ class Scoring:
             stop = len(held) if is_last else self._last_series_start(held)
             if not stop and self._is_panel:
                 raise _LongMemory
-            answers, start = self._predicted(held[: stop or len(held)]), 0 if seam is None else margin
+            predictions, start = self._predicted(held[: stop or len(held)]), 0 if seam is None else margin
+            # Only all the fields show whether two windows agree.
+            answers = self._asked(predictions) if stop and seam is None else predictions.to_arrow()
+            asked = answers if self._fields is None else self._asked(predictions)
             if seam is not None and not _agree(seam, answers[start : start + len(seam)]):
                 raise _LongMemory
             if stop:
@@ -115,7 +128,7 @@ class Scoring:
             else:
                 stop = len(held) - margin
                 seam, rest = answers[stop : stop + min(SEAM_ROWS, margin)], held[stop - margin :]
-            yield held[start:stop], answers[start:stop]
+            yield held[start:stop], asked[start:stop]
             held = rest
 
     def _last_series_start(self, rows: pa.Table) -> int:

@@ -80,7 +80,7 @@ async def predict_by_name(request: Request, owner: Reader, name: Name, format: F
 @router.post(
     "/{name:text}/evaluate",
     response_model=shapes.NamedEvaluation,
-    openapi_extra=openapi.json_body(bodies.PredictSpec, openapi.PREDICT_EXAMPLES),
+    openapi_extra=openapi.json_body(bodies.EvaluateSpec, openapi.PREDICT_EXAMPLES),
 )
 async def evaluate_by_name(request: Request, owner: Reader, name: Name) -> Response:
     """`evaluate` of the name's current job."""

@@ -65,7 +65,7 @@ async def predict(request: Request, owner: Reader, id: JobId, format: Format = "
 @router.post(
     "/evaluate",
     response_model=Evaluation,
-    openapi_extra=openapi.json_body(bodies.PredictSpec, openapi.PREDICT_EXAMPLES),
+    openapi_extra=openapi.json_body(bodies.EvaluateSpec, openapi.PREDICT_EXAMPLES),
 )
 async def evaluate(request: Request, owner: Reader, id: JobId) -> Response:
     """How well the model predicts any data. For rows that follow the fitted ones, give the `state` "end"."""

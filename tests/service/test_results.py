@@ -65,6 +65,15 @@ def test_rows_fed_in_pieces_filter_as_when_fed_whole(call):
     )
 
 
+def test_predict_gives_only_the_fields_that_are_asked_for(call):
+    body = {"data": {"columns": {"level": SERIES["level"][:9]}}}
+    whole, some = (call("POST", "predict", json=body | own).json() for own in ({}, {"fields": ["component"]}))
+    assert some == {"component": whole["component"], "state": None, "warnings": []}
+    for route, fields in (("predict", ["colour"]), ("evaluate", ["component"])):
+        reply = call("POST", route, json=body | {"fields": fields})
+        assert refusal(reply, 422)["errors"][0]["pointer"] == "/fields"
+
+
 def test_predict_takes_a_dataset_and_a_format(server, call):
     data = {"dataset": jobs.upload(server.http, {"level": LEVELS[:7]})}
     reply = call("POST", "predict?format=csv", json={"data": data})

@@ -62,6 +62,8 @@ def test_files_and_pages_equal_the_whole(name):
     assert len(rest) > 5 and whole.imputed
     written = pd.read_parquet(io.BytesIO(b"".join(parquet_chunks(first, rest))))
     pd.testing.assert_frame_equal(written, whole.to_arrow().to_pandas(), rtol=1e-9)
+    labels = pa.concat_tables(Scorer(fit, data, "initial", plan, True, ["component"]).tables(data))
+    assert labels == whole.to_arrow().select(["row", *whole.kept, "component"])
     for offset, limit in ((0, 10**9), (ROWS, 5), (10**9, 1), (ROWS - 1, 1), (30, 3), (140, 90)):
         page, right = scorer.page(data, offset, limit, sequence), whole.to_dict(offset, limit)
         state, ends = page.pop("state"), right.pop("state")

@@ -61,13 +61,13 @@ def table():
     return frame
 
 
-def scored(fit, path, state="new"):
-    return pa.concat_tables(Scoring(fit.to_dict(), read_blocks(path, 2**16), state, PIECE).tables())
+def scored(fit, path, state="new", fields=None):
+    return pa.concat_tables(Scoring(fit.to_dict(), read_blocks(path, 2**16), state, PIECE, fields).tables())
 
 
-def assert_scored_as_a_whole(fit, path, state="new"):
-    wanted = fit.predict(read_table(path, max_bytes=10**9), state).to_arrow().to_pandas()
-    pd.testing.assert_frame_equal(scored(fit, path, state).to_pandas(), wanted, rtol=0, atol=1e-9)
+def assert_scored_as_a_whole(fit, path, state="new", fields=None):
+    wanted = fit.predict(read_table(path, max_bytes=10**9), state).only(fields).to_arrow().to_pandas()
+    pd.testing.assert_frame_equal(scored(fit, path, state, fields).to_pandas(), wanted, rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -87,6 +87,7 @@ def test_a_chain_that_never_forgets_hears_its_last_rows(tmp_path):
     np.save(tmp_path / "new.npy", y)
     assert fit.predict(y[:2000], "initial").component.any() and not fit.predict(y, "initial").component.any()
     assert_scored_as_a_whole(fit, tmp_path / "new.npy", "initial")
+    assert_scored_as_a_whole(fit, tmp_path / "new.npy", "initial", ["component"])
 
 
 def test_a_panel_keeps_the_weight_of_its_first_rows(tmp_path):
