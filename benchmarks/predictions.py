@@ -1,9 +1,12 @@
 """Using a fitted model: posteriors, Viterbi paths, forecasts and samples.
 
-Our `predict` always gives labels, probabilities and each row's likelihood. A peer is asked for less.
+Each side is asked for one thing, such as the probabilities.
 """
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
 
 import emcore
 from benchmarks import baseline, peers
@@ -38,26 +41,49 @@ def agreement(seconds, ours, theirs, tolerance):
     return seconds, gap <= tolerance, f"answers differ by {gap:.0e}"
 
 
-def predict(shape, rows=None, viterbi=False):
+def predict(shape, rows=None, field="probabilities", form=np.asarray):
     def measure(scale):
         problem, fit = fitted(shape, scale)
-        (name, make), values = library(problem, fit), problem.values[:rows]
-        seconds, answer = best_of(lambda: fit.predict(values, "initial"), least=3)
+        (name, make), values = library(problem, fit), form(problem.values[:rows])
+        seconds, answer = best_of(lambda: fit.predict(values, "initial")[field], least=3)
 
         def rival():
             peer = make()
-            theirs, found = best_of(lambda: (peer.predict if viterbi else peer.predict_proba)(values))
-            return agreement(theirs, answer.component if viterbi else answer.probabilities, found, 1e-6)
+            theirs, found = best_of(
+                lambda: (peer.predict if field == "component" else peer.predict_proba)(values)
+            )
+            return agreement(theirs, answer, found, 1e-6)
 
         return beside_peers(seconds, {name: rival})
 
-    return Row(f"{'Viterbi' if viterbi else 'predict'}{f' {rows} row' if rows else ''}: {shape}", measure)
+    work = "predict" if field != "component" else "Viterbi" if shape.switching == "markov" else "labels"
+    return Row(f"{work}{f' {rows} row' if rows else ''}{' of a frame' * (form is frame)}: {shape}", measure)
+
+
+def frame(values):
+    return pd.DataFrame(values).add_prefix("x")
+
+
+def estimator(shape):
+    """`emcore.sklearn.GaussianMixture`, with the attributes of scikit-learn's own."""
+
+    def measure(scale):
+        from emcore.sklearn import GaussianMixture
+
+        problem, fit = fitted(shape, scale)
+        peer, ours = library(problem, fit)[1](), GaussianMixture(shape.components)
+        vars(ours).update({name: own for name, own in vars(peer).items() if name.endswith("_")})
+        seconds, answer = best_of(lambda: ours.predict(problem.values), least=3)
+        theirs = partial(best_of, lambda: peer.predict(problem.values))
+        return beside_peers(seconds, {"scikit-learn": lambda: agreement(*theirs(), answer, 0)})
+
+    return Row(f"labels by the estimator: {shape}", measure)
 
 
 def predict_beside_numpy(shape):
     def measure(scale):
         problem, fit = fitted(shape, scale)
-        seconds, answer = best_of(lambda: fit.predict(problem.data), least=3)
+        seconds, answer = best_of(lambda: fit.predict(problem.data).probabilities, least=3)
 
         def posterior():
             family = baseline.emission(problem.model, problem.data)
@@ -66,9 +92,7 @@ def predict_beside_numpy(shape):
             switching.start(fit.parameters)
             return switching.infer(family.log_densities())[1].T
 
-        return beside_peers(
-            seconds, {"NumPy": lambda: agreement(*best_of(posterior), answer.probabilities, 1e-6)}
-        )
+        return beside_peers(seconds, {"NumPy": lambda: agreement(*best_of(posterior), answer, 1e-6)})
 
     return Row(f"predict: {shape}", measure)
 
@@ -123,23 +147,31 @@ def forecast(steps):
 
 
 MIXTURE, CHAIN = Shape("gaussian", 200_000, 7, 7), Shape("gaussian", 200_000, 3, 7, "markov")
+SMALL, SHORT = Shape("gaussian", 500, 3, 3), Shape("gaussian", 500, 3, 3, "markov")
 GROUP = Group(
     "Predictions",
     [
-        predict(Shape("gaussian", 500, 3, 3), rows=1),
-        predict(Shape("gaussian", 500, 3, 3)),
+        predict(SMALL, rows=1),
+        predict(SMALL, rows=1, form=frame),
+        predict(SMALL),
+        predict(SMALL, field="component"),
+        estimator(SMALL),
         predict(MIXTURE),
         predict(Shape("gaussian", 2_000_000, 7, 7, separated=True)),
-        predict(Shape("gaussian", 500, 3, 3, "markov")),
+        predict(SHORT, rows=1),
+        predict(SHORT),
         predict(CHAIN),
-        predict(Shape("gaussian", 500, 3, 3, "markov"), viterbi=True),
-        predict(CHAIN, viterbi=True),
-        predict(Shape("gaussian", 20_000, 3, 50, "markov"), viterbi=True),
-        predict(Shape("gaussian", 2_000_000, 1, 3, "markov"), viterbi=True),
+        predict(Shape("gaussian", 20_000, 3, 50, "markov")),
+        predict(Shape("gaussian", 2_000_000, 1, 3, "markov")),
+        predict(SHORT, field="component"),
+        predict(CHAIN, field="component"),
+        predict(Shape("gaussian", 20_000, 3, 50, "markov"), field="component"),
+        predict(Shape("gaussian", 2_000_000, 1, 3, "markov"), field="component"),
         predict_beside_numpy(Shape("regression", 100_000, 5, 3, "gated")),
         predict_beside_numpy(Shape("mixed", 100_000, 9, 7)),
         forecast(10),
         forecast(100),
+        sample(SMALL, 1),
         sample(MIXTURE, 500),
         sample(MIXTURE, 200_000),
         sample(CHAIN, 5000),

@@ -26,6 +26,8 @@ def _cells(rows: Rows, term: Term, less: Mapping[str, str]) -> Array:
 
 def _as_they_are(rows: Rows, terms: Sequence[Term]) -> Array | None:
     """By slot, if the terms are whole columns that the table has side by side. It may not be a copy."""
+    if type(rows) is not Rows:  # a subclass may read its numbers differently
+        return None
     names = [term[0].column for term in terms if len(term) == 1 and term[0][1:] == (0,)]
     if len(names) < len(terms) or rows.positions is not None or rows.series.order is not None:
         return None

@@ -243,9 +243,9 @@ class Rows:
         following, no_opening, marks = np.ones(most), np.zeros(most), []
         for chunk in self.chunks:
             links, openings = following[: chunk.size], no_opening[: chunk.size]
-            if chunk.stop > self.count or len(self.within(chunk, self.firsts)[1]):
+            if len(firsts := self.within(chunk, self.firsts)[1]) or chunk.stop > self.count:
                 openings = openings.copy()
-                openings[self.within(chunk, self.firsts)[1]] = 1.0
+                openings[firsts] = 1.0
                 links = links - openings
                 links[interleaving(chunk.size).slots[self.count - chunk.start :]] = 0.0
             marks.append((links, openings))

@@ -11,7 +11,8 @@ from emcore.arrays import Array
 from emcore.data.cells import LARGEST
 from emcore.kernels.simd import LANES, STRIP, aligned
 
-FEW_SLOTS = 1056
+FEW_SLOTS, FEW_CELLS = 1056, 2**16
+"""Up to so many, the fixed costs of a call outweigh its arithmetic."""
 _CELLS_A_TASK = 2**16
 
 
@@ -25,7 +26,7 @@ def new_slots(lines: int, slots: int) -> Array:
     return aligned(lines, slots) if slots > FEW_SLOTS else np.empty((lines, slots))
 
 
-def side_by_side(columns: Sequence[Array]) -> Array:
+def side_by_side(columns: Sequence[Array] | Array) -> Array:
     """A copy as floats, columns × slots, with 0 for padding."""
     rows = len(columns[0])
     if rows <= FEW_SLOTS:
@@ -48,7 +49,8 @@ def side_by_side(columns: Sequence[Array]) -> Array:
 def is_whole(stack: Array) -> bool:
     """Whether every cell is a number below `LARGEST`. In a small job BLAS is not held, so it is avoided."""
     if stack.shape[1] <= FEW_SLOTS:
-        return bool(np.maximum.reduce(np.abs(stack), None) < LARGEST)
+        sizes = np.abs(stack)
+        return bool(sizes.item(sizes.argmax()) < LARGEST)  # a NaN counts as the largest
     return bool(np.vdot(stack, stack) < LARGEST**2)
 
 

@@ -13,12 +13,11 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.data.cells import is_arrow
+from emcore.data.slots import FEW_CELLS
 from emcore.errors import InputError
 from emcore.machine import memory_limit
 
 _COPIES_IN_A_FIT = 3
-_FEW_CELLS = 2**16
-"""Copying a frame of up to so many costs less than asking pandas for each column."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,8 @@ class Columns(dict[str, Any]):
     """Columns by name, each still in its own library's form."""
 
     layout = Layout()
+    lines: Array | None = None
+    """If they are the lines of one array, that array."""
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[Any, Any]], layout: Layout) -> "Columns":
@@ -67,6 +68,11 @@ class Columns(dict[str, Any]):
 
 def is_dask_frame(data: Any) -> bool:
     return type(data).__module__.startswith("dask.dataframe")
+
+
+def is_float_frame(data: Any) -> bool:
+    """Whether it is a pandas frame whose columns are all plain float64."""
+    return hasattr(data, "iloc") and data.ndim == 2 and set(data.dtypes.tolist()) == {np.dtype(float)}
 
 
 def split_columns(data: Any) -> Columns:
@@ -107,7 +113,7 @@ def _default_names(count: int) -> list[str]:
 def unnamed_columns(columns: Iterable[Any]) -> Columns:
     listed = list(columns)
     named = Columns(zip(_default_names(len(listed)), listed, strict=True))
-    named.layout = _UNNAMED
+    named.layout, named.lines = _UNNAMED, columns if type(columns) is np.ndarray else None
     return named
 
 
@@ -128,10 +134,12 @@ def _from_arrow(table: Any) -> Columns:
 def _from_pandas(data: Any) -> Columns:
     """An index level counts if it has a name, or is no plain number. One with no name is called `index`."""
     unnamed = data.ndim == 1 and data.name is None
+    lines = None
     if data.ndim == 1:
         pairs = [("x0" if unnamed else data.name, data)]
-    elif data.size <= _FEW_CELLS and set(data.dtypes.tolist()) == {np.dtype(float)}:
-        pairs = list(zip(data.columns.tolist(), data.to_numpy().T, strict=True))
+    elif data.size <= FEW_CELLS and is_float_frame(data):
+        # Even if this copies, it costs less than asking pandas for each column.
+        pairs = list(zip(data.columns.tolist(), lines := data.to_numpy().T, strict=True))
     else:
         pairs = list(data.items())
     taken, levels = {str(name) for name, _ in pairs}, {}
@@ -140,7 +148,9 @@ def _from_pandas(data: Any) -> Columns:
         if name is not None or level.dtype.kind in "OMm":
             levels["index" if name is None else str(name)] = level
     levels = {name: level for name, level in levels.items() if name not in taken}
-    return Columns.of([*pairs, *levels.items()], Layout(unnamed, index=tuple(levels)))
+    columns = Columns.of([*pairs, *levels.items()], Layout(unnamed, index=tuple(levels)))
+    columns.lines = lines
+    return columns
 
 
 def _dense(sparse: Any) -> Array:

@@ -22,12 +22,11 @@ from emcore.data.cells import (
     reads_as_number,
     to_array,
 )
-from emcore.data.slots import FEW_SLOTS, is_whole, side_by_side
-from emcore.data.sources import Layout, split_columns
+from emcore.data.slots import FEW_CELLS, FEW_SLOTS, is_whole, side_by_side
+from emcore.data.sources import Columns, Layout, split_columns
 from emcore.errors import InputError, suggestion
 
 _SAMPLED_CELLS = 2000
-_FEW_CELLS = 2**16
 
 
 class Table:
@@ -38,6 +37,7 @@ class Table:
 
     def __init__(self, columns: Mapping[str, Any], layout: Layout, rows: int = 0) -> None:
         self._sources = dict(columns)
+        self._lines = columns.lines if isinstance(columns, Columns) else None
         self._saturates = False
         self._stacked: list[str] = []
         self._stack = np.empty(0)
@@ -52,11 +52,8 @@ class Table:
         self.rows = rows or self._common_length()
 
     def _common_length(self) -> int:
-        shapes: set[tuple[int, ...]] = {
-            own.shape if type(own) is np.ndarray else () for own in self._sources.values()
-        }
-        if len(shapes) == 1 and len(shape := shapes.pop()) == 1 and shape[0]:
-            return int(shape[0])
+        if self._lines is not None and self._lines.size:
+            return int(self._lines.shape[1])
         lengths = {}
         for name in self.names:
             source, first = self._sources[name], self.names[0]
@@ -76,8 +73,7 @@ class Table:
 
     @property
     def is_small(self) -> bool:
-        """Whether the fixed costs of a call outweigh its arithmetic."""
-        return self.rows <= FEW_SLOTS and self.rows * len(self.names) <= _FEW_CELLS
+        return self.rows <= FEW_SLOTS and self.rows * len(self.names) <= FEW_CELLS
 
     def __contains__(self, name: object) -> bool:
         return name in self._sources
@@ -126,8 +122,7 @@ class Table:
         return table
 
     def _copy_numbers(self, names: Sequence[str]) -> None:
-        stack = side_by_side([self._converted(name) for name in names])
-        rows = self.rows
+        stack, rows = side_by_side([self._converted(name) for name in names]), self.rows
         if is_whole(stack):
             self._complete.update(names)
         else:
@@ -137,9 +132,12 @@ class Table:
         self._stack, self._stacked = stack, [*names]
         self._cells.clear()
 
-    def forget_sources(self) -> None:
-        """Of the columns that `for_scoring` copied. A few rows may be a view of a huge array."""
-        self._sources.update(self._numbers)
+    def plain_columns(self) -> Sequence[Array] | Array | None:
+        """All the columns unchanged, or None unless they are floats, integers or booleans."""
+        if self._lines is not None:
+            return self._lines if self._lines.dtype.kind in "fiub" else None
+        columns = [self.cells(name) for name in self.names]
+        return columns if all(own.dtype.kind in "fiub" for own in columns) else None
 
     def stacked(self, names: list[str]) -> Array | None:
         """Columns × slots, without a copy, if `for_scoring` read them in this order and found no gap."""

@@ -1,7 +1,7 @@
 """New rows, bound to a fitted model: from its regime's `Decoding` to the fields of the predictions."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from emcore.fitted.state import series_ends
 from emcore.model.design import Design
 from emcore.model.model import Model
 from emcore.notes import Note
+from emcore.parameters.groups import sharing_caches
 from emcore.regimes.decoding import Decoding, Entries
 
 
@@ -28,6 +29,7 @@ class Decoded:
     by_state: Callable[[Array], Array]  # from the probabilities of the regime's states to those of the law's
     table: Table  # the new rows, with an empty column for each one that is left out
     absent: list[str]  # those columns
+    count: int  # of the rows that want an answer, which come first
     joined: Continuation
     moved_on: Callable[
         [list[dict[str, Any]]], dict[str, Any]
@@ -43,13 +45,16 @@ class Decoded:
     def rows(self) -> Rows:
         return self.model.rows
 
-    def with_values(self, stack: Array) -> "Decoded | None":
-        """The same for other complete rows, outcomes × rows and padded. None if the family cannot."""
+    def with_values(self, stack: Array, count: int) -> "Decoded | None":
+        """The same for other complete rows, outcomes × rows and padded. None if the family cannot.
+
+        Nothing may have been asked of this one.
+        """
         model, rows = self.model, self.rows
         values = stack if rows.opens is None else rows.lay(stack, out=new_slots(len(stack), rows.width))
         if (emission := model.emission.with_values(values)) is None:
             return None
-        return replace(self, model=Model(model.regime, emission, model.components))
+        return sharing_caches(self, model=sharing_caches(model, emission=emission), count=count)
 
     # By row, in the order of time.
 
@@ -79,7 +84,7 @@ class Decoded:
     # The fields, in the table's order. The caller may write to them, so none shares what another needs.
 
     def _placed(self, by_row: Array, unanswered: Array | None = None) -> Array:
-        return self.rows.in_table_order(by_row, unanswered)[..., : self.table.rows]
+        return self.rows.in_table_order(by_row, unanswered)[..., : self.count]
 
     def _by_component(self, by_state: Array) -> Array:
         return (

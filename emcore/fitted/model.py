@@ -1,11 +1,11 @@
 """A fitted model applied to rows. It works in the data's own units, and needs nothing but the result."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -34,14 +34,19 @@ from emcore.regimes.decoding import Entries
 from emcore.spec import validated
 
 _LONGEST_LABEL = 24
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
 class FittedModel:
     result: Mapping[str, Any]
-    _parsed: Parameters = field(default_factory=dict)
-    _recent: RecentShapes = field(default_factory=RecentShapes)
-    _firsts: dict[str, Array] = field(default_factory=dict)
+    _made: dict[Hashable, Any] = field(default_factory=dict)
+
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """What `make` gave when this key was first asked for. It must depend on the result alone."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
 
     @cached_property
     def options(self) -> Options:
@@ -72,7 +77,7 @@ class FittedModel:
     def law(self) -> Law:
         return self.options.mixture.law(self.given, self.components)
 
-    @property
+    @cached_property
     def states(self) -> States:
         """Those of the `law`."""
         return self.design.states(self.components)
@@ -103,6 +108,10 @@ class FittedModel:
     def _ends(self) -> Ends:
         return {own["name"]: own for own in (self.result.get("state") or {}).get("series", [])}
 
+    @cached_property
+    def _recent(self) -> RecentShapes:
+        return RecentShapes(self.design)
+
     def state(self, given: Any) -> State:
         return read_state(given, self.name, self._ends, self.design)
 
@@ -111,9 +120,7 @@ class FittedModel:
         matrix = partial(Matrix.raw, centres=self.result.get("stand_ins"))
         regime = self.design.regime(rows if rows.skipped is None else replace(rows, skipped=None), matrix)
         model = Model(regime, self.law.emission(rows), self.components)
-        if not self._parsed:
-            self._parsed.update(model.blocks.parse(self.given))
-        return model, self._parsed
+        return model, self.once("parameters", lambda: model.blocks.parse(self.given))
 
     def named(self, table: Table) -> Table:
         """The table under the names that the fit knows."""
@@ -168,6 +175,7 @@ class FittedModel:
             design=self.design,
             by_state=self.by_state,
             table=table,
+            count=table.rows,
             absent=absent,
             joined=joined,
             moved_on=partial(state.moved_on, self.name),
@@ -182,8 +190,7 @@ class FittedModel:
         )
 
     def predict(self, given: Table, state: Any) -> Predictions:
-        if (decoded := self._recent.decode(given, state)) is None:
-            self._recent.remember(given, state, decoded := self.decode(given, state))
+        decoded = self._recent.decode(given, state, self.decode) or self.decode(given, state)
         resumed = threads.resumption()
 
         def work_out(field: str) -> Any:
@@ -202,11 +209,11 @@ class FittedModel:
 
     def first_probabilities(self, start: str) -> Array:
         """Of the first row of a series that has not begun."""
-        if start not in self._firsts:
-            from_initial = start == "initial" and "initial" in self.given
-            first = self.given["initial"] if from_initial else Given(self.result["shares"], ("shares",))
-            self._firsts[start] = first.probabilities(self.components)
-        return self._firsts[start]
+        if start == "initial" and "initial" in self.given:
+            return self.once("initial", lambda: self.given["initial"].probabilities(self.components))
+        return self.once(
+            "shares", lambda: Given(self.result["shares"], ("shares",)).probabilities(self.components)
+        )
 
     def _entries(self, joined: Continuation, state: State) -> Entries:
         """Series are numbered among those that have rows past their presample."""
@@ -216,5 +223,5 @@ class FittedModel:
         if any(joined.remembered):
             for number, own in enumerate(compress(joined.earlier, np.diff(joined.series.bounds) > presample)):
                 if own and own.rows > presample:
-                    resumed[number] = np.divide(own.probabilities or [], sum(own.probabilities or []))
+                    resumed[number] = own.shares
         return Entries(self.first_probabilities(state.start), resumed)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields
 from datetime import date, time
+from itertools import filterfalse
 from typing import Any, Self
 
 import numpy as np
@@ -57,7 +58,7 @@ _BY_COLUMN = ("expected", "imputed")
 class RowAnswers(ABC):
     """What every model says of each input row. Where a row has no answer, numbers are NaN.
 
-    A field may be worked out only when it is first read. Nothing else shows that.
+    `deferred` answers work out each field when it is first read, and otherwise behave as any others.
     """
 
     log_likelihood: Array
@@ -102,11 +103,13 @@ class RowAnswers(ABC):
             return self
         names = [names] if isinstance(names, str) else names
         known = [own.name for own in fields(self) if own.name not in _ALWAYS]
-        for name in names:
-            if name not in known or self[name] is None or (name == "expected" and not self.expected):
-                present = [own for own in known if self[own] is not None and (own != "expected" or self[own])]
-                message = f"This model predicts no {name!r:.60}. Its fields are {listing(present, 12)}."
-                raise InputError(message, "fields")
+
+        def has(name: str) -> bool:
+            return name in known and self[name] is not None and (name != "expected" or bool(self.expected))
+
+        for name in filterfalse(has, names):
+            present = listing([*filter(has, known)])
+            raise InputError(f"This model predicts no {name!r:.60}. Its fields are {present}.", "fields")
         if not names:
             raise InputError("Name at least one field, or leave `fields` out for all.", "fields")
         blanks: dict[str, Any] = {own: {} if own in _BY_COLUMN else None for own in known if own not in names}

@@ -1,56 +1,69 @@
 """A short cut for small tables that come one after another, as in a stream or a service.
 
-Binding a model to a few rows takes longer than scoring them. So a table of the same shape as a recent one
-takes over all that was made for that, and only the numbers are new.
+Binding a model to a few rows takes longer than scoring them. So it is bound once to a blank table of that
+shape, and each real one brings only its numbers.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from emcore.data.slots import is_whole, side_by_side
-from emcore.data.table import Table
-from emcore.fitted.decoded import Decoded
+import numpy as np
 
-_MOST_SHAPES = 8
+from emcore.data.slots import is_whole, side_by_side, slots_for
+from emcore.data.table import Table
+from emcore.errors import InputError
+from emcore.fitted.decoded import Decoded
+from emcore.model.design import Design
+
+_MOST_SHAPES = 12
 
 
 class _Binding(NamedTuple):
-    decoded: Decoded
-    sources: list[str]  # the caller's name for each of the model's columns
-
-
-def _shape(table: Table, state: Any) -> tuple[Any, ...] | None:
-    """All that the binding depends on. None if it may depend on the cells too."""
-    layout = table.layout
-    if not table.is_small or layout.index or layout.omitted or state not in ("new", "initial"):
-        return None
-    return state, table.rows, layout.unnamed, *table.names
+    blank: Decoded
+    order: list[int] | None  # where the table has each of the model's columns; None if in their own order
 
 
 class RecentShapes:
-    def __init__(self) -> None:
-        self._bindings: dict[tuple[Any, ...] | None, _Binding] = {}
+    """It serves tables that have the model's outcomes, as finite numbers, and nothing else."""
 
-    def remember(self, given: Table, state: Any, decoded: Decoded) -> None:
-        """Only a table that has the model's outcomes, complete, and nothing else."""
-        design, table = decoded.design, decoded.table
-        if design.inputs or design.presample or decoded.notes or decoded.kept or decoded.absent:
-            return
-        shape, stack = _shape(given, state), table.stacked(design.numeric)
-        if shape and stack is not None and len(stack) == len(table.names) and decoded.with_values(stack):
-            if len(self._bindings) >= _MOST_SHAPES:
-                self._bindings.clear()
-            sources = [given.names[table.names.index(name)] for name in design.numeric]
-            table.forget_sources()
-            self._bindings[shape] = _Binding(replace(decoded), sources)
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        self._can_serve = not (design.inputs or design.presample or design.needs.labels)
+        self._bindings: dict[tuple[Any, ...], _Binding | None] = {}
 
-    def decode(self, given: Table, state: Any) -> Decoded | None:
-        """None unless the table is like a recent one, and its cells are all finite numbers."""
-        if (binding := self._bindings.get(_shape(given, state))) is None:
-            return None
-        columns = [given.cells(name) for name in binding.sources]
-        if not {own.dtype.kind for own in columns} <= {*"fiub"} or not is_whole(
-            stack := side_by_side(columns)
+    def decode(self, table: Table, state: Any, in_full: Callable[[Table, Any], Decoded]) -> Decoded | None:
+        """What `in_full` would give, or None if this table needs the long way."""
+        layout, fits = table.layout, table.is_small and len(table.names) == len(self._design.numeric)
+        if (
+            not (self._can_serve and fits)
+            or layout.index
+            or layout.omitted
+            or state not in ("new", "initial")
         ):
             return None
-        return binding.decoded.with_values(stack)
+        # In a mixture, blank rows at the end change no answer, so one binding serves several lengths.
+        rows = table.rows if self._design.ordered else slots_for(table.rows)
+        if (binding := self._bindings.get(shape := (state, rows, layout.unnamed, *table.names), ...)) is ...:
+            if len(self._bindings) >= _MOST_SHAPES:
+                self._bindings.clear()
+            binding = self._bindings[shape] = self._bound(table, rows, state, in_full)
+        if binding is None or (columns := table.plain_columns()) is None:
+            return None
+        stack = side_by_side(columns) if binding.order is None else side_by_side(columns)[binding.order]
+        return binding.blank.with_values(stack, table.rows) if is_whole(stack) else None
+
+    def _bound(
+        self, like: Table, rows: int, state: str, in_full: Callable[[Table, Any], Decoded]
+    ) -> _Binding | None:
+        try:
+            blank = in_full(Table(dict.fromkeys(like.names, np.ones(rows)), like.layout), state)
+        except InputError:  # the long way says what is wrong, if anything is
+            return None
+        numeric, stack = self._design.numeric, blank.table.stacked(self._design.numeric)
+        if stack is None or blank.notes or blank.kept:
+            return None
+        if blank.with_values(stack, rows) is None:
+            self._can_serve = False
+            return None
+        position = {name: j for j, name in enumerate(blank.table.names)}
+        return _Binding(blank, None if blank.table.names == numeric else [position[own] for own in numeric])

@@ -37,6 +37,11 @@ class SeriesState(Spec):
     lagged: dict[str, list[_Cell]] = Field(default_factory=dict)
     """The last values of each column that has lags, oldest first. Those of a text column are its levels."""
 
+    @property
+    def shares(self) -> Array:
+        """The `probabilities`, which a client may have rounded, with a sum of 1."""
+        return np.divide(self.probabilities or [], sum(self.probabilities or []))
+
 
 class StateDocument(Spec):
     """A state as JSON."""

@@ -146,7 +146,7 @@ class Regime(ABC):
         )[:2]
 
     def for_another_thread(self) -> Self:
-        """A regime may be shared between threads."""
+        """Threads may share a regime as it is."""
         return self
 
     def subsample(self, size: int, rng: np.random.Generator, row_terms: Array | None) -> Rows:

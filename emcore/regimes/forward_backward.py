@@ -9,7 +9,7 @@ one that does not forget within a chunk, and one with impossible steps that all 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -104,22 +104,20 @@ class ForwardBackward:
 
     def filter(self, visit: Visit) -> Statistics:
         """Visits get the filtered probabilities, with no weights."""
-        try:
+        with suppress(_LostState):
             return self._filter(visit)
-        except _LostState:
-            return self._in_logs().filter(visit)
+        return self._in_logs().filter(visit)
 
     def smooth(self, visit: Callable[[Smoothed], Statistics]) -> Statistics:
-        try:
+        with suppress(_LostState):
             if len(self.rows.chunks) == 1:
-                return self._smooth_from_last(visit, [None])[0]
+                return self._smooth_from_last(visit, {})
             with suppress(_LongMemory):
                 return self._smooth_from_first(visit)
-            ends: list[Array | None] = [None] * (1 + len(self.rows.chunks))
-            self._filter(lambda chunk, own, _: ends.__setitem__(1 + chunk.number, own[:, -1].copy()))
-            return reduce(added, self._smooth_from_last(visit, ends))
-        except _LostState:
-            return self._in_logs().smooth(visit)
+            ends: dict[int, Array] = {}
+            self._filter(lambda chunk, own, _: ends.update({chunk.number: own[:, -1].copy()}))
+            return self._smooth_from_last(visit, ends)
+        return self._in_logs().smooth(visit)
 
     def _guessed(self, chunk: Chunk) -> Lattice:
         """Filtered from a guess of the row before the chunk."""
@@ -131,7 +129,7 @@ class ForwardBackward:
             lattice = Lattice(len(self.initial), max(own.size for own in self.rows.chunks))
         lattice.begin(self.rows, chunk, self.transition(chunk))
         self.log_density(chunk, lattice.posterior)
-        lattice.forward(self.initial, _even(len(self.initial)), again=False)
+        lattice.forward(self.initial, _ones(len(self.initial)) / len(self.initial), again=False)
         return lattice
 
     def _mended(self, lattice: Lattice, entry: Array | None, relay: Relay | None = None) -> Lattice:
@@ -166,7 +164,7 @@ class ForwardBackward:
 
     def _smooth_from_first(self, visit: Callable[[Smoothed], Statistics]) -> Statistics:
         """The task of each chunk finishes the chunk before it."""
-        relay, last, ones = Relay(), len(self.rows.chunks) - 1, np.ones(len(self.initial))
+        relay, last, ones = Relay(), len(self.rows.chunks) - 1, _ones(len(self.initial))
 
         def step(chunk: Chunk) -> Statistics:
             lattice = self._filtered(chunk, relay)
@@ -184,25 +182,26 @@ class ForwardBackward:
         return self.rows.reduce(step, relay)
 
     def _smooth_from_last(
-        self, visit: Callable[[Smoothed], Statistics], entries: list[Array | None]
-    ) -> list[Statistics]:
-        """Given the filtered probabilities before each chunk."""
-        message, visited = _even(len(self.initial), 1.0), []
+        self, visit: Callable[[Smoothed], Statistics], ends: dict[int, Array]
+    ) -> Statistics:
+        """On one thread, given the filtered probabilities at the end of each chunk that another follows."""
+        message, total = _ones(len(self.initial)), None
         for chunk in reversed(self.rows.chunks):
-            lattice = self._mended(self._guessed(chunk), entries[chunk.number])
+            lattice = self._mended(self._guessed(chunk), ends.get(chunk.number - 1))
             message = lattice.backward(message, again=False)
-            visited.append(self._finished(lattice, visit))
-        return visited
+            visited = self._finished(lattice, visit)
+            total = visited if total is None else added(total, visited)
+        return total
 
     def _in_logs(self) -> "InLogs":
         densities = all_densities(self.rows, len(self.initial), self.log_density)
         return InLogs(self.rows, densities, self.transition(self.rows.chunks[0]), self.initial)
 
 
-def _even(size: int, value: float | None = None) -> Array:
-    even = np.empty(size)
-    even.fill(1 / size if value is None else value)
-    return even
+@lru_cache(64)
+def _ones(size: int) -> Array:
+    """Shared, so nobody may write to it."""
+    return np.ones(size)
 
 
 class InLogs:

@@ -17,7 +17,8 @@ from emcore.errors import InputError
 from emcore.fitted.predictions import Predictions
 from emcore.fitting.fit import fit
 from emcore.fitting.result import Fit
-from emcore.sklearn.normals import KINDS, Normals, column_names, inverses, spread_field
+from emcore.sklearn.checks import checked
+from emcore.sklearn.normals import KINDS, Normals, column_names, inverses, recent_fit, spread_field
 
 _RIDGE = 1e-6
 """Without `reg_covar`, the share of each column's variance that is added where covariances are singular."""
@@ -109,11 +110,12 @@ class GaussianMixture(mixture.GaussianMixture):
 
     def _predictions(self, X: Any) -> Predictions:
         """The engine's predictions from the fitted attributes as they are now, since users set them."""
-        check_is_fitted(self)
+        if "covariances_" not in vars(self):
+            check_is_fitted(self)
         normals = Normals(
             self.covariance_type, *map(np.asarray, (self.weights_, self.means_, self.covariances_))
         )
-        return normals.as_fit().predict(validate_data(self, X, dtype=np.float64, reset=False))
+        return recent_fit(self, normals).predict(checked(self, X, dtype=np.float64))
 
     def _check_arguments(self) -> None:
         if self.covariance_type not in KINDS:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from emcore.data.table import as_table
 from emcore.errors import InputError
 from emcore.fitted.predictions import Predictions
 from emcore.fitting.fit import fit
+from emcore.sklearn.checks import checked
 from emcore.spec import as_list
 
 _FIELD = "model__"
@@ -53,9 +55,8 @@ class Mixture(DensityMixin, BaseEstimator):
     def _data(self, X: Any, y: Any, reset: bool) -> Any:
         """A table with names goes to the engine as it is, so that it may hold text, dates and gaps."""
         if issparse(X) or not (isinstance(X, Mapping) or hasattr(X, "columns")):
-            X = validate_data(
-                self, X, reset=reset, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset
-            )
+            check = partial(validate_data, ensure_min_samples=2) if reset else checked
+            X = check(self, X, ensure_all_finite="allow-nan")
         elif reset and not isinstance(X, Mapping):
             validate_data(self, X, skip_check_array=True)
         if y is None or "target" not in self.model:
@@ -72,7 +73,8 @@ class Mixture(DensityMixin, BaseEstimator):
         return self
 
     def _predictions(self, X: Any, y: Any) -> Predictions:
-        check_is_fitted(self)
+        if "fit_" not in vars(self):
+            check_is_fitted(self)
         return self.fit_.predict(self._data(X, y, reset=False))
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:

@@ -1,6 +1,7 @@
 """A Gaussian mixture's parameters in scikit-learn's shapes, and that library's regularised M-step."""
 
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -66,3 +67,18 @@ class Normals(NamedTuple):
         if self.kind in ("full", "tied"):
             return np.triu(np.linalg.inv(np.linalg.cholesky(self.covariances)).swapaxes(-1, -2))
         return 1 / np.sqrt(self.covariances)
+
+
+_recent: WeakKeyDictionary[object, tuple[object, Fit]] = WeakKeyDictionary()
+
+
+def recent_fit(estimator: object, normals: Normals) -> Fit:
+    """`normals.as_fit()`, made anew only if the numbers have changed since this estimator last asked.
+
+    It is no attribute, since scikit-learn forbids a prediction to change any.
+    """
+    numbers = normals.kind, [(own.shape, own.dtype, own.tobytes()) for own in normals[1:]]
+    if (known := _recent.get(estimator)) is None or known[0] != numbers:
+        copies = Normals(normals.kind, *(own.copy() for own in normals[1:]))
+        known = _recent[estimator] = numbers, copies.as_fit()
+    return known[1]

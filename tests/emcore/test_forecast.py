@@ -1,4 +1,4 @@
-"""Forecasts and samples, against SciPy's distributions, enumeration, and a simulator written row by row."""
+"""Forecasts, against SciPy's distributions, enumeration, and a simulator written row by row."""
 
 import itertools
 import json
@@ -9,45 +9,21 @@ from scipy import optimize, stats
 
 import emcore
 from emcore import InputError
-from emcore.kernels.simulate import to_normal
+from tests.emcore.written_fits import (
+    ARX,
+    FAMILIES,
+    FILTERED,
+    GATED,
+    GATING,
+    GAUSSIAN,
+    LEVELS,
+    NOISE,
+    TRANSITION,
+    arx,
+    made,
+)
 
-TRANSITION = np.array([[0.9, 0.1], [0.25, 0.75]])
-FILTERED = [0.3, 0.7]
-GAUSSIAN = {"means": [[0, 5], [4, -1]], "covariances": [[[1, 0.6], [0.6, 2]], [[0.25, -0.2], [-0.2, 1]]]}
-LEVELS = {"probabilities": [{"c": {"1": 0.8, "2": 0.15, "5": 0.05}}, {"c": {"1": 0.1, "2": 0.3, "5": 0.6}}]}
-ARX = [
-    {"intercept": 0.5, "y[-1]": 0.8, "y[-2]": -0.3, "u[-1]": 1.0},
-    {"intercept": -1.0, "y[-1]": -0.4, "y[-2]": 0.2, "u[-1]": 0.5},
-]
-NOISE = [0.3, 0.8]
 INPUTS = np.sin(np.arange(3000.0))
-
-
-def made(model, parameters, switching="markov", lagged=None):
-    """A fit of two components, written down as a job would return it."""
-    switching = {"type": switching, "predictors": []} if isinstance(switching, str) else switching
-    regime = {"weights": [0.35, 0.65], "transition": TRANSITION.tolist(), "initial": [1, 0]}
-    series = [{"name": None, "rows": 50, "probabilities": FILTERED, "lagged": lagged or {}}]
-    return emcore.Fit.from_dict(
-        {
-            "model": {"components": 2, "switching": switching} | model,
-            "parameters": regime | parameters,
-            "shares": [0.6, 0.4],
-            "state": {"start": "new", "series": series},
-        }
-    )
-
-
-def arx(lines=ARX, switching="markov", lagged=None, **more):
-    model = {
-        "type": "regression",
-        "target": ["y"],
-        "predictors": [],
-        "lags": {"y": 2, "u": 1},
-        "presample": 2,
-    }
-    parameters = {"coefficients": [{"y": own} for own in lines], "covariances": [[[s**2]] for s in NOISE]}
-    return made(model, parameters | more, switching, lagged or {"y": [1.0, 2.0], "u": [9.0, -1.0]})
 
 
 def curved(formula, first, second, last=1.0):
@@ -83,10 +59,6 @@ def arx_mean(k, past, step):
     return np.dot(list(ARX[k].values()), [1, past[-1], past[-2], INPUTS[step - 1] if step else -1.0])
 
 
-GATED = {"type": "markov", "predictors": ["y[-1]"]}
-GATING = [[{"intercept": 0, "y[-1]": 0}, {"intercept": a, "y[-1]": b}] for a, b in ((-2, 1.0), (1, -0.5))]
-
-
 def gated_transition(past):
     second = [1 / (1 + np.exp(-line[1]["intercept"] - line[1]["y[-1]"] * past[-1])) for line in GATING]
     return [[1 - p, p] for p in second]
@@ -94,16 +66,6 @@ def gated_transition(past):
 
 def bump(k, past, step):
     return ((0.9, -0.5)[k] + (-1.5, 1.2)[k] * np.exp(-(past[-1] ** 2))) * past[-1]
-
-
-FAMILIES = {
-    "gaussian": (GAUSSIAN, [stats.norm(0, 1), stats.norm(4, 0.5)]),
-    "student_t": (
-        {"means": GAUSSIAN["means"], "scales": GAUSSIAN["covariances"], "degrees_of_freedom": [3, 12]},
-        [stats.t(3, 0, 1), stats.t(12, 4, 0.5)],
-    ),
-    "poisson": ({"rates": [[0.5, 3], [40, 9]]}, [stats.poisson(0.5), stats.poisson(40)]),
-}
 
 
 @pytest.mark.parametrize("switching", ["iid", "markov"])
@@ -301,57 +263,12 @@ def test_a_forecast_too_large_to_hold_is_refused():
         made({"type": "gaussian", "columns": ["a", "b"]}, GAUSSIAN).forecast(10**9)
 
 
-@pytest.mark.parametrize("kind", FAMILIES)
-def test_samples_follow_the_laws_and_the_chain(kind):
-    parameters, laws = FAMILIES[kind]
-    rows = made({"type": kind, "columns": ["a", "b"]}, parameters).sample(200_000, seed=1)
-    path = rows["component"]
-    for k, law in enumerate(laws):
-        own, points = rows["a"][path == k], law.ppf([0.01, 0.2, 0.5, 0.8, 0.99])
-        np.testing.assert_allclose((own[:, None] <= points).mean(axis=0), law.cdf(points), atol=0.008)
-        assert path[1:][path[:-1] == k].mean() == pytest.approx(TRANSITION[k, 1], abs=0.008)
-    if kind == "gaussian":
-        covariance = np.cov(rows["a"][path == 0], rows["b"][path == 0])
-        np.testing.assert_allclose(covariance, GAUSSIAN["covariances"][0], atol=0.03)
-
-
-def test_sampled_levels_have_their_frequencies():
-    rows = made({"type": "categorical", "columns": ["c"]}, LEVELS, "iid").sample(50_000)
-    for level, probability in LEVELS["probabilities"][1]["c"].items():
-        assert (rows["c"][rows["component"] == 1] == level).mean() == pytest.approx(probability, abs=0.01)
-
-
-def sampled_noise(lines, **more):
-    """What the equations leave over in a sample, in standard deviations."""
-    u = np.random.default_rng(0).normal(size=200_000)
-    rows = arx(lines, **more).sample(len(u), data={"u": u})
-    y, path = rows["y"], rows["component"][2:]
-    terms = np.column_stack([np.ones(len(u) - 2), y[1:-1], y[:-2], u[1:-1]])
-    coefficients = np.array([list(own.values()) for own in lines])
-    return (y[2:] - (terms * coefficients[path]).sum(axis=1)) / np.array(NOISE)[path]
-
-
-def test_a_sampled_arx_obeys_its_equations_in_every_row():
-    noise = sampled_noise(ARX)
-    np.testing.assert_allclose(noise, sampled_noise([dict.fromkeys(ARX[0], 0.0)] * 2), atol=1e-12)
-    assert stats.kstest(noise, "norm").pvalue > 0.001
-
-
-def test_a_gated_sample_takes_the_noise_of_the_component_that_it_chose():
-    assert stats.kstest(sampled_noise(ARX, switching=GATED, gating=GATING), "norm").pvalue > 0.001
-
-
-def test_normal_draws_are_the_box_muller_transform():
-    numbers = np.random.default_rng(0).random((2, 4096))
-    numbers[:, :2] = 0.0, 1 - 2.0**-53
-    radius, angle = np.sqrt(-2 * np.log(1 - numbers[0])), 2 * np.pi * (numbers[1] - 0.5)
-    to_normal(numbers)
-    np.testing.assert_allclose(numbers, radius * [np.cos(angle), np.sin(angle)], atol=1e-13)
-
-
-def test_a_sample_does_not_depend_on_the_threads(monkeypatch):
-    fit, samples = made({"type": "gaussian", "columns": ["a", "b"]}, GAUSSIAN), []
-    for cores in (1, 3):
-        monkeypatch.setattr("emcore.threads.available_cores", lambda cores=cores: cores)
-        samples.append(fit.sample(100_000, seed=4)["b"])
-    assert np.array_equal(*samples) and len(np.unique(samples[0])) == 100_000
+@pytest.mark.parametrize("gap", [0.1, 3, 40, 1e6])
+@pytest.mark.parametrize("level", [0.3, 0.9, 1 - 1e-9])
+def test_intervals_are_exact_however_far_apart_the_modes_lie(gap, level):
+    lines = [ARX[0], ARX[1] | {"intercept": gap}]
+    means = [np.dot(list(own.values()), [1, 2.0, 1.0, -1.0]) for own in lines]
+    answer = arx(lines).forecast(2, level, data={"u": [0.0]})
+    below = ahead(1)[0] @ stats.norm.cdf(answer.lower["y"][0], means, NOISE)
+    above = ahead(1)[0] @ stats.norm.sf(answer.upper["y"][0], means, NOISE)
+    assert [below, above] == pytest.approx([(1 - level) / 2] * 2, rel=1e-5)

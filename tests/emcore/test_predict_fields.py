@@ -130,10 +130,12 @@ def test_a_table_like_the_one_before_gets_its_own_answers(family, regime):
         {name: data[name].astype(float) for name in reversed(fit.model["columns"])},
         np.random.default_rng(0),
     )
-    tables = [take(data, rng.choice(600, rows)) for rows in (7, 7, 1, 7, 40, 1, 7, 7)]
+    tables = [take(data, rng.choice(600, rows)) for rows in (7, 7, 1, 32, 40, 1, 7, 7)]
     next(iter(tables[-2].values()))[3] = np.nan
     later = [fit.predict(own, "initial") for own in tables]
     for table, predictions in zip(tables, later, strict=True):
-        assert (
-            predictions.to_dict() == emcore.Fit.from_dict(fit.to_dict()).predict(table, "initial").to_dict()
-        )
+        long_way = fit.predict(table | {"spare": np.zeros(predictions.rows)}, "initial")
+        assert predictions.to_dict() == long_way.to_dict()
+    values = np.column_stack([tables[0][name] for name in fit.model["columns"]])
+    for form in (values, values.tolist(), pd.DataFrame(tables[0])):
+        assert fit.predict(form, "initial").to_dict() == later[0].to_dict()

@@ -78,19 +78,24 @@ def _simulated(origin: Origin, first: int, tail: float, seed: int, out: _Answers
     """A path is lost once it overflows or leaves the formula's domain. A few do not move the quantiles."""
     steps, count = out.probabilities.shape
     paths = _path_count(origin.process, steps, tail)
+    settled = origin.process.settled(origin.process.predictors, steps)  # so far, the probabilities are exact
     for span, components, effects, values in simulate(origin, steps, paths, seed):
         out.effects[span] = effects.mean(axis=2).T
         for step, chosen, drawn in zip(range(steps)[span], components, values.swapaxes(0, 1), strict=True):
             if step < first:
                 continue
-            if not (alive := np.isfinite(drawn).all(axis=0)).all():
+            if not np.isfinite(drawn).all():
+                alive = np.isfinite(drawn).all(axis=0)
                 chosen, drawn = chosen[alive], drawn[:, alive]
             if paths - len(chosen) > 0.1 * tail * paths:
                 out.probabilities[step] = out.bounds[:, step] = np.nan
                 continue
-            out.probabilities[step] = np.bincount(chosen, minlength=count) / len(chosen)
+            if step >= settled:
+                out.probabilities[step] = np.bincount(chosen, minlength=count) / len(chosen)
             rank = int(tail * len(chosen))
-            out.bounds[:, step] = np.sort(drawn)[:, [rank, -1 - rank]].T
+            for bound, place in zip(out.bounds, (rank, len(chosen) - 1 - rank), strict=True):
+                drawn.partition(place)  # for one place at a time, NumPy has a quicker way
+                bound[step] = drawn[:, place]
 
 
 def _exact_probabilities(origin: Origin, steps: int, out: _Answers) -> None:

@@ -6,19 +6,19 @@ Sums of Student t noise have no closed law, so with that only the means are.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its modules load on first use
 
 from emcore.arrays import Array
-from emcore.families.base.distributions import NO_INPUTS
 from emcore.families.base.normal_law import Normal
 from emcore.fitted.forecast.origin import Origin, blocks
 from emcore.fitted.forecast.process import Process
 from emcore.formula.expression import evaluated
 
 _MOST_BRANCHES = 64
+_NEWTON_ROUNDS, _HALVINGS = 20, 48
 _MOST_CELLS = 2**16
 """In the covariances of all branches."""
 
@@ -32,28 +32,16 @@ class Branches(NamedTuple):
 
 
 def is_linear(process: Process) -> bool:
-    fed, predictor = process.fed[:, 0], process.predictor
-    if (
-        not (len(fed) and process.additive and isinstance(process.distributions[0], Normal))
-        or np.isin(process.predictors, fed).any()
-    ):
-        return False
-    degrees = predictor.graph.degrees(predictor.outputs, [process.inputs[j] for j in fed])
-    return all(degrees[output] <= 1 for output in predictor.outputs)
+    is_normal = process.additive and isinstance(process.distributions[0], Normal)
+    return is_normal and process.motion is not None and set(process.predictors).isdisjoint(process.fed[:, 0])
 
 
 def _laws_of_motion(origin: Origin, steps: int) -> Iterator[tuple[Array, Array, Array]]:
     """For each step: the transitions, the intercepts (K×T), and the slopes on the state (K×T×state)."""
     process, predictor = origin.process, origin.process.predictor
     (fed, columns, lags, _), count, outcomes = process.fed.T, process.components, len(process.outcomes)
-    symbols = [process.inputs[j] for j in fed]
-    outputs = [
-        own for output in predictor.outputs for own in (output, *predictor.graph.gradient(output, symbols))
-    ]
-    program, size = (
-        predictor.graph.program(process.inputs, predictor.parameters, outputs),
-        process.depth * outcomes,
-    )
+    program, size = process.motion, process.depth * outcomes
+    assert program is not None
     for span in blocks(steps, count * (outcomes * size + count) + len(process.variables)):
         known = origin.known(span)
         known[fed] = 0.0
@@ -110,6 +98,26 @@ def linear_forecast(origin: Origin, steps: int, levels: Array) -> tuple[Array, A
     for step, mixture in enumerate(mixtures):
         for whole, own in zip(padded, mixture, strict=True):
             whole[step, : len(own)] = own
-    weights, centres, spreads = padded
-    branched = replace(law, centres=centres, spreads=spreads)
-    return np.array(means), branched.quantiles(weights, NO_INPUTS, levels)
+    return np.array(means), _normal_quantiles(*padded, levels)
+
+
+def _normal_quantiles(weights: Array, centres: Array, spreads: Array, levels: Array) -> Array:
+    """levels × steps × outcomes, of mixtures of normals. `centres` are steps × branches × outcomes.
+
+    Newton's steps need a tenth as many rounds as halving, which takes over where they leave the bracket
+    or go round in circles.
+    """
+    wanted, shares = levels[:, None, None], weights[:, :, None]
+    own = centres + spreads * scipy.special.ndtri(wanted[..., None])
+    low, high = np.where(shares > 0, own, np.inf).min(axis=2), np.where(shares > 0, own, -np.inf).max(axis=2)
+    x, tolerance = (shares * own).sum(axis=2), 1e-12 * (high - low) + 1e-15 * np.maximum(abs(low), abs(high))
+    for done in range(_NEWTON_ROUNDS + _HALVINGS):
+        z = (x[:, :, None] - centres) / spreads
+        excess = (shares * scipy.special.ndtr(z)).sum(axis=2) - wanted
+        low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
+        newton = x - excess * np.sqrt(2 * np.pi) / (shares / spreads * np.exp(-0.5 * z * z)).sum(axis=2)
+        is_sound = (low <= newton) & (newton <= high) & (done < _NEWTON_ROUNDS)
+        x, before = np.where(is_sound, newton, low / 2 + high / 2), x
+        if not (abs(x - before) > tolerance).any():
+            break
+    return x

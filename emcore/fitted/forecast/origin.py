@@ -152,12 +152,12 @@ def _future(
 
 def origin_of(fitted: FittedModel, start: str, own: SeriesState | None, data: Any, steps: int) -> Origin:
     process, design = Process.of(fitted, start), fitted.design
-    sources = np.append(np.zeros(process.components), 1.0)
+    sources = process.unbegun
     if own and design.chain and own.rows > design.presample:
-        sources = np.append(fitted.by_state(np.array(own.probabilities)), 0.0)
+        sources = np.append(fitted.by_state(own.shares), 0.0)
     lags, remembered = _lags(process), _remembered(process, own)
     past = {name: _past(name, lags[name], remembered.get(name, []), steps) for name in lags}
     needed = {name: steps - min(lags[name]) for name in lags if name not in process.outcomes}
     needed = {name: count for name, count in needed.items() if count > 0}
     future = _future(fitted, needed, data, own.name if own else None)
-    return Origin(process, sources / sources.sum(), past, future)
+    return Origin(process, sources, past, future)

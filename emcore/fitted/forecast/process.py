@@ -1,9 +1,8 @@
 """A fitted model as a recipe for the next row: choose a component, work out its predictor, and draw."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,6 +16,9 @@ from emcore.formula.expression import Graph
 from emcore.kernels.formula import Program
 from emcore.parameters.states import States
 
+_FEW_STATES = 128
+"""A fit keeps a process of up to so many, whose transitions take little room, for the next call."""
+
 
 @dataclass(frozen=True, eq=False)
 class Process:
@@ -24,6 +26,9 @@ class Process:
 
     distributions: Sequence[Distribution]
     predictor: Predictor  # 0 for a family that has none
+    program: Program  # of the predictor
+    motion: Program | None
+    """If the predictor is linear in earlier outcomes: each output, followed by its slopes on those."""
     variables: Sequence[Factor]
     levels: Mapping[str, Sequence[str]]  # of the inputs that are text
     gating: Array
@@ -33,17 +38,30 @@ class Process:
 
     @classmethod
     def of(cls, fitted: FittedModel, start: str) -> "Process":
-        design, count, graph = fitted.design, fitted.states.count, Graph()
-        variables = list(
-            dict.fromkeys([*factors(design.needs.inputs, design.needs.levels), *design.gating_terms])
+        make = partial(cls._made, fitted, start)
+        return fitted.once(("process", start), make) if fitted.states.count <= _FEW_STATES else make()
+
+    @classmethod
+    def _made(cls, fitted: FittedModel, start: str) -> "Process":
+        """All the work on the predictor's graph is done here, so that threads may share a process."""
+        design, graph, needs = fitted.design, Graph(), fitted.design.needs
+        variables = list(dict.fromkeys([*factors(needs.inputs, needs.levels), *design.gating_terms]))
+        nothing = Predictor(
+            graph, [graph.zero] * len(design.outcomes), [], np.empty((fitted.states.count, 0))
         )
+        predictor = fitted.law.predictor() or nothing
+        inputs = [predictor.graph.symbol(variable) for variable in variables]
+        fed = [
+            own for own, variable in zip(inputs, variables, strict=True) if variable.column in design.outcomes
+        ]
         return cls(
             fitted.law.distributions,
-            fitted.law.predictor()
-            or Predictor(graph, [graph.zero] * len(design.outcomes), [], np.empty((count, 0))),
+            predictor,
+            predictor.graph.program(inputs, predictor.parameters, predictor.outputs),
+            _motion(predictor, inputs, fed),
             variables,
             design.levels,
-            _gating(fitted, start),
+            np.ascontiguousarray(_gating(fitted, start)),
             np.array([variables.index(own) for own in design.gating_terms], np.int64),
             fitted.states,
         )
@@ -72,6 +90,11 @@ class Process:
         return self.gating.shape[1]
 
     @cached_property
+    def unbegun(self) -> Array:
+        """The probabilities of the sources, before the first row of a series."""
+        return np.append(np.zeros(self.components), 1.0)
+
+    @cached_property
     def outcomes(self) -> list[str]:
         return [column for own in self.distributions for column in own.columns]
 
@@ -80,14 +103,6 @@ class Process:
         first = 0
         for own in self.distributions:
             yield own, slice(first, first := first + len(own.columns))
-
-    @cached_property
-    def inputs(self) -> list[int]:
-        return [self.predictor.graph.symbol(variable) for variable in self.variables]
-
-    @cached_property
-    def program(self) -> Program:
-        return self.predictor.graph.program(self.inputs, self.predictor.parameters, self.predictor.outputs)
 
     @cached_property
     def fed(self) -> Array:
@@ -109,14 +124,21 @@ class Process:
             -1, 4
         )
 
-    @property
+    @cached_property
     def depth(self) -> int:
         """How many rows back the outcomes are read."""
         return int(self.fed[:, 2].max(initial=0))
 
-    def settled(self, variables: Any, steps: int) -> int:
+    def settled(self, variables: Iterable[int], steps: int) -> int:
         """For how many of the steps the variables at these positions are known in advance."""
-        return int(self.fed[np.isin(self.fed[:, 0], variables), 2].min(initial=steps))
+        lags = {variable: lag for variable, _, lag, _ in self.fed.tolist()}
+        return min([steps, *(lags[own] for own in variables if own in lags)])
+
+    @cached_property
+    def cumulative(self) -> Array:
+        """Under constant switching, each source's transitions summed up. One line serves if all are equal."""
+        sums = self.transitions(np.empty(0))[0].cumsum(axis=1)
+        return np.ascontiguousarray(sums[:1] if (sums == sums[0]).all() else sums)
 
     def transitions(self, known: Array) -> Array:
         """steps × (K + 1) × K, for variables × steps. Under constant switching, one step stands for all."""
@@ -125,6 +147,14 @@ class Process:
             logits = logits + np.einsum("ikj,jn->nik", self.gating[:, :, 1:], known[self.predictors])
         odds = np.exp(logits - logits.max(axis=2, keepdims=True))
         return odds / odds.sum(axis=2, keepdims=True)
+
+
+def _motion(predictor: Predictor, inputs: list[int], fed: list[int]) -> Program | None:
+    graph, outputs = predictor.graph, predictor.outputs
+    if not fed or max(map(graph.degrees(outputs, fed).__getitem__, outputs)) > 1:
+        return None
+    with_slopes = [own for output in outputs for own in (output, *graph.gradient(output, fed))]
+    return graph.program(inputs, predictor.parameters, with_slopes)
 
 
 def _gating(fitted: FittedModel, start: str) -> Array:

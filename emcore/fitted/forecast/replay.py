@@ -59,7 +59,7 @@ class Replay:
 
     @property
     def sources(self) -> Array:
-        return np.append(np.zeros(self.process.components), 1.0)
+        return self.process.unbegun
 
     def known(self, span: slice) -> Array:
         return np.ascontiguousarray(self.variables[:, span])

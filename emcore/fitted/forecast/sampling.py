@@ -24,7 +24,7 @@ def _fresh_series(fitted: FittedModel) -> SeriesState:
 
 def sample(fitted: FittedModel, rows: int, seed: int, data: Any, state: Any) -> dict[str, Array]:
     asked, begun = checked(SampleRequest, rows=rows, seed=seed), fitted.state(state)
-    own = chosen_series(begun, None, "state") or _fresh_series(fitted)
+    own = chosen_series(begun, None, "state") or fitted.once("fresh series", lambda: _fresh_series(fitted))
     origin = origin_of(fitted, begun.start, own, data, asked.rows)
     process = origin.process
     values, components = np.empty((len(process.outcomes), asked.rows)), np.empty(asked.rows, np.int64)

@@ -85,7 +85,8 @@ def simulate(origin: Script, steps: int, paths: int, seed: int, paired: bool = F
     process, rng = origin.process, _generator(seed)
     count, outcomes, gated = process.components, len(process.outcomes), len(process.predictors) > 0
     drawn = paths // (1 + paired)
-    last = np.tile(origin.sources.cumsum()[:-1].searchsorted(rng.random(drawn), "right"), 1 + paired)
+    last = origin.sources.cumsum()[:-1].searchsorted(rng.random(drawn), "right")
+    last = np.tile(last, 2) if paired else last
     memory = np.empty((len(process.predictor.outputs), 1 << min(process.depth, steps).bit_length(), paths))
     cells = paths * len(memory) * (count if gated else 1) + len(process.variables)
     # An outcome that is not additive is drawn outside the kernel, so its lags allow only one step at a time.
@@ -97,9 +98,7 @@ def simulate(origin: Script, steps: int, paths: int, seed: int, paired: bool = F
         if gated:
             options = np.arange(count).repeat(uniforms.size).reshape(count, *uniforms.shape)
         else:
-            cumulative = process.transitions(known)[0].cumsum(axis=1)
-            cumulative = cumulative[:1] if (cumulative == cumulative[0]).all() else cumulative
-            components = walk(cumulative, uniforms, last, components)
+            components = walk(process.cumulative, uniforms, last, components)
             options = components[None]
         noise = _noise(process, options[..., :drawn], rng, seed, 1 + span.start)
         noise = np.concatenate([noise, -noise], axis=-1) if paired else noise
