@@ -74,10 +74,13 @@ def time_method(feature, frame, client, file):
     """Of a model that is fitted to other rows. It is left beside the file, for the command and the peer."""
     training = feature.problem(TRAINING_ROWS)
     job = client.submit(training.data, **training.spec)
-    fit, argument = job.result(), FORECAST_STEPS if feature.method == "forecast" else frame
-    python, http = (
-        best_of(partial(getattr(own, feature.method), argument), alone=0.3)[0] for own in (fit, job)
-    )
+    fit = job.result()
+    calls = {
+        "predict": (lambda: fit.predict(frame).probabilities, lambda: job.predict(frame)),
+        "evaluate": (lambda: fit.evaluate(frame), lambda: job.evaluate(frame)),
+        "forecast": (lambda: fit.forecast(FORECAST_STEPS), lambda: job.forecast(FORECAST_STEPS)),
+    }
+    python, http = (best_of(call, alone=0.3)[0] for call in calls[feature.method])
     file.with_name("model.pickle").write_bytes(pickle.dumps(feature.peer_model(training, fit)))
     if feature.method != "predict":
         return Ours(python, http, None)

@@ -83,7 +83,7 @@ def killed_upload():
     ):
         client.sendall(b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100000000\r\n\r\n")
         client.sendall(b"1.5\n" * 10_000_000)
-        (api,) = [child for child in server.family()[0].children() if "api" in child.cmdline()]
+        api = server.child("api")
         wait_for(
             lambda: any(
                 str(link.readlink()).startswith(temporary) for link in Path(f"/proc/{api.pid}/fd").iterdir()
