@@ -27,8 +27,9 @@ class _Scorer:
     def __init__(self, connection: Connection, path: str) -> None:
         self._connection, self._path = connection, path
 
-    def predict(self, data: Any, state: Any = "new") -> dict[str, Any]:
-        return self._post("predict", data, state=state)
+    def predict(self, data: Any, state: Any = "new", fields: list[str] | None = None) -> dict[str, Any]:
+        """With `fields`, such as `["component"]`, the service works out only those."""
+        return self._post("predict", data, state=state, fields=fields)
 
     def evaluate(self, data: Any, state: Any = "new") -> dict[str, Any]:
         return self._post("evaluate", data, state=state)

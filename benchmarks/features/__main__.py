@@ -76,7 +76,10 @@ def time_method(feature, frame, client, file):
     job = client.submit(training.data, **training.spec)
     fit = job.result()
     calls = {
-        "predict": (lambda: fit.predict(frame).probabilities, lambda: job.predict(frame)),
+        "predict": (
+            lambda: fit.predict(frame).probabilities,
+            lambda: job.predict(frame, fields=["probabilities"]),
+        ),
         "evaluate": (lambda: fit.evaluate(frame), lambda: job.evaluate(frame)),
         "forecast": (lambda: fit.forecast(FORECAST_STEPS), lambda: job.forecast(FORECAST_STEPS)),
     }
