@@ -1,38 +1,133 @@
-"""How kernels are compiled."""
+"""The decorators of compiled functions."""
 
-from collections.abc import Callable
+import gc
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 
 from emcore.kernels.cache import cache_folder
+from emcore.kernels.pipeline import KernelCompiler, PieceCompiler
 
 Decorator = Callable[[Callable[..., Any]], Any]
 
-njit: Any = numba.njit  # its annotations leave out the options for internal functions
-_COMMON: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 _CONFIG: Any = numba.config  # its attributes are made at run time
 _FOLDER = cache_folder(_CONFIG.CACHE_DIR)
 
 
-def _cached(**options: Any) -> Decorator:
-    """Numba fixes a function's cache folder as it decorates it, so other code keeps its own folder."""
+class _Compiled(CPUDispatcher):
+    def get_call_template(self, arguments: Any, named: Any) -> Any:
+        """One version serves all constant arguments. Numba would compile another for each value."""
+        return super().get_call_template(tuple(map(numba.types.unliteral, arguments)), named)
 
-    def decorate(function: Callable[..., Any]) -> Any:
-        usual, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(_FOLDER or "")
+
+class _Piece(_Compiled):
+    def add_overload(self, compiled: Any) -> None:
+        """For kernels alone: there is nothing that Python could call."""
+        self.overloads[tuple(compiled.signature.args)] = compiled
+
+    def __call__(self, *arguments: Any) -> None:
+        raise TypeError(f"Only a kernel can call {self.py_func.__name__}.")
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Loading needs Numba's runtime, but not its compiler, which takes half a second to import."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
+class Kernel(_Compiled):
+    """One process at a time compiles a kernel, and the others then load it.
+
+    Numba's cache has no lock: two processes that save different signatures at once can swap their code.
+    """
+
+    _lock: Path | None = None
+
+    def keep_in(self, folder: Path) -> None:
+        """Numba fixes a function's folder as it makes its cache, so other code keeps its own folder."""
+        usual, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(folder)
         try:
-            return njit(cache=_FOLDER is not None, nogil=True, **options)(function)
+            self._cache = _Cache(self.py_func)
         finally:
             _CONFIG.CACHE_DIR = usual
+        self._lock = Path(self._cache.cache_path, f"{self.py_func.__module__}.{self.py_func.__name__}.lock")
+
+    def compile(self, signature: Any) -> Any:
+        with global_compiler_lock, _locked(self._lock, wait=True), _without_collection():
+            return super().compile(signature)
+
+    def is_being_compiled(self) -> bool:
+        with _locked(self._lock, wait=False) as taken:
+            return taken
+
+
+@contextmanager
+def _locked(path: Path | None, wait: bool) -> Iterator[bool]:
+    """Yields whether another process has the lock. Where files cannot be locked, work goes on without."""
+    with ExitStack() as stack:
+        taken = False
+        if path and sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                file = stack.enter_context(path.open("a"))
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                except BlockingIOError:
+                    taken = True
+                stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a fork may have shared the open file
+        yield taken
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The compiler makes millions of objects, and keeps most."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+_COMMON = {"nopython": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_SUMMING = {"fastmath": {"contract", "reassoc"}}
+
+
+def _kernel(**options: Any) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Kernel:
+        compiled = Kernel(function, {}, _COMMON | {"nogil": True} | options, KernelCompiler)
+        if _FOLDER:
+            compiled.keep_in(_FOLDER)
+        return compiled
 
     return decorate
 
 
-kernel: Decorator = _cached(**_COMMON)
+def _piece(**options: Any) -> Decorator:
+    return lambda function: _Piece(
+        function, {}, _COMMON | {"no_cpython_wrapper": True} | options, PieceCompiler
+    )
+
+
+kernel = _kernel()
 """Called from Python. Serial and free of the GIL, so that a thread pool can run many at once."""
 
-summing_kernel: Decorator = _cached(**_COMMON | {"fastmath": {"contract", "reassoc"}})
+summing_kernel = _kernel(**_SUMMING)
 """A kernel of plain loops whose sums the compiler may reorder, and so vectorise."""
 
-inline: Decorator = njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_COMMON)
+subroutine = _piece(_nrt=True)
+"""Called from kernels alone, which makes it cheaper to compile than a kernel."""
+
+inline = _piece(forceinline=True, _nrt=False)
 """A piece of a kernel. It allocates nothing, and so needs no reference counts."""

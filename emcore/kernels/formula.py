@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.kernels.compile import inline, kernel
+from emcore.kernels.compile import inline, kernel, subroutine
 from emcore.kernels.elementary import exp, log
 from emcore.kernels.products import add_gram, mirror
 from emcore.kernels.simd import (
@@ -125,7 +125,7 @@ def run_steps(steps: Array, count: int, registers: Array) -> None:
                 _operate_on_strip(operation, registers, a, b, out, r)
 
 
-@kernel
+@subroutine
 def _run(steps: Array, values: Array, at: int, count: int, registers: Array) -> None:
     for j in range(len(values)):
         for r in range(0, count, STRIP):
@@ -140,7 +140,7 @@ def _broadcast(numbers: Array, registers: Array, first: int) -> None:
             store(registers, (first + j, r), spread_strip(numbers[j]))
 
 
-@kernel
+@subroutine
 def new_registers(program: Program, inputs: int, parameters: int, rows: int) -> Array:
     size = inputs + parameters + len(program.constants) + len(program.steps)
     registers = aligned(size, min(rows, BLOCK) + STRIP)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.kernels.compile import kernel
+from emcore.kernels.compile import kernel, subroutine
 from emcore.kernels.formula import Program, moments, squares
 
 LEAST_DAMPING = 1e-11
@@ -45,7 +45,7 @@ def damped(sums: Array, coefficients: Array, damping: float) -> tuple[Array, Arr
     return gram, gradient, scales
 
 
-@kernel
+@subroutine
 def _stepped(sums: Array, coefficients: Array, damping: float, free: Array) -> Array:
     """One line of coefficients after a step in the `free` ones, by Gauss-Jordan elimination."""
     grams, gradients, scales = damped(sums, coefficients, damping)
@@ -63,7 +63,7 @@ def _stepped(sums: Array, coefficients: Array, damping: float, free: Array) -> A
     return out
 
 
-@kernel
+@subroutine
 def _raw(coefficients: Array, units: Array) -> Array:
     out = coefficients.copy()
     for j in range(len(units)):

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, extending, types
+from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import models, overload, register_jitable, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from emcore.arrays import Array
+from emcore.kernels.allocation import intrinsic, new_array
 
 _CONFIG: Any = config  # its attributes are made at run time
 
@@ -32,7 +33,6 @@ BLOCK = 8 * STRIP
 """Rows that a kernel takes through all its stages while they are in the first-level cache."""
 
 Vector = Any
-intrinsic: Any = extending.intrinsic  # its own annotations count the typing context as an argument
 
 
 class _VectorType(types.Type):
@@ -116,12 +116,19 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 def _define_operator(instruction: str, *functions: Any) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        return _emit((a, b), lambda builder, x, y: getattr(builder, instruction)(x, y, flags=["contract"]))
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        x, y = (_spread(context, builder, *pair, signature.return_type) for pair in pairs)
+        return getattr(builder, instruction)(x, y, flags=["contract"])
 
     for function in functions:
-        overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if _vector_among(a, b) else None)
+        type_callable(function)(lambda _: lambda a, b: _vector_among(a, b))
+        for operands in (
+            (_VectorType, _VectorType),
+            (_VectorType, types.Number),
+            (types.Number, _VectorType),
+        ):
+            lower_builtin(function, *operands)(generate)
 
 
 _define_operator("fadd", operator.add, operator.iadd)
@@ -190,9 +197,33 @@ def exponent(_: Any, vector: Any) -> Any:
     return _emit((vector,), build)
 
 
-@register_jitable
 def aligned(rows: int, columns: int) -> Array:
     """An uninitialised matrix that starts on a cache line, so that no vector straddles two."""
     flat = np.empty(rows * columns + LANES)
-    skip = (LANES - np.int64(flat.ctypes.data) // 8 % LANES) % LANES
+    skip = -flat.ctypes.data // 8 % LANES
     return flat[skip : skip + rows * columns].reshape((rows, columns))
+
+
+type_callable(aligned)(lambda _: lambda rows, columns: types.float64[:, ::1])
+
+
+@lower_builtin(aligned, types.Integer, types.Integer)
+def _aligned_in_kernels(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    pairs = zip(values, signature.args, strict=True)
+    rows, columns = (context.cast(builder, *pair, types.intp) for pair in pairs)
+    number = rows.type
+    size = builder.add(builder.mul(rows, columns), number(LANES))
+    flat = new_array(context, builder, types.float64[::1], types.intp, size)
+    skip = builder.and_(
+        builder.lshr(builder.neg(builder.ptrtoint(flat.data, number)), number(3)), number(LANES - 1)
+    )
+    matrix = context.make_array(signature.return_type)(context, builder)
+    context.populate_array(
+        matrix,
+        data=builder.gep(flat.data, [skip]),
+        shape=[rows, columns],
+        strides=[builder.mul(columns, number(8)), number(8)],
+        itemsize=number(8),
+        meminfo=flat.meminfo,
+    )
+    return matrix._getvalue()

@@ -3,13 +3,13 @@
 import numpy as np
 
 from emcore.arrays import Array
-from emcore.kernels.compile import kernel
+from emcore.kernels.compile import kernel, subroutine
 from emcore.kernels.mixture import proportions
 
 _TINY = 1e-100
 
 
-@kernel
+@subroutine
 def _eliminated(transition: Array) -> tuple[Array, Array]:
     """Censor the states from the last down, the GTH way: with no subtraction, no digits are lost."""
     work, leaving = transition + _TINY, np.zeros(len(transition))
@@ -63,7 +63,7 @@ def effective_counts(steps: Array, first: Array, transition: Array) -> Array:
     return counts
 
 
-@kernel
+@subroutine
 def _objective(steps: Array, first: Array, transition: Array) -> float:
     value, shares = 0.0, stationary(transition)
     for i in range(len(first)):

@@ -14,7 +14,7 @@ from tests.emcore.systems import model_for, random_system, simulate
 
 
 def signatures():
-    kernels = [item for item in gc.get_objects() if type(item) in Dispatcher.__subclasses__()]
+    kernels = [item for item in gc.get_objects() if issubclass(type(item), Dispatcher)]
     return {
         f"{kernel.py_func.__qualname__}{signature}" for kernel in kernels for signature in kernel.signatures
     }

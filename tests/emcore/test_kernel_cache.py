@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,7 @@ UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 e
 def kernels(tmp_path):
     folder = tmp_path / "site/emcore/kernels"
     folder.mkdir(parents=True)
-    for name in ("cache.py", "compile.py"):
+    for name in ("allocation.py", "cache.py", "compile.py", "pipeline.py"):
         shutil.copy(Path(emcore.kernels.__file__).with_name(name), folder)
     for path, text in {"../__init__.py": "", "own.py": KERNEL, "helper.py": HELPER.format(2)}.items():
         (folder / path).write_text(text)
@@ -71,3 +72,8 @@ def test_a_read_only_installation_runs_without_a_home(kernels, run, tmp_path):
     private.chmod(0o700)
     private.symlink_to(private.rename(tmp_path / "elsewhere"))
     assert run(*UNPRIVILEGED) == (2, False)
+
+
+def test_processes_that_start_together_compile_a_kernel_once(kernels, run):
+    with ThreadPoolExecutor() as pool:
+        assert sorted(pool.map(lambda _: run(), range(2))) == [(2, False), (2, True)]

@@ -1,15 +1,17 @@
-"""The vector exp and log against NumPy's, and the promise that nothing compiles after `warm_up`."""
+"""The kernels' exp, log and allocation against NumPy's, and that nothing compiles after `warm_up`."""
 
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numba import njit
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from emcore.kernels.elementary import exp, log
-from emcore.kernels.simd import LANES, load, store
+from emcore.kernels.pipeline import KernelCompiler
+from emcore.kernels.simd import LANES, aligned, load, store
 
 
 @njit
@@ -43,6 +45,27 @@ def test_log_is_within_a_few_units_in_the_last_place():
     edges = 2.0 ** (np.arange(-1000, 1000) / 2)
     values = np.concatenate([np.geomspace(1e-307, 1e307, 80_000), np.linspace(0.999, 1.001, 800), edges])
     assert_allclose(vector_log(values), np.log(values), rtol=1e-15)
+
+
+def allocate(n):
+    filled = np.zeros((n, 3)), np.zeros(n, np.int64), np.ones(n, dtype=np.bool_), np.ones((2, n, 1))
+    return (*filled, np.full(n, -1), np.full((n, 2), np.inf)), np.empty((n, 2), np.uint32), aligned(n, 5)
+
+
+def test_kernels_allocate_as_numpy_does():
+    compiled = njit(pipeline_class=KernelCompiler)(allocate)
+    for n in (0, 1, 7):
+        (filled, *others), (expected, *expected_others) = compiled(n), allocate(n)
+        for own, numpys in zip(filled, expected, strict=True):
+            assert_array_equal(own, numpys, strict=True)
+        assert [(own.shape, own.dtype) for own in others] == [
+            (own.shape, own.dtype) for own in expected_others
+        ]
+    assert {run(n)[2].ctypes.data % 64 for run in (compiled, allocate) for n in range(1, 40)} == {0}
+    with pytest.raises(ValueError, match="negative"):
+        compiled(-1)
+    with pytest.raises(ValueError, match="too big"):
+        compiled(2**62)
 
 
 def test_nothing_compiles_after_warm_up():
