@@ -7,6 +7,7 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.families.registry import families
+from emcore.fitting.ahead import compiling_ahead
 from emcore.fitting.fit import fit
 
 _ROWS = 450
@@ -33,6 +34,11 @@ def example_table() -> dict[str, Array]:
 
 def warm_up() -> None:
     """Run tiny fits, predictions and forecasts. It leaves no thread behind, so a process may fork next."""
+    with compiling_ahead():
+        _use_every_kernel()
+
+
+def _use_every_kernel() -> None:
     data, switchings = example_table(), cycle(_SWITCHINGS)
     for name, family in families().items():
         for example in family.examples:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import emcore
+from emcore.fitting.ahead import compiling_ahead
 from emcore.options import Options
 from emcore.spec import validated
 from service.cli.fit_progress import Progress
@@ -61,7 +62,8 @@ class LocalFit:
             if time.monotonic() > deadline:
                 raise emcore.FitError(f"The fit took longer than its timeout_seconds of {limit:g}.")
 
-        self.fitted = emcore.fit(self.table, on_iteration=on_iteration, **self.spec)
+        with compiling_ahead(spec["model"]):
+            self.fitted = emcore.fit(self.table, on_iteration=on_iteration, **self.spec)
         return self.fitted.to_dict()
 
     def predictions(self, format: str) -> Iterator[bytes]:
