@@ -4,16 +4,24 @@ PORT ?= 8000
 PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,$(shell \
 	$(name) -c 'import sys; assert sys.version_info >= (3, 11); print("$(name)")' 2>/dev/null)))
 export EMSERVICE_DATA_DIR ?= $(CURDIR)/.data
-# The test tools have many modules. Python compiles the few that are used at their first import, and keeps them.
+# Nothing is byte-compiled as it is installed. Python compiles each module at its first import, and must keep it.
 unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+PIP_INSTALL := $(PIP) install --quiet --no-compile -c constraints.txt
+# uv is several times faster, but reads none of pip's settings. So pip installs if it has an index of its own,
+# or if uv fails.
+install = ! $(PIP) config list | grep -q '\.index-url=' && { test -x $(BIN)/uv || $(PIP_INSTALL) uv; } \
+	&& $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c constraints.txt $(1) \
+	|| $(PIP_INSTALL) $(1)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: run test test-all lint constraints redis
+.PHONY: run test test-all lint constraints signatures redis
 
+# The modules that are not yet imported are byte-compiled meanwhile, for later starts that may not write.
 run: $(if $(EMSERVICE_REDIS_URL),,redis) .venv/.compiled
+	@nice -n 19 $(BIN)/python -m compileall -qq -x /tests/ .venv/lib emcore emservice service worker >/dev/null 2>&1 &
 	@exec $(BIN)/emservice serve --example --port $(PORT)
 
 # In the order of their folders, so that the slow acceptance tests start first.
@@ -35,21 +43,25 @@ constraints:
 	build/newest/bin/python -m pip install --quiet '.[test]'
 	build/newest/bin/python -m pip freeze --exclude emservice > constraints.txt
 
+# List the kernels and their argument types, by which they compile on several cores. Run it when they change.
+signatures: .venv/.compiled
+	$(BIN)/python -m tests.emcore.list_signatures
+
 $(BIN)/python:
 	$(or $(PYTHON),$(error Python 3.11 or later is needed. Install it, or pass PYTHON=/path/to/python)) -m venv .venv \
 		|| { rm -rf .venv; exit 1; }
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e .
+	@echo "Installing the dependencies."
+	@$(call install,-e .)
 	@touch $@
 
 .venv/.test-tools: .venv/.installed
-	$(INSTALL) --no-compile -e '.[test]'
+	@$(call install,-e '.[test]')
 	@touch $@
 
 .venv/.compiled: .venv/.installed $(shell find emcore -name '*.py')
-	@echo "Compiling the kernels. This can take a minute or two, once."
-	$(BIN)/python -m compileall -q emcore emservice service worker
+	@echo "Compiling the kernels. This can take a minute, once."
 	$(BIN)/python -c 'import emcore; emcore.warm_up()'
 	@touch $@
 
