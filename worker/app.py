@@ -25,7 +25,6 @@ from emcore.threads import available_cores
 from worker import memory, placement
 from worker.board import Board
 from worker.jobs import broker
-from worker.jobs.errors import StartupError
 from worker.jobs.lease import Lease, NoRoom
 from worker.jobs.records import LANES, Lane
 from worker.jobs.settings import Settings
@@ -71,17 +70,6 @@ def run_worker(settings: Settings, concurrency: int | None) -> None:
             board.close()  # the keeper goes last, as it hands back the jobs whose processes were killed
     with suppress(redis.RedisError):
         store.redis.zrem(store.key("workers"), name)
-
-
-def check_worker(settings: Settings) -> None:
-    """Raise unless Redis has lately heard from a worker on this host. For a container's health check."""
-    store = Store(settings)
-    try:
-        names = store.redis.zrangebyscore(store.key("workers"), store.redis.time()[0] * 1000, "+inf")
-    except redis.RedisError as error:
-        raise StartupError(f"Redis is unavailable: {error}") from None
-    if socket.gethostname() not in {name.decode().rpartition("-")[0] for name in names}:
-        raise StartupError("No worker is up on this host.")
 
 
 def _run_sweeper(store: Store, board: Board, name: str) -> None:

@@ -85,11 +85,13 @@ def worker(
 ) -> None:
     """Run a worker alone, on the Redis at EMSERVICE_REDIS_URL."""
     with _configured() as settings:
-        from worker.app import check_worker, run_worker
-
         if check:
+            from worker.health import check_worker
+
             check_worker(settings)
         else:
+            from worker.app import run_worker
+
             run_worker(settings, concurrency)
 
 
