@@ -76,8 +76,8 @@ def _model_flags() -> list[Parameter]:
     kinds = f"{', '.join(known.families)}. Default: the first that has the fields given."
     annotations: dict[str, Any] = {"type": Annotated[Text, _flag("NAME", kinds)]}
     for name, field in known.fields.items():
-        choices = f" One of {', '.join(field.choices)}." if field.choices else ""
         many = "array" in field.types or "object" in field.types
+        choices = f" One of {', '.join(field.choices)}." if len(field.choices) > 1 else ""
         if field.types == ["boolean"]:
             annotations[name] = Annotated[bool | None, _flag(None, field.description)]
         else:

@@ -1,6 +1,6 @@
 """`emservice predict`. What is heavy is imported on use, so that `--help` is quick."""
 
-from dataclasses import fields
+import dataclasses
 from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,6 +19,10 @@ def predict(
     state: Annotated[
         Literal["new", "initial", "end"], typer.Option(help="Where series start. `end` continues the fit's.")
     ] = "new",
+    fields: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="Work out only these, such as `component`. Default: all."),
+    ] = None,
     url: Annotated[str | None, typer.Option(help="Fetch the model from this service.")] = None,
     **shared: Any,
 ) -> None:
@@ -26,7 +30,7 @@ def predict(
     from service.cli.outcome import exit_status
     from service.cli.predict_run import run
 
-    flags = shared | {"model": model, "output": output, "state": state, "url": url}
+    flags = shared | {"model": model, "output": output, "state": state, "fields": fields, "url": url}
     raise typer.Exit(exit_status(lambda progress: run(flags, progress)))
 
 
@@ -35,7 +39,7 @@ def _share_flags_of_fit() -> None:
     model, *own, _ = signature(predict).parameters.values()
     file, *flags = (
         signature(fit).parameters[name]
-        for name in ("file", "key", *(own.name for own in fields(ReadOptions)))
+        for name in ("file", "key", *(own.name for own in dataclasses.fields(ReadOptions)))
     )
     parameters: list[Parameter] = [model, file, *own, *flags]
     vars(predict)["__signature__"] = signature(predict).replace(parameters=parameters)

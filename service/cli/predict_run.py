@@ -21,7 +21,7 @@ from service.cli.fit_local import without_pandas
 from service.cli.fit_notices import notices
 from service.cli.fit_progress import Progress
 from service.cli.outcome import input_path, output_format, write_whole
-from service.files.options import ReadOptions
+from service.files.options import ReadOptions, items
 from service.files.writers import csv_chunks, parquet_chunks
 
 
@@ -39,7 +39,8 @@ def run(flags: Mapping[str, Any], progress: Progress) -> None:
     lines = notices(blocks.reading)
     try:
         progress.stage("Scoring")
-        scoring = Scoring(result, blocks, flags["state"])
+        asked = None if flags["fields"] is None else items([flags["fields"]])
+        scoring = Scoring(result, blocks, flags["state"], fields=asked)
         tables = scoring.tables()
         progress.stage(f"Writing {output}")
         write_whole(output, (csv_chunks if format == "csv" else parquet_chunks)(next(tables), tables))

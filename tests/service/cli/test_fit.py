@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import emcore
+from tests.support import forks
 from tests.support.processes import EMSERVICE, environment, free_port, wait_for
 from tests.support.samples import SLOW_OPTIONS, slow_table, tables, write_samples
 
@@ -27,6 +28,8 @@ def folder(tmp_path):
 @pytest.fixture
 def fit(folder):
     def run(*words, stdin=None, **variables):
+        if stdin is None:
+            return forks.run(["fit", *words], folder, environment(**variables))
         command = [EMSERVICE, "fit", *words]
         return subprocess.run(
             command, cwd=folder, input=stdin, capture_output=True, text=True, env=environment(**variables)
@@ -122,7 +125,9 @@ def test_the_summary_says_that_a_step_failed():
 
 
 def test_the_flags_follow_from_the_families(fit, folder):
-    assert all(word in fit("--help").stdout for word in ("gamma", "--trials", "binomial", "--no-intercept"))
+    flags = fit("--help").stdout
+    assert "One of lags" not in " ".join(flags.split())
+    assert all(word in flags for word in ("gamma", "--trials", "binomial", "--no-intercept"))
     assert "Gamma mixture" in fit("geyser.csv", "-k", "2", "--type", "gamma", "--plot", "gamma.png").stdout
     words = ["--target", "returns", "--predictors", "spend", "--family", "binomial", "--trials", "40"]
     assert "logistic regressions" in fit("customers.csv", "-k", "1", *words, "--plot", "odds.png").stdout
@@ -176,11 +181,11 @@ def test_a_terminal_shows_progress_and_ctrl_c_cancels(tmp_path, server, remote):
             process.kill()
             os.close(screen)
     if remote:
-        wait_for(lambda: server.http.get("/v1/jobs?name=interrupted&status=canceled").json()["items"], 10)
+        wait_for(lambda: server.http.get("/v1/jobs?name=interrupted&status=canceled").json()["items"])
 
 
 def test_the_manuals_commands_run(folder, server):
-    text = (DOCS / "files.md").read_text() + (DOCS / "dashboard.md").read_text()
+    text = (DOCS / "command-line.md").read_text()
     script = "\n".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace(
         "http://127.0.0.1:8000", server.url
     )
