@@ -13,7 +13,7 @@ from emcore.data.series import Series
 from emcore.data.table import Table
 from emcore.errors import InputError
 from emcore.fitted.matching import FittedColumns
-from emcore.fitted.predictions import RowAnswers, as_json, numbered_columns
+from emcore.fitted.predictions import RowAnswers, numbered_columns
 from emcore.fitted.state import Ends, fit_name
 from emcore.model.state_space import StateSpace
 from emcore.notes import Note
@@ -36,9 +36,6 @@ class StatePredictions(RowAnswers):
     smoothed_variance: Array
     filtered_state: Array
     filtered_variance: Array
-
-    def _hidden_json(self, span: slice) -> dict[str, Any]:
-        return {key: as_json(self[key][span]) for key in _STATE_FIELDS}
 
     def _hidden_columns(self) -> dict[str, Any]:
         return {name: own for key in _STATE_FIELDS for name, own in numbered_columns(key, self[key]).items()}
