@@ -1,6 +1,7 @@
 """What a chain says of new rows. Viterbi's path, the filter and the smoother are each a pass of their own."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from emcore.kernels.simd import aligned
 from emcore.kernels.viterbi import extend_paths, padded_logs, trace_back
 from emcore.regimes.decoding import Decoding, Entries
 from emcore.regimes.forward_backward import ForwardBackward
-from emcore.regimes.passes import LogDensity, Visit
+from emcore.regimes.passes import LogDensity
 from emcore.threads import Relay, cached
 
 
@@ -24,7 +25,6 @@ class ChainDecoding(Decoding):
         super().__init__(rows, log_density)
         self._transition, self._components = transition, len(entries.fresh)
         self._densities: dict[Chunk, Array] = {}
-        self._row_terms: Array | None = None
         self._initial, self._starts = entries.fresh, None
         if entries.resumed and len(rows.firsts) == 1:
             self._initial = entries.resumed[0]
@@ -32,21 +32,22 @@ class ChainDecoding(Decoding):
             self._initial = np.full(self._components, 1 / self._components)
             self._starts = entries.written_into(np.tile(entries.fresh[:, None], len(rows.firsts)))
 
-    def _density(self, chunk: Chunk, out: Array) -> None:
-        """They are kept for the next pass where they cost much and take little room: less than the data."""
+    def _density(self, chunk: Chunk, out: Array, for_terms: bool = False) -> None:
+        """Log-densities are kept for the next pass where they take little room, or less than the data."""
         if chunk in self._densities:
             out[:] = self._densities[chunk]
             return
-        self.relative_density(chunk, out)
+        is_kept = self._components < self.rows.breadth or len(self.rows.chunks) == 1
+        self.relative_density(chunk, out, keep_peaks=for_terms or is_kept)
         if self._starts is not None:
             series, slots = self.rows.within(chunk, self.rows.firsts)
             out[:, slots] += np.log(self._starts[:, series] * self._components)
-        if self._components < self.rows.breadth or len(self.rows.chunks) == 1:
+        if is_kept:
             self._densities[chunk] = out.copy()
 
-    @cached
-    def _passes(self) -> ForwardBackward:
-        return ForwardBackward(self.rows, self._density, self._transition, self._initial, [])
+    def _passes(self, for_terms: bool) -> ForwardBackward:
+        density = partial(self._density, for_terms=for_terms)
+        return ForwardBackward(self.rows, density, self._transition, self._initial, [])
 
     def path(self) -> Array:
         """Threads work out densities side by side, and take turns at the recursion."""
@@ -68,48 +69,40 @@ class ChainDecoding(Decoding):
         trace_back(predecessors, int(scores.argmax()), path)
         return path
 
-    def _kept(self, run: Callable[[Visit], object], lines: int) -> Array:
-        """The probabilities of a pass, unless no `lines` are wanted. The first pass keeps its row terms."""
-        rows = self.rows
-        kept, terms = np.empty((lines, rows.count)), np.empty(rows.count) if self._row_terms is None else None
-
-        def keep(chunk: Chunk, probabilities: Array, row_terms: Array) -> None:
-            if lines:
-                rows.unlay(chunk, probabilities, kept)
-            if terms is not None:
-                self._keep_terms(chunk, row_terms, terms)
-
-        run(keep)
-        if terms is not None:
-            self._row_terms = terms
-        return kept
-
     @cached
     def _posterior(self) -> Array:
-        def smooth(keep: Visit) -> None:
-            self._passes.smooth(lambda own: keep(own.chunk, own.posterior, own.row_terms))
+        rows, posterior = self.rows, np.empty((self._components, self.rows.count))
+        self._passes(for_terms=False).smooth(lambda own: rows.unlay(own.chunk, own.posterior, posterior))
+        return posterior
 
-        return self._kept(smooth, self._components)
+    def _filter(self, lines: int) -> tuple[Array, Array]:
+        """The filtered probabilities of the first states, all or none, and the row terms."""
+        filtered, row_terms = np.empty((lines, self.rows.count)), np.empty(self.rows.count)
+
+        def keep(chunk: Chunk, own: Array, terms: Array) -> None:
+            self.rows.unlay(chunk, own[:lines], filtered)
+            self._keep_terms(chunk, terms, row_terms)
+
+        self._passes(for_terms=True).filter(keep)
+        return filtered, row_terms
 
     @cached
-    def _filtered(self) -> Array:
-        return self._kept(self._passes.filter, self._components)
+    def _whole_filter(self) -> tuple[Array, Array]:
+        return self._filter(self._components)
 
     def posterior(self) -> Array:
         return self._posterior
 
     def filtered(self) -> Array:
-        return self._filtered
+        return self._whole_filter[0]
 
     def row_terms(self) -> Array:
-        if self._row_terms is None:
-            self._kept(self._passes.filter, 0)
-        assert self._row_terms is not None
-        return self._row_terms
+        is_at_hand = "_whole_filter" in vars(self) or len(self.rows.chunks) == 1
+        return (self._whole_filter if is_at_hand else self._filter(0))[1]
 
     def priors(self) -> Array:
-        rows, priors = self.rows, np.empty(self._filtered.shape)
-        before = rows.lay(np.roll(self._filtered, 1, axis=1), out=aligned(self._components, rows.width))
+        rows, priors = self.rows, np.empty(self.filtered().shape)
+        before = rows.lay(np.roll(self.filtered(), 1, axis=1), out=aligned(self._components, rows.width))
 
         def step(chunk: Chunk) -> None:
             transition, own = self._transition(chunk), before[:, chunk.span]

@@ -35,10 +35,13 @@ class Decoding(ABC):
     def __init__(self, rows: Rows, log_density: LogDensity) -> None:
         self.rows, self._log_density, self._peaks = rows, log_density, np.empty(rows.width)
 
-    def relative_density(self, chunk: Chunk, out: Array) -> None:
-        """Each row's log-densities less their largest, so that a wild value spoils no other row."""
+    def relative_density(self, chunk: Chunk, out: Array, keep_peaks: bool = True) -> None:
+        """Each row's log-densities less their peak, so that a wild value spoils no other row.
+
+        Only the row terms need the peaks again.
+        """
         self._log_density(chunk, out)
-        subtract_peaks(out, self._peaks[chunk.span])
+        subtract_peaks(out, self._peaks[chunk.span] if keep_peaks else np.empty(chunk.size))
 
     def _keep_terms(self, chunk: Chunk, relative_terms: Array, out: Array) -> None:
         self.rows.unlay(chunk, relative_terms + self._peaks[chunk.span], out)

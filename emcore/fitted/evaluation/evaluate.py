@@ -151,9 +151,8 @@ def evaluate(fitted: FittedModel, table: Table, state: Any) -> Evaluation:
     rows, process = decoded.rows, Process.of(fitted, "new")
     weights = _weights(fitted, decoded.table, rows)
     counted, free_run = weights > 0, None
-    log_likelihood = float(weights[counted] @ decoded.row_terms()[counted])
     if fitted.design.largest_lag and counted.any():
         free_run = _free_run(Replay.of(fitted, decoded), rows, weights)
-    return evaluation(
-        log_likelihood, weights.sum(), _one_step(process, decoded, weights), free_run, decoded.notes
-    )
+    one_step = _one_step(process, decoded, weights)  # whose filter gives the row terms too
+    log_likelihood = float(weights[counted] @ decoded.row_terms()[counted])
+    return evaluation(log_likelihood, weights.sum(), one_step, free_run, decoded.notes)
