@@ -1,19 +1,17 @@
 """The decorators of compiled functions."""
 
 import gc
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-from numba.core.runtime import rtsys
 
 from emcore.kernels.cache import cache_folder
+from emcore.kernels.loading import KernelCache, locked
 from emcore.kernels.pipeline import KernelCompiler, PieceCompiler
 
 Decorator = Callable[[Callable[..., Any]], Any]
@@ -37,13 +35,6 @@ class _Piece(_Compiled):
         raise TypeError(f"Only a kernel can call {self.py_func.__name__}.")
 
 
-class _Cache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Loading needs Numba's runtime, but not its compiler, which takes half a second to import."""
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
-
-
 class Kernel(_Compiled):
     """One process at a time compiles a kernel, and the others then load it.
 
@@ -53,39 +44,16 @@ class Kernel(_Compiled):
     _lock: Path | None = None
 
     def keep_in(self, folder: Path) -> None:
-        """Numba fixes a function's folder as it makes its cache, so other code keeps its own folder."""
-        usual, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(folder)
-        try:
-            self._cache = _Cache(self.py_func)
-        finally:
-            _CONFIG.CACHE_DIR = usual
+        self._cache = KernelCache(self.py_func, folder)
         self._lock = Path(self._cache.cache_path, f"{self.py_func.__module__}.{self.py_func.__name__}.lock")
 
     def compile(self, signature: Any) -> Any:
-        with global_compiler_lock, _locked(self._lock, wait=True), _without_collection():
+        with global_compiler_lock, locked(self._lock, wait=True), _without_collection():
             return super().compile(signature)
 
     def is_being_compiled(self) -> bool:
-        with _locked(self._lock, wait=False) as taken:
+        with locked(self._lock, wait=False) as taken:
             return taken
-
-
-@contextmanager
-def _locked(path: Path | None, wait: bool) -> Iterator[bool]:
-    """Yields whether another process has the lock. Where files cannot be locked, work goes on without."""
-    with ExitStack() as stack:
-        taken = False
-        if path and sys.platform != "win32":
-            import fcntl
-
-            with suppress(OSError):
-                file = stack.enter_context(path.open("a"))
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-                except BlockingIOError:
-                    taken = True
-                stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a fork may have shared the open file
-        yield taken
 
 
 @contextmanager

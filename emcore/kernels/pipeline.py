@@ -1,7 +1,7 @@
 """Numba's compiler, less the work that kernels have no use for.
 
-This file, `allocation.py` and `compile.py` build on Numba's internals, so pyproject.toml allows only the
-versions of Numba that they were tried with.
+This file, `allocation.py`, `loading.py` and `compile.py` build on Numba's internals, so pyproject.toml
+allows only the versions of Numba that they were tried with.
 """
 
 from typing import Any

@@ -18,9 +18,13 @@ from emcore.kernels.helper import scale
 @kernel
 def scaled(x):
     return scale() * x
+
+@kernel
+def twice_scaled(x):
+    return scaled(scaled(x))
 """
 HELPER = "from emcore.kernels.compile import inline\n\n@inline\ndef scale():\n    return {}\n"
-RUN = "from emcore.kernels.own import scaled; print(scaled(1), len(scaled.stats.cache_hits))"
+RUN = "from emcore.kernels.own import *; print({}(1), len(scaled.stats.cache_hits))"
 #: Root may write anywhere, unless it gives up that right.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
 
@@ -29,7 +33,7 @@ UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 e
 def kernels(tmp_path):
     folder = tmp_path / "site/emcore/kernels"
     folder.mkdir(parents=True)
-    for name in ("allocation.py", "cache.py", "compile.py", "pipeline.py"):
+    for name in ("allocation.py", "cache.py", "compile.py", "loading.py", "pipeline.py"):
         shutil.copy(Path(emcore.kernels.__file__).with_name(name), folder)
     for path, text in {"../__init__.py": "", "own.py": KERNEL, "helper.py": HELPER.format(2)}.items():
         (folder / path).write_text(text)
@@ -40,11 +44,11 @@ def kernels(tmp_path):
 
 @pytest.fixture
 def run(tmp_path):
-    """The kernel's answer, and whether it came from the cache."""
+    """A kernel's answer, and whether `scaled` came from the cache."""
 
-    def answer(*prefix):
+    def answer(*prefix, kernel="scaled"):
         variables = {"PATH": os.environ["PATH"], "HOME": tmp_path / "home", "TMPDIR": tmp_path / "tmp"}
-        command = [*prefix, sys.executable, "-B", "-c", RUN]
+        command = [*prefix, sys.executable, "-B", "-c", RUN.format(kernel)]
         value, hits = subprocess.check_output(command, cwd=tmp_path / "site", env=variables).split()
         return int(value), hits == b"1"
 
@@ -52,7 +56,7 @@ def run(tmp_path):
 
 
 def test_a_change_in_an_inlined_helper_is_seen_and_the_old_cache_goes(kernels, run):
-    assert [run(), run()] == [(2, False), (2, True)]
+    assert run() == (2, False)
     (kernels / "helper.py").write_text(HELPER.format(3))
     assert run() == (3, False)
     assert len(list(kernels.rglob("*.nbi"))) == 1
@@ -74,6 +78,7 @@ def test_a_read_only_installation_runs_without_a_home(kernels, run, tmp_path):
     assert run(*UNPRIVILEGED) == (2, False)
 
 
-def test_processes_that_start_together_compile_a_kernel_once(kernels, run):
+def test_processes_that_start_together_compile_a_kernel_once_and_another_can_call_it(kernels, run):
     with ThreadPoolExecutor() as pool:
         assert sorted(pool.map(lambda _: run(), range(2))) == [(2, False), (2, True)]
+    assert run(kernel="twice_scaled") == (4, True)
