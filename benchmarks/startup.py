@@ -46,7 +46,11 @@ def make_run(folder: Path) -> None:
         finally:
             os.killpg(make.pid, signal.SIGTERM)
         make.communicate()
-    command = [".venv/bin/python", "-m", "tests.emcore.after_warm_up"]
+    command = [
+        sys.executable,
+        "-m",
+        "tests.emcore.after_warm_up",
+    ]  # our test tools, on the clone's cache
     late = subprocess.check_output(command, cwd=folder, env=variables).splitlines()
     print(f"kernels that a job would compile: {len(late)} (target 0)")
 
@@ -60,14 +64,13 @@ def first_fits(folder: Path) -> None:
     np.savetxt(folder / "rows.csv", rows, delimiter=",", header="x,y", comments="")
     variables["NUMBA_CACHE_DIR"] = str(folder / "kernels")
     for name, flags in FITS.items():
-        seconds = []
-        for _ in range(2):
-            began = time.perf_counter()
+        for which in ("first (target 10 s)", "second"):
+            began, used = time.perf_counter(), sum(os.times()[2:4])
             subprocess.check_output(
                 [programs / "emservice", "fit", folder / "rows.csv", *flags.split()], env=variables
             )
-            seconds.append(time.perf_counter() - began)
-        print(f"emservice fit, {name}: first {seconds[0]:.1f} s (target 10), then {seconds[1]:.1f} s")
+            seconds, used = time.perf_counter() - began, sum(os.times()[2:4]) - used
+            print(f"emservice fit, {name}, {which}: {seconds:.1f} s, with {used:.1f} s of processor time")
         shutil.rmtree(folder / "kernels")
 
 

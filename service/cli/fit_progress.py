@@ -1,4 +1,4 @@
-"""One live line on the terminal while `emservice fit` works."""
+"""One live line on the terminal while a command works."""
 
 import sys
 import time

@@ -47,11 +47,8 @@ def _run(flags: Mapping[str, Any], progress: Progress) -> None:
         else:
             try:
                 text = emcore.Fit.from_dict(fitter.fit(spec)).summary()
-                text += (
-                    ""
-                    if "standard_errors" in spec
-                    else "\n\nAdd --standard-errors for the estimates' uncertainty."
-                )
+                if "standard_errors" not in spec:
+                    text += "\n\nAdd --standard-errors for the estimates' uncertainty."
                 text += reading_summary(fitter.reading, rows)
             except (InputError, FitError):
                 _print_notices(fitter.reading)  # they may hold the cause
