@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from emcore.kernels.cache import cache_folder
-from emcore.kernels.loading import KernelCache, locked
+from emcore.kernels.loading import KernelCache, locked, replaced
 from emcore.kernels.pipeline import KernelCompiler, PieceCompiler
 
 Decorator = Callable[[Callable[..., Any]], Any]
@@ -48,7 +49,7 @@ class Kernel(_Compiled):
         self._lock = Path(self._cache.cache_path, f"{self.py_func.__module__}.{self.py_func.__name__}.lock")
 
     def compile(self, signature: Any) -> Any:
-        with global_compiler_lock, locked(self._lock, wait=True), _without_collection():
+        with global_compiler_lock, locked(self._lock, wait=True), _without_bookkeeping():
             return super().compile(signature)
 
     def is_being_compiled(self) -> bool:
@@ -57,12 +58,13 @@ class Kernel(_Compiled):
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
-    """The compiler makes millions of objects, and keeps most."""
+def _without_bookkeeping() -> Iterator[None]:
+    """No search for garbage among the compiler's millions of objects, and no timing of each call to LLVM."""
     collecting = gc.isenabled()
     gc.disable()
     try:
-        yield
+        with replaced(ffi.lib._lock, "_cblist", []):
+            yield
     finally:
         if collecting:
             gc.enable()

@@ -38,18 +38,19 @@ class _LoadedCode(JITCodeLibrary):
 class KernelCache(FunctionCache):
     def __init__(self, function: Callable[..., Any], folder: Path) -> None:
         """Numba reads its setting only here, so other code keeps its own folder."""
-        with _set(numba.config, "CACHE_DIR", str(folder)):
+        with replaced(numba.config, "CACHE_DIR", str(folder)):
             super().__init__(function)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Loading needs Numba's runtime, but not its compiler, which takes half a second to import."""
         rtsys.initialize(context)
-        with _set(context.codegen(), "_library_class", _LoadedCode):  # under Numba's compiler lock
+        with replaced(context.codegen(), "_library_class", _LoadedCode):  # under Numba's compiler lock
             return self._load_overload(signature, context)
 
 
 @contextmanager
-def _set(owner: object, name: str, value: object) -> Iterator[None]:
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    """An attribute has another value within the block."""
     usual = getattr(owner, name)
     setattr(owner, name, value)
     try:

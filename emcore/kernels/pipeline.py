@@ -1,6 +1,6 @@
 """Numba's compiler, less the work that kernels have no use for.
 
-This file, `allocation.py`, `loading.py` and `compile.py` build on Numba's internals, so pyproject.toml
+This file, `substitutes.py`, `loading.py` and `compile.py` build on Numba's internals, so pyproject.toml
 allows only the versions of Numba that they were tried with.
 """
 
@@ -12,35 +12,43 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, LoweringPass, register_pass
 
-from emcore.kernels.allocation import ALLOCATORS
+from emcore.kernels.substitutes import ALLOCATORS, EXTREMES
 
 _NEEDLESS = (
     untyped_passes.InlineClosureLikes,
     untyped_passes.WithLifting,
     typed_passes.InlineOverloads,
     typed_passes.NopythonRewrites,
+    typed_passes.AnnotateTypes,
 )
-"""Kernels have no closures, comprehensions, `with` blocks or long array expressions."""
+"""Kernels have no closures, comprehensions, `with` blocks or long array expressions.
+
+The last pass serves only `inspect_types`. Take it off this list to use that.
+"""
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class _AllocateDirectly(FunctionPass):
-    """Puts the `ALLOCATORS` in the place of NumPy's functions of the same names."""
+class _Substitute(FunctionPass):
+    """Puts the `ALLOCATORS` and `EXTREMES` in the place of the functions of the same names."""
 
-    _name = "emcore_allocate_directly"
+    _name = "emcore_substitute"
 
     def __init__(self) -> None:
         FunctionPass.__init__(self)
 
     def run_pass(self, state: Any) -> bool:
         code = state.func_ir
+        calls = [call for block in code.blocks.values() for call in block.find_exprs("call")]
+        given_two = {call.func.name for call in calls if len(call.args) == 2}
         for block in code.blocks.values():
             for statement in block.find_insts(ir.Assign):
-                value = statement.value
+                value, target = statement.value, statement.target.name
                 if isinstance(value, ir.Expr) and value.op == "getattr" and value.attr in ALLOCATORS:
                     owner = code.get_definition(value.value)
                     if isinstance(owner, ir.Global) and owner.value is np:
                         statement.value = ir.Global(value.attr, ALLOCATORS[value.attr], value.loc)
+                elif isinstance(value, ir.Global) and value.name in EXTREMES and target in given_two:
+                    statement.value = ir.Global(value.name, EXTREMES[value.name], value.loc)
         return True
 
 
@@ -84,7 +92,7 @@ class KernelCompiler(CompilerBase):
         state.library.enable_object_caching()
         passes = DefaultPassBuilder.define_nopython_pipeline(state)
         passes.passes = [step for step in passes.passes if step[0] not in _NEEDLESS]
-        passes.add_pass_after(_AllocateDirectly, untyped_passes.IRProcessing)
+        passes.add_pass_after(_Substitute, untyped_passes.IRProcessing)
         if state.flags.no_cpython_wrapper:
             state.flags.no_compile = True
             passes.add_pass_after(_OfferToKernels, typed_passes.NativeLowering)

@@ -16,7 +16,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from emcore.arrays import Array
-from emcore.kernels.allocation import intrinsic, new_array
+from emcore.kernels.substitutes import intrinsic, new_array
 
 _CONFIG: Any = config  # its attributes are made at run time
 

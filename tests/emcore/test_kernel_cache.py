@@ -33,7 +33,7 @@ UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 e
 def kernels(tmp_path):
     folder = tmp_path / "site/emcore/kernels"
     folder.mkdir(parents=True)
-    for name in ("allocation.py", "cache.py", "compile.py", "loading.py", "pipeline.py"):
+    for name in ("substitutes.py", "cache.py", "compile.py", "loading.py", "pipeline.py"):
         shutil.copy(Path(emcore.kernels.__file__).with_name(name), folder)
     for path, text in {"../__init__.py": "", "own.py": KERNEL, "helper.py": HELPER.format(2)}.items():
         (folder / path).write_text(text)

@@ -1,5 +1,6 @@
 """The kernels' exp, log and allocation against NumPy's, and that nothing compiles after `warm_up`."""
 
+import itertools
 import subprocess
 import sys
 from pathlib import Path
@@ -66,6 +67,15 @@ def test_kernels_allocate_as_numpy_does():
         compiled(-1)
     with pytest.raises(ValueError, match="too big"):
         compiled(2**62)
+
+
+def test_min_and_max_in_kernels_are_numbas_own():
+    def extremes(a, b):
+        return min(a, b), max(a, b), min(a, 0), max(a, b, 1)
+
+    ours, numbas = njit(pipeline_class=KernelCompiler)(extremes), njit(extremes)
+    for pair in [*itertools.product((np.nan, -np.inf, 0.5), repeat=2), (-3, 2.5), (4, 2.5)]:
+        assert repr(ours(*pair)) == repr(numbas(*pair))
 
 
 def test_nothing_compiles_after_warm_up():

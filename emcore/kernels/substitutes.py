@@ -1,12 +1,14 @@
-"""What kernels get for `np.empty`, `np.zeros`, `np.ones` and `np.full`.
+"""What kernels get for `np.empty`, `np.zeros`, `np.ones` and `np.full`, and for `min` and `max` of two.
 
-Numba's own compile up to three functions for each kind of shape and element. These are a few instructions.
+Numba's own compile up to three functions for each kind of argument. These are a few instructions.
 """
 
+import operator
 from typing import Any
 
 from numba import extending, types
 from numba.core import cgutils
+from numba.cpython.builtins import do_minmax
 from numba.np import arrayobj
 
 intrinsic: Any = extending.intrinsic  # its own annotations count the typing context as an argument
@@ -59,4 +61,16 @@ def _full(_: Any, shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     return kind(shape, fill_value, dtype or types.none), generate
 
 
+def _extreme(beats: Any) -> Any:
+    @intrinsic
+    def choose(typing: Any, a: Any, b: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return do_minmax(context, builder, signature.args, values, beats)
+
+        return typing.unify_types(a, b)(a, b), generate
+
+    return choose
+
+
+EXTREMES = {"min": _extreme(operator.lt), "max": _extreme(operator.gt)}
 ALLOCATORS = {"empty": _filled_with(None), "zeros": _filled_with(0), "ones": _filled_with(1), "full": _full}
