@@ -1,7 +1,6 @@
 """Several runs side by side. Axis 0 of each parameter then lists the components of one run after another."""
 
 from collections.abc import Sequence
-from copy import copy
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -42,6 +41,6 @@ def joined(runs: Sequence[Parameters], names: Sequence[str]) -> Parameters:
 
 def sharing_caches(original: Item, **fields: Any) -> Item:
     """A copy of a frozen dataclass with these fields changed, on which none of its cached values depend."""
-    changed = copy(original)
-    vars(changed).update(fields)
+    changed = object.__new__(type(original))
+    vars(changed).update(vars(original), **fields)
     return changed
