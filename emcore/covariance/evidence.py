@@ -10,7 +10,7 @@ from emcore.arrays import Array
 from emcore.covariance.structure import Covariance
 from emcore.parameters.groups import Groups
 
-_ALLOWANCE = 4.0
+_ALLOWANCE = 6.0
 """A component goes free of this many nats, so that ordinary fits are ranked by their likelihood alone."""
 
 
@@ -23,9 +23,14 @@ def occam(structure: Covariance, covariances: Array, sizes: Array, groups: Group
     outcomes, free = len(structure.scales), structure.free_for_each
     prior_rows = 3 if structure.diagonal else 2 * outcomes + 1
     rows = sizes * (outcomes / free if structure.diagonal else 1)
-    terms = structure.occam(covariances, groups.pooled(covariances, sizes), sizes) + free / 2 * np.log1p(
-        rows / prior_rows
-    )
+    pooled = groups.pooled(covariances, sizes)
+    terms = structure.occam(covariances, pooled, sizes) + free / 2 * np.log1p(rows / prior_rows)
+    # The narrower a component, the more means or lines there were to choose it from.
+    ratios = structure.variances(covariances) / structure.variances(pooled)
+    terms += own_terms / 2 * np.log(np.minimum(ratios, 1)).sum(axis=1)
+    # With hardly more rows than fix it, each parameter gains more by chance, as in the corrected AIC.
+    parameters, fixing = own_terms * outcomes + free, own_terms + 1 + (1 if structure.diagonal else outcomes)
+    terms -= parameters * fixing / np.maximum(sizes - fixing, 1)
     # However narrow a component is, chance explains no more of its gain than this.
-    most = (own_terms * outcomes + free) * np.log1p(groups.totals(sizes))
+    most = parameters * np.log1p(groups.totals(sizes))
     return np.clip(terms + _ALLOWANCE, -most, 0.0)

@@ -57,6 +57,7 @@ class Rows:
     emphasis: Array | None = (
         None  # in a subsample: the factor in `row_weights` that undoes a row's better odds
     )
+    represented: int | None = None  # where equal rows have become one: how many counted before
     known: Array | None = None  # with `labels`: the row's component, or UNKNOWN
     grouped: bool = False  # whether each series is one unit with one component, as in a panel
     whole: Whole | None = None
@@ -273,7 +274,7 @@ class Rows:
     def effective_units(self) -> int:
         if self.whole:
             return self.whole.census.effective_units
-        return round(self.fractions.sum()) if self.grouped else self.effective
+        return round(self.fractions.sum()) if self.grouped else self.represented or self.effective
 
     # Known components.
 
@@ -313,7 +314,7 @@ class Rows:
         return (self.subset(np.arange(*span)) for span in pairwise([*firsts, self.count]))
 
     def subset(self, chosen: Array, emphasis: Array | None = None) -> "Rows":
-        """The rows at the ascending indices `chosen`. A chain starts anew after each row left out."""
+        """The rows at the indices `chosen`. For a chain they ascend, and it starts anew after each gap."""
         own = None if self.row_weights is None else self.row_weights[chosen]
         return replace(
             self,

@@ -14,6 +14,7 @@ import numpy as np
 from emcore.arrays import Parameters
 from emcore.covariance.registry import simpler
 from emcore.data import redundancy
+from emcore.data.distinct import distinct_rows
 from emcore.data.labels import Level, labelled
 from emcore.data.matrix import Matrix
 from emcore.data.rows import Rows
@@ -103,13 +104,24 @@ class Preparation:
             raise errors[-1]
         return replace(self, candidates=candidates, init=known[0].init, known=known)
 
-    def models(self) -> list[Model]:
-        """Each candidate's model. Those of one covariance structure share their emission."""
+    def models(self, rows: Rows | None = None) -> list[Model]:
+        """Each candidate's, perhaps on other rows. Those of one covariance structure share their emission."""
         if self.known:
-            return [own.model for own in self.known]
+            return [own.model.on(rows) if rows else own.model for own in self.known]
+        base = self.base.on(rows) if rows else self.base
         kinds = dict.fromkeys(own.covariance for own in self.candidates)
-        bases = {kind: self.base.with_covariance(kind) if kind else self.base for kind in kinds}
+        bases = {kind: base.with_covariance(kind) if kind else base for kind in kinds}
         return [replace(bases[own.covariance], components=own.components) for own in self.candidates]
+
+    def distinct_rows(self) -> Rows | None:
+        """Fewer rows that give the same likelihood, if many are equal."""
+        rows, design = self.base.rows, self.design
+        if design.chain or rows.whole:
+            return None
+        columns = [rows.pick(rows.table.labels(name)[0]) for name in design.needs.labels]
+        columns += [rows.numbers(name) for name in design.needs.numbers]
+        columns += [rows.numbers(*variable) for variable in design.inputs]
+        return distinct_rows(rows, columns if rows.known is None else [*columns, rows.known])
 
 
 def _weighted_rows(

@@ -47,7 +47,7 @@ class Searches:
         return search.run(elsewhere)
 
     def _search(self, mapper: tasks.Mapper, numbers: Sequence[int]) -> None:
-        journal, models = self.settings.journal, [self.models[i].for_another_thread() for i in numbers]
+        journal, models = self.settings.journal, [self.models[i] for i in numbers]
         task = _Task(models, replace(self.settings, journal=None))  # type: ignore[arg-type]
         answers = mapper(task, range(len(models)))
         with closing(answers), tasks.pulsing(lambda: journal.beat(models[0].components)):

@@ -55,11 +55,10 @@ class Selection:
         self._ready, self._criterion, self._candidates = ready, options.criterion, ready.candidates
         starts, rule = None if options.starts == "auto" else options.starts, Rule.of(options, options.solver)
         self._settings = Settings(rule, journal, options.seed, starts, options.ranking == "evidence")
-        self._models = ready.models()
+        models, distinct = ready.models(), ready.distinct_rows()
+        self._models = ready.models(distinct) if distinct else models
         self._searches = Searches(self._models, self._settings)
-        self._latest = [
-            Outcome(*pair, None, None) for pair in zip(self._candidates, self._models, strict=True)
-        ]
+        self._latest = [Outcome(*pair, None, None) for pair in zip(self._candidates, models, strict=True)]
         # With `fixed`, a quick look may leave clusters in the wrong slots.
         several = sum(not own.obstacle for own in ready.candidates) > 2
         self._screens = starts is None and several and not options.fixed
@@ -149,17 +148,20 @@ class Selection:
     ) -> list[int]:
         """If no screening gave a fit, all contend."""
         doubts = self._doubts(attempts, Effort.SEARCHED)
+        is_alone = len({own.covariance for own in self._candidates}) == 1
 
-        def contends(own: Outcome) -> bool:
+        def contends(own: Outcome, gain: float) -> bool:
             leader = outcomes[order[0]]
             reach = policy.CONTENDING_GAP + doubts[own.candidate.covariance] / 2
+            if is_alone:  # with no other structure to start from, what gained much may gain more
+                reach = max(reach, gain / 4)
             return (
                 own.flaws == leader.flaws
                 and own.charged(self._criterion) <= leader.charged(self._criterion) + reach
             )
 
         waiting = [i for i in order or range(len(attempts)) if attempts[i].effort < Effort.SEARCHED]
-        return [i for i in waiting if not order or i == order[0] or contends(outcomes[i])]
+        return [i for i in waiting if not order or i == order[0] or contends(outcomes[i], attempts[i].gain)]
 
     def _reopen_beside(self, attempts: list[Attempt], leader: int) -> None:
         """When the leader's fit has much improved, its neighbours may gain from it too."""

@@ -11,10 +11,10 @@ from emcore.arrays import Array, Parameters, Statistics
 from emcore.data.rows import UNKNOWN, Chunk, Rows
 from emcore.families.base.emission import Emission, Revisit, Step
 from emcore.parameters.blocks import Blocks
-from emcore.parameters.groups import sharing_caches
 from emcore.parameters.held import imposed
 from emcore.parameters.states import States
-from emcore.regimes.base import Inference, LogDensity, Regime, Visit, keeping
+from emcore.regimes.base import Inference, Regime
+from emcore.regimes.passes import LogDensity, Visit, keeping
 
 _OVERHEAD_SECONDS = 25e-6
 _RETRIED_SHARES = (0.3, 0.1, 0.02, 1e-3, 1e-5, 0.0)
@@ -58,9 +58,6 @@ class Model:
         """
         whole = self.rows.whole
         return function(self) if whole is None else whole.total(function, self.portable)
-
-    def for_another_thread(self) -> "Model":
-        return sharing_caches(self, regime=self.regime.for_another_thread())
 
     def with_covariance(self, name: str) -> "Model":
         return replace(self, emission=self.emission.with_covariance(name))

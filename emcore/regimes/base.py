@@ -18,9 +18,7 @@ from emcore.parameters.held import Held
 from emcore.parameters.quantities import Quantity
 from emcore.parameters.states import States
 from emcore.regimes.decoding import Decoding, Entries, IndependentDecoding
-from emcore.regimes.passes import LogDensity as LogDensity
-from emcore.regimes.passes import Visit as Visit
-from emcore.regimes.passes import keeping as keeping
+from emcore.regimes.passes import LogDensity, Visit
 from emcore.regimes.stacks import RegimeStack
 
 _LABELS_IN_A_SAMPLE = 40
@@ -145,10 +143,6 @@ class Regime(ABC):
             collect,
         )[:2]
 
-    def for_another_thread(self) -> Self:
-        """Threads may share a regime as it is."""
-        return self
-
     def subsample(self, size: int, rng: np.random.Generator, row_terms: Array | None) -> Rows:
         """About `size` rows. Those with the lowest `row_terms` are all taken, so that a rare group is there.
 
@@ -201,12 +195,14 @@ class Regime(ABC):
 
 
 @dataclass(frozen=True)
-class _OneByOne:
+class _OneByOne(RegimeStack):
     """A stack for any regime. Its runs still share the emission's calls."""
 
     regime: Regime
     groups: Groups
     runs: list[Parameters]
+
+    calls_for_each = 1
 
     @cached_property
     def _spans(self) -> list[slice]:

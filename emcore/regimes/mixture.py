@@ -14,7 +14,8 @@ from emcore.parameters.given import Given
 from emcore.parameters.groups import Groups
 from emcore.parameters.held import imposed
 from emcore.parameters.quantities import COMPONENT, Quantity
-from emcore.regimes.base import Inference, LogDensity, Regime, RegimeFootprint, Visit, constant_logits
+from emcore.regimes.base import Inference, Regime, RegimeFootprint, constant_logits
+from emcore.regimes.passes import LogDensity, Visit
 from emcore.regimes.stacks import MixtureStack, RegimeStack
 
 

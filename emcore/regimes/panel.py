@@ -210,7 +210,7 @@ class GatedPanel(Panel):
 
 
 @dataclass(frozen=True)
-class _PanelStack:
+class _PanelStack(RegimeStack):
     subjects: Subjects
     mixtures: RegimeStack
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from emcore.parameters.held import Held
 
 
 class RegimeStack(Protocol):
+    calls_for_each: ClassVar[int] = 0
+    """A step's Python for each run, in units of the search's `CALL_SECONDS`."""
+
     def step(self, densities: Array, update: bool) -> Array:
         """In place, turn all runs' log-densities (components × slots) into responsibilities, and return each
         run's log-likelihood. With `update`, also take the regimes' M-step."""
@@ -23,7 +26,7 @@ class RegimeStack(Protocol):
 
 
 @dataclass(frozen=True)
-class MixtureStack:
+class MixtureStack(RegimeStack):
     rows: Rows
     groups: Groups
     weights: Array
@@ -39,7 +42,7 @@ class MixtureStack:
         return [{"weights": self.weights[span].copy()} for span in self.groups.spans]
 
 
-class MarkovStack:
+class MarkovStack(RegimeStack):
     def __init__(
         self, rows: Rows, groups: Groups, runs: Sequence[Parameters], held: Mapping[str, Held]
     ) -> None:

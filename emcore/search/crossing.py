@@ -6,7 +6,6 @@ import numpy as np
 
 from emcore.arrays import Array
 from emcore.model.model import Model
-from emcore.parameters.groups import joined
 from emcore.search.geometry import Random
 from emcore.search.optima import Optimum
 from emcore.search.starts import Entry, Start
@@ -37,14 +36,13 @@ def crossings(model: Model, parent: Optimum, mates: Sequence[Optimum], count: in
         return []
     turns = range(parent.failures * _MATES, parent.failures * _MATES + min(_MATES, len(others)))
     fits = [parent.run.parameters, *(others[turn % len(others)] for turn in turns)]
-    # Here, since starts are drawn on several threads, and a chain has one set of working arrays.
     lines = [model.posterior(own).responsibilities.astype(np.float32) for own in fits]
 
     def draw(rng: Random) -> Start:
         mate = int(rng.integers(1, len(fits)))
         kept, taken = _exchange(lines[0], lines[mate], rng)
-        near = [model.emission_part(fits[0], kept), model.emission_part(fits[mate], taken)]
         crossed = np.concatenate([lines[0][kept], lines[mate][taken]], dtype=float)
-        return Start(crossed, joined(near, model.emission_names))
+        # All near one fit, since two would differ in the parameters that components share.
+        return Start(crossed, model.emission_part(fits[0], (crossed @ lines[0].T).argmax(axis=1)))
 
     return [Entry(model.components, draw, heat, parent.origins[0])] * count

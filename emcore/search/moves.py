@@ -1,7 +1,7 @@
 """Split-and-merge moves: from a local optimum, take a component from where two share one job, and put it
 where one does two (Ueda, Nakano, Ghahramani and Hinton 2000)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -25,18 +25,22 @@ _MOST_TAILS = 50
 
 
 class Moves:
-    """Starts that differ from one fit by a split, and perhaps a merge."""
+    """Starts that differ from one fit by a split, and perhaps a merge. `degenerate` marks components."""
 
-    def __init__(self, model: Model, parameters: Parameters) -> None:
+    def __init__(self, model: Model, parameters: Parameters, degenerate: Array | None = None) -> None:
         self.model, self.parameters = model, parameters
         self.responsibilities, self.row_terms = model.posterior(parameters)
         products = self.responsibilities @ self.responsibilities.T
         norms = np.sqrt(np.diag(products)) + 1e-100
         overlap = products / np.outer(norms, norms) + 0.1 / (1 + np.minimum.outer(norms, norms) ** 2)
+        if degenerate is not None:
+            for k in np.flatnonzero(degenerate):
+                nearest = np.where(np.arange(model.components) == k, -1, overlap[k]).argmax()
+                overlap[k, nearest] = overlap[nearest, k] = 2.0
         first, second = np.triu_indices(model.components, 1)
         order = np.argsort(-overlap[first, second], kind="stable")
         self.pairs = list(zip(first[order].tolist(), second[order].tolist(), strict=True))
-        """Those that overlap most, or have a very small member, first."""
+        """Those that have a degenerate or very small member, or overlap most, first."""
         self._cuts: list[Callable[[Array, int, Random], Array]] = [
             self._widest_axis,
             self._least_normal_axis,
@@ -159,6 +163,19 @@ class Moves:
         if outliers:
             lines[-1 if k == kept and rng.random() < 0.5 else parents.index(kept)] += strays
         return self._start(lines, [*parents, k])
+
+    def all_at_once(self, splits: Sequence[tuple[int, int]], rng: Random) -> Start:
+        """Split each (component, cut), and for each merge another pair, while any is left untouched."""
+        lines, parents = self.responsibilities.copy(), list(range(self.model.components))
+        touched, pairs = {k for k, _ in splits}, iter(self.pairs)
+        for k, cut in splits:
+            if pair := next((own for own in pairs if touched.isdisjoint(own)), None):
+                touched.update(pair)
+                kept, gone = self._larger_first(pair)
+                lines[kept] += lines[gone]
+                lines[gone], parents[gone] = self._piece(lines[k], k, cut, rng), k
+                lines[k] -= lines[gone]
+        return self._start(lines, parents)
 
     @cached_property
     def _strays(self) -> Array:

@@ -89,6 +89,7 @@ class Optimum:
     origins: Sequence[int]  # the independent starts that led here, directly or by moves
     failures: int = 0  # rounds of moves from here that brought nothing
     labels: Array | None = None
+    polished: bool = False  # whether it has been taken to the user's tolerance
 
     @property
     def merit(self) -> float:
@@ -116,7 +117,8 @@ def merged(known: Iterable[Optimum], found: Iterable[Optimum], tolerance: float)
             if are_same(old, new, tolerance):
                 better = new if new.merit > old.merit or old.run.parameters is None else old
                 origins = list(dict.fromkeys([*old.origins, *new.origins]))
-                optima[index] = replace(better, origins=origins, failures=max(old.failures, new.failures))
+                failures, polished = max(old.failures, new.failures), old.polished or new.polished
+                optima[index] = replace(better, origins=origins, failures=failures, polished=polished)
                 break
         else:
             optima.append(new)

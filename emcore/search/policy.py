@@ -5,6 +5,8 @@ TOLERANCE = 0.1
 """Runs are compared once they are this near their optima, and optima this near each other count as one."""
 CLOSE = 0.5
 """Optima within this of the best are taken to the user's tolerance before the winner is chosen."""
+SLOW_ITERATIONS = 40
+"""A leader that took more is taken to the user's tolerance while the search still goes on."""
 SAME_CLUSTERS = 0.98
 """The adjusted Rand index from which two optima cluster alike."""
 
@@ -37,8 +39,14 @@ CLIMBERS = 2
 STANDARDS = ((0.5, 1, 3), (0.25, 2, 3), (0.08, 3, 3), (0.0, 3, 4))
 """The evidence that ends a search. For the least share of the starts that led to the best optimum: how many
 rounds of moves from it must have brought nothing, and how many starts must have led there."""
-MOVES_FOR_EACH_PAIR = 2.5
-"""With enough rows, and starts that disagree, at least this times K² moves must have brought nothing."""
+TRIES_FOR_EACH_MOVE, MOST_FAILED_MOVES = 5, 200
+"""With enough rows, and starts that disagree, each merge is tried so often with each split, up to a total."""
+LONG_STANDING = 10
+"""An optimum that so many rounds of moves have not improved needs to be found only twice."""
+NEWCOMERS_FOR_EACH_MOVE = 10
+"""So many components are tried as a replacement, for each of a round's other moves."""
+DISAGREEING = 0.25
+"""If a smaller share of the starts led to the best optimum of a subsample, it gets the whole search."""
 RUGGED = 0.08
 """If a smaller share of the starts led to the best optimum, it is also crossed with its rivals."""
 MOST_ROUNDS = 40
@@ -47,8 +55,8 @@ COLLAPSED_ROUNDS = 10
 
 # When the evidence does not come.
 BUDGET_SECONDS = 2.0
-SAMPLED_BUDGET_SECONDS = 0.3
-"""On a subsample, where optima a few nats apart differ by chance."""
+SAMPLED_BUDGET_SECONDS, ROUGH_BUDGET_SECONDS = 0.3, 1.2
+"""On a subsample, where optima a few nats apart differ by chance. The second is for starts that disagree."""
 ROWS_FOR_EACH = 5
 """With fewer rows than this for each parameter, the budget shrinks."""
 LEAST_BUDGET_SECONDS = 0.045

@@ -17,7 +17,7 @@ from emcore.model.model import Model
 from emcore.search import policy
 from emcore.search.climb import ModelProblem
 from emcore.search.journal import Journal, Label
-from emcore.search.optima import Optimum, Standing, row_sums, standing_after, standings
+from emcore.search.optima import Optimum, Standing, standing_after
 from emcore.search.samples import fits_chance
 from emcore.search.stack import Stack, can_stack, started
 from emcore.search.starts import Entry
@@ -39,6 +39,7 @@ class Runner:
     standing: Standing | None = None
     gain: float = inf  # in the last leg
     tolerance: float = 0.0  # if it is wider than the race's
+    calls: int = 0  # of Python's, for each step of its last leg
     alone: bool = False  # whether the driver runs it, not a stack
 
     def optimum(self) -> Optimum:
@@ -228,7 +229,7 @@ class Race:
         self._each([*tasks, *(partial(self._driver_leg, own, steps, live) for own in alone)], runners)
         self.spent += len(batches) * (steps + 8) * policy.CALL_SECONDS
         for own, (_, e_steps) in before.items():
-            call = 3 * policy.CALL_SECONDS * (own in alone)
+            call = policy.CALL_SECONDS * own.calls
             self.spent += (own.run.e_steps - e_steps) * (call + self.seconds(own.components))
         if not live:  # of each stack, only the leader shows in the progress
             for own in (*(max(batch, key=_height) for batch in batches), *alone):
@@ -245,9 +246,9 @@ class Race:
         heights = np.array([*(stack.step() for _ in range(steps)), stack.evaluate()])
         traces = np.maximum.accumulate(heights)
         rising: Any = (traces - heights <= _ROUNDING * (np.abs(traces) + 1)).all(axis=0).tolist()
-        sums = row_sums(self.model.rows, self.model.rows.chunks[0], stack.responsibilities)
-        judged = standings(stack.emission, stack.parameters, stack.groups, sums)
+        judged = stack.standings()
         for place, (own, parameters) in enumerate(zip(runners, stack.runs(), strict=True)):
+            own.calls = stack.calls_for_each
             if rising[place]:
                 leg = traces[:, place].tolist()
                 trace = [*own.run.trace[:-1], *leg]
@@ -266,8 +267,7 @@ class Race:
         return stopping.is_still(trace, tolerance) or stopping.plain_steps_settled(trace, tolerance)
 
     def _driver_leg(self, runner: Runner, steps: int, live: bool) -> None:
-        shared = self.model_of(runner.components)
-        model, done = shared if live else shared.for_another_thread(), max(runner.run.iterations, 0)
+        model, done = self.model_of(runner.components), max(runner.run.iterations, 0)
         tolerance, last = (
             max(self.rule.tolerance, runner.tolerance),
             min(done + steps, self.rule.max_iterations),
@@ -278,7 +278,7 @@ class Race:
         else:
             run = replace(runner.run, trace=list(runner.run.trace))
             Driver(ModelProblem(model), rule, run).climb(lambda: None)
-        runner.run, runner.standing = run, standing_after(model, run)
+        runner.run, runner.standing, runner.calls = run, standing_after(model, run), 3
         runner.gain = run.log_likelihood - run.trace[min(done + steps // 4, run.iterations)]
 
 

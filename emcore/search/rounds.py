@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from math import comb
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from emcore.search.crossing import crossings
 from emcore.search.moves import Moves
 from emcore.search.optima import Optimum, are_same, labels_of, merged, ranked
 from emcore.search.race import Race
+from emcore.search.replacements import can_replace, replacements
 from emcore.search.starts import Entry, Starts
 from emcore.search.trials import Trials
 
@@ -53,15 +55,18 @@ def round_width(model: Model) -> int:
     return max(policy.FEWEST_STARTS, min(affordable, wanted, policy.MOST_STARTS))
 
 
-def move_entries(race: Race, parent: Optimum, heat: int, width: int) -> list[Entry]:
+def move_entries(race: Race, trials: Trials, heat: int, width: int) -> list[Entry]:
     """Where runs are costly, trials first tell which components to split."""
-    model, costly = race.model_of(len(parent.standing.sizes)), width <= 2 * policy.FEWEST_STARTS
-    trials, count = Trials(model, parent), max(width, min(model.components, 4))
+    model, parent, costly = trials.model, trials.fit, width <= 2 * policy.FEWEST_STARTS
+    count = max(width, min(model.components, 4))
     order = np.argsort(-(trials.split_gains if costly else parent.standing.sizes), kind="stable")
     race.spent += (20 if costly else 2) * model.iteration_seconds
     stop = width + parent.failures * count
     # A parent that several starts have found stands for each of them in turn.
     origin = parent.origins[parent.failures % len(parent.origins)]
+    splits = trials.wanted_splits[: model.components // 4] if costly and not parent.failures else []
+    if len(splits) > 1:  # with many components, mending one a round would take long
+        return [Entry(model.components, partial(trials.moves.all_at_once, splits), heat, origin)]
     return trials.moves.entries(order, range(max(stop - count, 0), stop), heat, origin)
 
 
@@ -94,7 +99,22 @@ class Rounds:
     @property
     def _plenty(self) -> float:
         """1 if there are enough rows for each parameter, and otherwise their share of that."""
-        return min(self.model.rows.effective / (policy.ROWS_FOR_EACH * max(self.model.blocks.free, 1)), 1.0)
+        rows = self.model.rows.represented or self.model.rows.effective
+        return min(rows / (policy.ROWS_FOR_EACH * max(self.model.blocks.free, 1)), 1.0)
+
+    @cached_property
+    def is_thorough(self) -> bool:
+        """Whether optima differ by more than chance, and runs are cheap enough to seek the rare ones."""
+        return self._plenty == 1 and not self._is_costly and not self.model.rows.sampled
+
+    def _replaces(self, state: Exploration) -> bool:
+        """On a subsample, newcomers are tried only once the starts have disagreed."""
+        return (self.is_thorough or self._is_rough_sample(state)) and can_replace(self.model)
+
+    def _is_rough_sample(self, state: Exploration) -> bool:
+        """A subsample with many optima is searched as a whole table would be, if runs are cheap enough."""
+        disagree = state.rounds >= 2 and state.agreement < policy.DISAGREEING
+        return self.model.rows.sampled and disagree and not self._is_costly
 
     def _is_rugged(self, state: Exploration) -> bool:
         """Whether so few starts lead to the best optimum that it should learn from the others."""
@@ -104,7 +124,8 @@ class Rounds:
         """With few rows for each parameter, optima differ by chance. If starts then hardly ever meet at the
         same one, they are too many to search through, and the budget shrinks."""
         model = self.model
-        budget = policy.SAMPLED_BUDGET_SECONDS if self.model.rows.sampled else policy.BUDGET_SECONDS
+        budget = policy.SAMPLED_BUDGET_SECONDS if model.rows.sampled else policy.BUDGET_SECONDS
+        budget = policy.ROUGH_BUDGET_SECONDS if self._is_rough_sample(state) else budget
         plenty = self._plenty
         meeting = sum(len(own.origins) > 1 for own in state.optima) >= 3
         budget = max(budget * (max(plenty, 0.3) if meeting else plenty**3), policy.LEAST_BUDGET_SECONDS)
@@ -117,7 +138,11 @@ class Rounds:
         indices = range(state.starts, state.starts + count)
         entries = self._starts.entries(self.model.components, indices, _FRESH)
         for heat, parent in enumerate(parents):
-            entries += move_entries(race, parent, heat, self._width)
+            trials = Trials(self.model, parent)
+            entries += move_entries(race, trials, heat, self._width)
+            if self._replaces(state):
+                rng = np.random.default_rng([*self.key, state.rounds, heat, 1])
+                entries += replacements(race, trials.moves, parent, heat, self._width, rng)
         if parents and parents[0] is state.optima[0] and self._is_rugged(state):
             mates = [own for own in state.optima[1:] if own.standing.sound]
             entries += crossings(self.model, parents[0], mates, self._width, 0)
@@ -128,6 +153,18 @@ class Rounds:
         conclusive = self._is_conclusive(state)
         return replace(state, conclusive=conclusive, ended=conclusive or self._has_ended(state))
 
+    def with_polished(self, state: Exploration, best: Optimum) -> Exploration:
+        """With its best optimum taken further. If that has cost it the lead, the search goes on."""
+        tolerance, old = self.race.rule.tolerance, state.optima[0]
+        failures = old.failures if abs(best.merit - old.merit) < policy.CLOSE else 0
+        best = replace(best, polished=True, failures=failures)
+        optima = ranked(merged([best], state.optima[1:], tolerance), self.race.by_evidence)
+        stands = failures > 0 and are_same(optima[0], best, tolerance)
+        steps = best.run.iterations - old.run.iterations
+        spent = state.spent + steps * (3 * policy.CALL_SECONDS + self.model.arithmetic_seconds)
+        state = replace(state, optima=optima, spent=spent)
+        return state if stands else replace(state, conclusive=False, ended=self._has_ended(state))
+
     def taken_over(self, smaller: Exploration, leaders: Sequence[Optimum]) -> Exploration:
         """From the leaders on fewer rows. More rows may rank them anew, and show what fewer hid."""
         race = self.race
@@ -136,7 +173,7 @@ class Rounds:
         if not found[_FRESH]:
             return Exploration(starts=smaller.starts)
         best = ranked(found[_FRESH], race.by_evidence)[0]
-        if (moves := Moves(self.model, best.run.parameters)).has_strays():  # a rare group
+        if (moves := Moves(self.model, best.run.parameters)).pairs and moves.has_strays():  # a rare group
             draws = [partial(moves.adopting, pair) for pair in moves.pairs[:3]]
             entries = [Entry(self.model.components, draw, 0, best.origins[0]) for draw in draws]
             found |= race.run(race.enter(entries, [*self.key, 0]), {0: best})
@@ -242,10 +279,11 @@ class Rounds:
     def _standard(self, state: Exploration) -> tuple[int, int]:
         """On a subsample, the larger one that follows makes up for a lower standard."""
         patience, replications = next(own[1:] for own in policy.STANDARDS if state.agreement >= own[0])
-        if self.model.rows.sampled:
+        if self.model.rows.sampled and not self._is_rough_sample(state):
             return min(patience, 2), 2
-        if not state.agreed and self._plenty == 1:  # enough to try most merges with most splits
-            moves = policy.MOVES_FOR_EACH_PAIR * self.model.components**2
+        if not state.agreed and self._plenty == 1:
+            count = self.model.components
+            moves = min(policy.TRIES_FOR_EACH_MOVE * comb(count, 2) * (count - 1), policy.MOST_FAILED_MOVES)
             patience = max(patience, round(moves / max(self._width, 4)))
         return patience + self._is_costly, replications
 
@@ -269,5 +307,5 @@ class Rounds:
             return over_budget
         if not best.standing.sound:
             return state.rounds >= policy.COLLAPSED_ROUNDS
-        replicated = len(best.origins) >= replications
+        replicated = len(best.origins) >= (2 if best.failures >= policy.LONG_STANDING else replications)
         return replicated and (state.agreed or state.spent >= 2 * state.spent_until_best)

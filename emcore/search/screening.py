@@ -19,6 +19,7 @@ from emcore.search.samples import sample_sizes, subsample
 from emcore.search.settings import Settings
 from emcore.search.stack import can_stack
 from emcore.search.starts import Entry, Start, Starts
+from emcore.search.trials import Trials
 
 
 def screens_together(model: Model) -> bool:
@@ -63,7 +64,7 @@ class Screening:
             start = Start(model.posterior(peer.run.parameters).responsibilities)
             entries.append(Entry(components, partial(_as_given, start), components, peer.origins[0]))
         if again and (own := self.known.get(components)):
-            entries += move_entries(race, own, components, width // 3)
+            entries += move_entries(race, Trials(race.model_of(components), own), components, width // 3)
         return entries
 
     def run(self, contest: Contest, again: bool) -> dict[int, Optimum]:

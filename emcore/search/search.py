@@ -18,6 +18,8 @@ from emcore.search.optima import Optimum, adjusted_rand_index, labels_of, merged
 from emcore.search.rounds import Exploration, Rounds
 from emcore.search.samples import sample_sizes, subsample
 from emcore.search.settings import Settings
+from emcore.search.stack import started
+from emcore.search.starts import Start
 
 
 @stored
@@ -52,7 +54,10 @@ class Search:
 
     def run(self, elsewhere: Callable[[], Finding] | None = None) -> Finding:
         """`elsewhere` gets this search done by others. One that a checkpoint has begun goes on here."""
-        fresh = SearchState(Exploration())
+        model, fresh = self.model, SearchState(Exploration())
+        if model.components == 1 and model.emission.is_concave and len(model.rows.chunks) == 1:
+            start, rng = Start(model.rows.weights[None].copy()), np.random.default_rng(self.settings.seed)
+            return self.run_from(*started(model, [start], False, rng))
 
         def step(state: SearchState) -> SearchState | None:
             if elsewhere is None or state is not fresh:
@@ -112,17 +117,30 @@ class Search:
         if state.finding:
             return None
         rounds, exploration = self._rounds(state.guide), state.exploration
+        if self._is_in_doubt(rounds, exploration):
+            polished = self.settings.climb(self.model, exploration.optima[0], "search", self.settings.rule)
+            return replace(state, exploration=rounds.with_polished(exploration, polished))
         if not exploration.ended:
             return replace(state, exploration=rounds.next(exploration))
         if not exploration.optima:
             raise FitError("No start gave a finite likelihood. Check the data for extreme values.")
         if state.guide is None and rounds.model.rows.sampled and not rounds.is_single:
             guide = exploration.optima[0].run.parameters
-            leaders = self._contenders(exploration.optima, 3, self.model.blocks.free / 4 + 10)
+            leaders = self._within_chance(
+                rounds.model, exploration.optima, 5, self.model.blocks.free / 4 + 10
+            )
             return SearchState(self._rounds(guide).taken_over(exploration, leaders), guide)
         if not state.finalists:
             return replace(state, finalists=self._finalists(rounds.model, exploration.optima))
         return SearchState(Exploration(), finding=self._concluded(rounds.model, state))
+
+    def _is_in_doubt(self, rounds: Rounds, exploration: Exploration) -> bool:
+        """Whether the best so far may be only a slow stretch on the way to another optimum."""
+        if not (exploration.optima and rounds.is_thorough and self.settings.rule.tolerance > 0):
+            return False
+        best = exploration.optima[0]
+        is_slow = best.run.iterations > policy.SLOW_ITERATIONS and best.run.parameters is not None
+        return is_slow and best.standing.sound and best.failures > 0 and not best.polished
 
     def _contenders(self, optima: Sequence[Optimum], count: int, gap: float) -> list[Optimum]:
         """The winner so far, and those of the next few that come within `gap` of it."""
@@ -133,11 +151,29 @@ class Search:
             *(own for own in able if own.score(by_evidence) > optima[0].score(by_evidence) - gap),
         ]
 
+    def _within_chance(
+        self, sample: Model, optima: Sequence[Optimum], count: int, gap: float
+    ) -> list[Optimum]:
+        """The winner on a subsample, and those of the next few that might win on other rows. They trail by
+        less than `gap`, or by less than two standard errors of the difference."""
+        best, *others = self._contenders(optima, count, np.inf)
+        if not others:
+            return [best]
+        weights, terms = sample.rows.weights, sample.row_terms(best.run.parameters)
+
+        def might_win(own: Optimum) -> bool:
+            shortfall = best.score(self.settings.by_evidence) - own.score(self.settings.by_evidence)
+            differences = np.where(weights > 0, terms - sample.row_terms(own.run.parameters), 0.0)
+            deviations = weights * (differences - differences @ weights / weights.sum())
+            return bool(shortfall < max(gap, 2 * np.linalg.norm(deviations)))
+
+        return [best, *filter(might_win, others)]
+
     def _finalists(self, sample: Model, optima: Sequence[Optimum]) -> list[Optimum]:
         """Optima that the race could not tell apart are compared more closely."""
         settings, rule = self.settings, self.settings.rule
         if sample.rows.sampled:
-            finalists = [settings.on_all_rows(own) for own in self._contenders(optima, 2, 3.0)]
+            finalists = [settings.on_all_rows(own) for own in self._within_chance(sample, optima, 3, 3.0)]
             rule = replace(rule, max_iterations=min(4, rule.max_iterations))
         else:
             finalists = self._contenders(optima, 3, policy.CLOSE)

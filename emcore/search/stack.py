@@ -17,6 +17,7 @@ from emcore.model.model import Model
 from emcore.parameters.groups import Groups, joined
 from emcore.search import policy
 from emcore.search.geometry import Random
+from emcore.search.optima import Standing, row_sums, standings
 from emcore.search.slots import placed_by_fixed, placed_by_labels
 from emcore.search.starts import Start
 
@@ -29,7 +30,7 @@ def can_stack(model: Model) -> bool:
     )
 
 
-def _stacked(model: Model, groups: Groups, prior_rows: float = 0.0) -> Emission:
+def stacked(model: Model, groups: Groups, prior_rows: float = 0.0) -> Emission:
     emission = model.emission.stacked(groups, prior_rows)
     assert emission is not None
     return emission
@@ -40,10 +41,11 @@ class Stack:
 
     def __init__(self, model: Model, runs: Sequence[Parameters], sizes: Sequence[int]) -> None:
         self.groups, self._model = Groups(sizes), model
-        self.emission = _stacked(model, self.groups)
+        self.emission = stacked(model, self.groups)
         self.parameters = joined(runs, model.emission_names)
         """The emission's, for all the runs."""
         self._regimes = model.regime.stacked(runs, self.groups)
+        self.calls_for_each = self._regimes.calls_for_each
         self._states = [model.regime.states(size) for size in sizes]
         self._owners = np.concatenate([own.owners for own in self._states])
         self._lines = aligned(len(self._owners), model.rows.width)
@@ -76,6 +78,12 @@ class Stack:
         """Each run's log-likelihood."""
         return self._expect(self.emission.prepare(self.parameters), update=False)
 
+    def standings(self) -> list[Standing]:
+        """After `evaluate`."""
+        rows = self._model.rows
+        sums = row_sums(rows, rows.chunks[0], self.responsibilities)
+        return standings(self.emission, self.parameters, self.groups, sums)
+
     def runs(self) -> list[Parameters]:
         """Copies, so that one run's parameters do not keep the whole stack's alive."""
         pairs = zip(self._regimes.parameters(), self.groups.spans, strict=True)
@@ -101,21 +109,21 @@ def _fitted_to(model: Model, starts: Sequence[Start], pooled: bool, rng: Random)
     priors = policy.PRIOR_ROWS if pooled and model.emission.can_pool else ()
     if not can_stack(model):
         (start,), (near,) = starts, nears
-        alone = replace(model.for_another_thread(), components=sizes[0])
+        alone = replace(model, components=sizes[0])
         parameters = alone.start(start.responsibilities, near)
         for prior_rows in priors[2::2] if model.emission.stacked(groups) else ():
-            drawn = replace(alone, emission=_stacked(model, groups, prior_rows))
+            drawn = replace(alone, emission=stacked(model, groups, prior_rows))
             parameters = drawn.maximize(drawn.expect(parameters)[0], parameters)
         return [parameters]
     together = np.concatenate([own.responsibilities for own in starts])
-    emitted = _stacked(model, groups, *priors[:1]).start(together, joined(nears, model.emission_names))
+    emitted = stacked(model, groups, *priors[:1]).start(together, joined(nears, model.emission_names))
     runs = [
         model.regime.start(own.responsibilities) | model.emission.part(emitted, span)
         for own, span in zip(starts, groups.spans, strict=True)
     ]
     if not priors:
         return runs
-    stack, emissions = Stack(model, runs, sizes), {own: _stacked(model, groups, own) for own in priors}
+    stack, emissions = Stack(model, runs, sizes), {own: stacked(model, groups, own) for own in priors}
     for prior_rows in priors:
         stack.step(emissions[prior_rows])
     return stack.runs()

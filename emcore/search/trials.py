@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from emcore.arrays import Array, Parameters
+from emcore.covariance.collapse import Health
 from emcore.model.model import Model
 from emcore.search import policy
 from emcore.search.moves import Moves
@@ -30,24 +31,30 @@ class Trials:
 
     @cached_property
     def moves(self) -> Moves:
-        return Moves(self.model, self.fit.run.parameters)
+        return Moves(self.model, self.fit.run.parameters, self.fit.standing.health >= Health.HEAPED)
 
     @cached_property
-    def split_gains(self) -> Array:
-        """What each component's rows gain when all are split at once, by the better of two cuts."""
+    def _gains(self) -> Array:
+        """cuts × components: what each component's rows gain when all are split at once."""
         model, moves = self.model.unfixed, self.moves
         if model.states.depth:  # twice the components would have far too many histories
-            return self.fit.standing.sizes
+            return self.fit.standing.sizes[None]
         doubled, gains = replace(model, components=2 * model.components), []
         for cut in range(min(2, len(model.emission.features()))):
             row_terms = doubled.row_terms(_stepped(doubled, moves.halved(cut)))
             gains.append(moves.responsibilities @ np.nan_to_num(row_terms - moves.row_terms))
-        return np.max(gains, axis=0)
+        return np.array(gains)
 
     @property
-    def _wants_a_split(self) -> bool:
-        """Either the fit is a poor optimum, or there are too few components and so many optima."""
-        return bool((self.split_gains > 2 * self.model.free_for_each + 0.03 * self.fit.standing.sizes).any())
+    def split_gains(self) -> Array:
+        return self._gains.max(axis=0)
+
+    @property
+    def wanted_splits(self) -> list[tuple[int, int]]:
+        """(component, cut), the best first. With any, the fit is a poor optimum or has too few components."""
+        beyond_chance = self.split_gains - 2 * self.model.free_for_each - 0.03 * self.fit.standing.sizes
+        order = np.argsort(-beyond_chance, kind="stable")[: np.count_nonzero(beyond_chance > 0)]
+        return list(zip(order.tolist(), self._gains.argmax(axis=0)[order].tolist(), strict=True))
 
     def _merge_loss(self, pair: tuple[int, int]) -> float:
         smaller = replace(self.model, components=self.model.components - 1)
@@ -67,9 +74,9 @@ class Trials:
         ):
             return False
         if standing.clarity > 0.97 and rows_for_each_parameter > 4:
-            return not self._wants_a_split
+            return not self.wanted_splits
         # With few rows, chance makes optima that differ by less than a split or a merge.
-        if standing.clarity < 0.65 or rows_for_each_parameter < policy.PLENTY_OF_ROWS or self._wants_a_split:
+        if standing.clarity < 0.65 or rows_for_each_parameter < policy.PLENTY_OF_ROWS or self.wanted_splits:
             return False
         bar = 2 * max(self.split_gains.max(), 0) + 2 * model.free_for_each
         return all(self._merge_loss(pair) > bar for pair in self.moves.pairs[:2])

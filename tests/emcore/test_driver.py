@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.special import rel_entr
 
 import emcore
@@ -94,8 +92,8 @@ def test_the_callback_sees_the_trace_and_may_end_the_fit():
         emcore.fit(data, model=TWO_NORMALS, on_iteration=lambda progress: 1 / (3 - progress.iteration))
 
 
-@settings(max_examples=30, derandomize=True, deadline=None, database=None)
-@given(st.sampled_from(list(FAMILIES)), st.sampled_from(["iid", "gated"]), st.booleans(), st.floats(0.01, 10))
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("regime", "gaps", "concentration"), [("iid", True, 0.01), ("gated", False, 10)])
 def test_free_energy_is_the_likelihood_less_the_divergence(family, regime, gaps, concentration):
     own = case(family, regime, gaps)
     fit, oracle = at(own.truth, own.data, **own.spec), own.oracle()

@@ -122,3 +122,13 @@ def test_a_run_that_fails_on_its_way_to_a_far_outlier_does_not_win(components):
     fit = emcore.fit(np.vstack([rows, 1e6 * rows[0]]), {"type": "gaussian", "components": components})
     assert fit.converged
     assert min(fit.shares) > 0.1 or "collapsed_component" in codes(fit)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_line_through_a_few_rows_by_chance_is_passed_over(seed):
+    rng = np.random.default_rng(seed)
+    data = {name: rng.normal(size=120) for name in "abc"}
+    data["y"] = data["a"] + rng.normal(size=120)
+    model = {"type": "regression", "target": "y", "components": 2}
+    default, highest = emcore.fit(data, model), emcore.fit(data, model, ranking="likelihood")
+    assert highest.parameters.covariances.min() < 0.01 < default.parameters.covariances.min()

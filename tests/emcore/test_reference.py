@@ -104,3 +104,8 @@ def test_holidays_of_the_dax_are_no_regime():
     fit = emcore.fit(table("dax_returns.csv"), model)
     assert fit.model["components"] > 1
     assert fit.parameters.covariances.min() > 0.05 * fit.parameters.covariances.max()
+
+
+def test_a_short_list_of_sizes_finds_the_four_kinds_of_crab():
+    fit = emcore.fit(labelled("crabs")[0], {"type": "gaussian", "components": [3, 4, 5]})
+    assert (fit.model["components"], fit.bic) == (4, pytest.approx(2887.15, abs=0.01))

@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.datasets import load_wine
@@ -130,10 +128,10 @@ def test_a_checkpoint_is_a_few_models_however_long_the_search(components):
     assert max(sizes) < 16 * 8 * 4 * 90**2
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.integers(0, 10**6), st.integers(2, 6), st.integers(2, 6))
-def test_agreement_is_the_adjusted_rand_index(seed, first, second):
+@pytest.mark.parametrize("seed", range(30))
+def test_agreement_is_the_adjusted_rand_index(seed):
     rng = np.random.default_rng(seed)
+    first, second = rng.integers(2, 7, 2)
     one, copies = rng.integers(first, size=60), rng.integers(1, 4, 60)
     other = np.where(rng.random(60) < 0.5, one, rng.integers(second, size=60))
     rows = model_of({"y": rng.normal(size=60), "n": copies}, model=THREE, weights="n").rows
@@ -141,8 +139,9 @@ def test_agreement_is_the_adjusted_rand_index(seed, first, second):
     assert adjusted_rand_index(one, other, rows) == pytest.approx(wanted)
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.integers(0, 10**6), st.sampled_from([0.01, 0.25, 1, 500]), st.sampled_from([0, 0.02]))
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("step", [0.01, 0.25, 1, 500])
+@pytest.mark.parametrize("filled", [0, 0.02])
 def test_the_rounding_step_is_found_despite_filled_in_means(seed, step, filled):
     rng = np.random.default_rng(seed)
     values = step * np.rint(rng.normal(rng.uniform(-50, 50), rng.uniform(1, 8), 800))
