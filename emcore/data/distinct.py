@@ -12,6 +12,8 @@ _FEWEST_ROWS = 256
 """With fewer, an iteration is mostly Python's cost for each call."""
 _MOST_DISTINCT = 8000
 """The search would subsample more, and a subsample needs rows of like weight."""
+_FEWEST_DISTINCT = 32
+"""Fewer are each cut into equal parts, or a start could leave a component without rows."""
 _GLIMPSE = 2000
 
 
@@ -39,5 +41,8 @@ def distinct_rows(rows: Rows, columns: Sequence[Array]) -> Rows | None:
     members, chosen = np.searchsorted(kinds, hashes), np.empty(len(kinds), np.intp)
     chosen[members] = np.arange(rows.count)
     # In the order of their hashes, so that the order of the table has no say in the search.
-    weights = np.bincount(members, rows.row_weights).astype(float)
-    return replace(rows.subset(chosen), row_weights=weights, sampled=False, represented=rows.effective)
+    copies = -(-_FEWEST_DISTINCT // len(kinds))
+    weights = np.bincount(members, rows.row_weights).repeat(copies) / copies
+    return replace(
+        rows.subset(chosen.repeat(copies)), row_weights=weights, sampled=False, represented=rows.effective
+    )
