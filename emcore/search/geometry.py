@@ -9,6 +9,7 @@ from emcore.kernels.kmeans import kmeans
 Random = np.random.Generator
 _MOST_AXES = 48
 _PURSUED = 8
+_FEW_CLUSTERS, _MOST_TRIALS = 10, 50
 
 
 def centred(features: Array, weights: Array) -> Array:
@@ -58,9 +59,9 @@ def least_normal_axes(axes: Array, weights: Array) -> Array:
 
 
 def clusters(features: Array, weights: Array, count: int, rng: Random, rounds: int = 10) -> Array:
-    return kmeans(
-        np.ascontiguousarray(features), weights, rng.random((count, 2 + int(np.log(count)))), rounds
-    )
+    """By k-means. Among many clusters the usual few trials for each seed miss some, so there are more."""
+    trials = min(count, _MOST_TRIALS) if count > _FEW_CLUSTERS else 2 + int(np.log(count))
+    return kmeans(np.ascontiguousarray(features), weights, rng.random((count, trials)), rounds)
 
 
 def members(labels: Array, weights: Array, count: int) -> Array:

@@ -97,3 +97,13 @@ def test_a_rival_within_the_noise_of_a_subsample_is_kept():
         kept = Search(model, SETTINGS)._within_chance(model, optima, 5, 3.0)
     assert optima[0].merit - optima[1].merit > 10
     assert [own.number for own in kept] == [0, 1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_start_finds_thirty_separate_clusters(seed):
+    rng = np.random.default_rng(seed)
+    centres = 10.0 * np.indices((5, 6)).reshape(2, -1).T
+    data = centres.repeat(rng.integers(30, 150, 30), axis=0)
+    model = {"type": "gaussian", "components": 30, "covariance": "spherical"}
+    fit = emcore.fit(data + rng.normal(size=data.shape), model, starts=1)
+    assert sorted(map(tuple, 10 * np.rint(fit.parameters.means / 10))) == sorted(map(tuple, centres))
