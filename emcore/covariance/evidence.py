@@ -28,9 +28,9 @@ def occam(structure: Covariance, covariances: Array, sizes: Array, groups: Group
     # The narrower a component, the more means or lines there were to choose it from.
     ratios = structure.variances(covariances) / structure.variances(pooled)
     terms += own_terms / 2 * np.log(np.minimum(ratios, 1)).sum(axis=1)
-    # With hardly more rows than fix it, each parameter gains more by chance, as in the corrected AIC.
-    parameters, fixing = own_terms * outcomes + free, own_terms + 1 + (1 if structure.diagonal else outcomes)
-    terms -= parameters * fixing / np.maximum(sizes - fixing, 1)
+    # With hardly more rows than fix it, each of those gains more by chance, as in the corrected AIC.
+    fixing = own_terms + 1 + (1 if structure.diagonal else outcomes)
+    terms -= own_terms * outcomes * fixing / np.maximum(sizes - fixing, 1)
     # However narrow a component is, chance explains no more of its gain than this.
-    most = parameters * np.log1p(groups.totals(sizes))
+    most = (own_terms * outcomes + free) * np.log1p(groups.totals(sizes))
     return np.clip(terms + _ALLOWANCE, -most, 0.0)

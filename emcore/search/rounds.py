@@ -32,7 +32,7 @@ class Exploration:
     spent: float = 0.0  # estimated seconds
     spent_until_best: float = 0.0
     conclusive: bool = False  # whether no split or merge could gain
-    confirmed: bool = False  # whether several starts on fewer rows agreed on the best
+    confirmed: bool = False  # whether many starts on fewer rows agreed on the best
     ended: bool = False
 
     @property
@@ -179,11 +179,8 @@ class Rounds:
             found |= race.run(race.enter(entries, [*self.key, 0]), {0: best})
         state = self._updated(Exploration(starts=smaller.starts), [], found)
         stands = state.optima[0].standing.sound and smaller.optima[0].origins[0] in state.optima[0].origins
-        confirmed = (
-            stands
-            and len(state.optima[0].origins) > 1
-            and are_same(state.optima[0], best, race.rule.tolerance)
-        )
+        common = smaller.agreement >= policy.DISAGREEING and len(state.optima[0].origins) > 1
+        confirmed = stands and common and are_same(state.optima[0], best, race.rule.tolerance)
         clear = smaller.conclusive or (confirmed and state.optima[0].standing.clarity >= 0.9)
         ended = clear or self._is_over_budget(state)
         return replace(state, climbers=(), conclusive=smaller.conclusive, confirmed=confirmed, ended=ended)

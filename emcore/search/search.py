@@ -203,11 +203,7 @@ class Search:
                 if own.number not in {winner.number, *absorbed}
             ]
         rivals = _rivals(sample, winner, others)
-        # A worse optimum that a move from the winner reached casts no doubt on it.
-        independent = (own for own in rivals if {*own.optimum.origins} - {*winner.origins})
-        differing = any(
-            own.optimum.standing.sound and own.agreement < policy.SAME_CLUSTERS for own in independent
-        )
+        differing = any(own.agreement < policy.SAME_CLUSTERS for own in rivals)
         replicated = len(winner.origins) > 1 or state.exploration.conclusive or not differing
         return Finding(winner, rivals, replicated)
 
@@ -229,8 +225,9 @@ def _rivals(sample: Model, winner: Optimum, others: Sequence[Optimum]) -> list[R
     """Any table has singularities on a few of its rows, so those are no news. A heap of equal values is."""
 
     def is_listed(own: Optimum) -> bool:
-        heaped = own.standing.health.max() == Health.HEAPED and own.merit > winner.merit
-        return own.standing.sound or (heaped and winner.standing.sound)
+        if not winner.standing.sound:
+            return own.standing.sound or own.run.log_likelihood < winner.run.log_likelihood
+        return own.standing.sound or (own.standing.health.max() == Health.HEAPED and own.merit > winner.merit)
 
     if not (listed := list(filter(is_listed, others))):
         return []
