@@ -60,6 +60,7 @@ class Rows:
     represented: int | None = None  # where equal rows have become one: how many counted before
     known: Array | None = None  # with `labels`: the row's component, or UNKNOWN
     grouped: bool = False  # whether each series is one unit with one component, as in a panel
+    components: int = 1  # of the smallest candidate: with many, chunks are shorter, to stay in the cache
     whole: Whole | None = None
     """The table of which these rows are an excerpt. `total`, and the counts of rows, then speak of that."""
     gappy: frozenset[str] | None = None
@@ -76,7 +77,8 @@ class Rows:
 
     @cached
     def chunks(self) -> list[Chunk]:
-        most = max(min(2**17 // self.breadth, MOST_CHUNK_ROWS), 2048, 8 * self.breadth)
+        cached_rows = min(2**17 // self.breadth, max(2**18 // self.components, 8192), MOST_CHUNK_ROWS)
+        most = max(cached_rows, 2048, 8 * self.breadth)
         if (number := -(-self.width // most)) == 1:
             return [Chunk(0, 0, self.width)]
         number += number % 2

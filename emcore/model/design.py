@@ -148,7 +148,8 @@ class Design:
 
     def rows(self, table: Table, series: Series) -> Rows:
         table, (positions, opens) = table.coded(self.levels), self._past_the_presample(series)
-        rows = Rows(table, series, self._breadth, positions, opens, grouped=self.grouped)
+        fewest = min(self.spec.sizes)
+        rows = Rows(table, series, self._breadth, positions, opens, grouped=self.grouped, components=fewest)
         return rows if (skipped := self._skipped(rows)) is None else replace(rows, skipped=skipped)
 
     @cached_property
