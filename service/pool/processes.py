@@ -141,14 +141,20 @@ def _fork(main: Callable[[], None]) -> int:
         os._exit(0)
 
 
+def _let_go_of_files(but: int) -> None:
+    """The API's files and sockets. Their numbers stay taken, since libraries still hold and close some."""
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for number in {*map(int, os.listdir("/dev/fd"))} - {0, 1, 2, but, nothing}:
+        os.dup2(nothing, number, inheritable=False)
+
+
 def _take_orders(orders: socket.socket, settings: Settings) -> None:
     """Fork a process for each socket that arrives."""
     gc.freeze()
     signal.set_wakeup_fd(-1)
     for number in (*STOP_SIGNALS, signal.SIGCHLD):  # the API decides when to stop; the kernel reaps
         signal.signal(number, signal.SIG_IGN)
-    os.closerange(3, orders.fileno())
-    os.closerange(orders.fileno() + 1, min(os.sysconf("SC_OPEN_MAX"), 2**20))
+    _let_go_of_files(but=orders.fileno())
     workspace = Workspace(settings)
 
     def serve(connection: socket.socket) -> None:

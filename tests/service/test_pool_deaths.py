@@ -4,12 +4,14 @@ The pool runs in the test's own event loop, so that the test decides what it has
 """
 
 import asyncio
+import io
 import os
 import signal
 from contextlib import suppress
 from types import SimpleNamespace
 
 import psutil
+import pyarrow.csv
 import pytest
 from fastapi import HTTPException
 
@@ -35,6 +37,7 @@ def die(_workspace, notes):
 @pytest.fixture
 def run():
     """`run(check)` awaits `check(pool, processes)`: the fork server, and then two idle processes."""
+    pyarrow.csv.read_csv(io.BytesIO(b"a\n1\n"))  # Arrow then has a pipe, which it closes after each fork
     me = psutil.Process()
     others = set(me.children())
 
