@@ -41,12 +41,16 @@ STANDARDS = ((0.5, 1, 3), (0.25, 2, 3), (0.08, 3, 3), (0.0, 3, 4))
 rounds of moves from it must have brought nothing, and how many starts must have led there."""
 TRIES_FOR_EACH_MOVE, MOST_FAILED_MOVES = 5, 200
 """With enough rows, and starts that disagree, each merge is tried so often with each split, up to a total."""
+FEWEST_FAILED_MOVES = 48
+"""Where components have their own covariances, the best optimum may have a narrow one that no start finds,
+however well the starts agree."""
 LONG_STANDING = 10
 """An optimum that so many rounds of moves have not improved needs to be found only twice."""
 NEWCOMERS_FOR_EACH_MOVE = 10
 """So many components are tried as a replacement, for each of a round's other moves."""
 DISAGREEING = 0.25
-"""If a smaller share of the starts led to the best optimum of a subsample, it gets the whole search."""
+"""If a smaller share of the starts led to the best optimum of a subsample, it gets the whole search, and
+the search goes on among more rows."""
 RUGGED = 0.08
 """If a smaller share of the starts led to the best optimum, it is also crossed with its rivals."""
 MOST_ROUNDS = 40

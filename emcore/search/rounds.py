@@ -282,6 +282,8 @@ class Rounds:
             count = self.model.components
             moves = min(policy.TRIES_FOR_EACH_MOVE * comb(count, 2) * (count - 1), policy.MOST_FAILED_MOVES)
             patience = max(patience, round(moves / max(self._width, 4)))
+        if self.fixed_starts is None and self.model.emission.can_pool and self._replaces(state):
+            patience = max(patience, round(policy.FEWEST_FAILED_MOVES / self._width))
         return patience + self._is_costly, replications
 
     def _has_ended(self, state: Exploration) -> bool:

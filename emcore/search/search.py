@@ -182,16 +182,23 @@ class Search:
         closer = [settings.climb(self.model, own, "search", rule) for own in finalists]
         return ranked(merged([], closer, policy.TOLERANCE / 10), settings.by_evidence)
 
+    def _reserves(self, sample: Model, optima: Sequence[Optimum]) -> list[Optimum]:
+        """The sound runners-up and then, should all of those collapse too, a better collapsed fit."""
+        sound = self._contenders(optima, 4 if sample.rows.sampled else policy.LISTED_OPTIMA, np.inf)[1:]
+        by_evidence = self.settings.by_evidence
+        higher = (own for own in optima if own.score(by_evidence) > optima[0].score(by_evidence))
+        return [*sound, *[own for own in higher if own.run.parameters is not None][:1]]
+
     def _concluded(self, sample: Model, state: SearchState) -> Finding:
         """A fit can still collapse on its last stretch. The runners-up then get their turn."""
         winner, optima = self._final(state.finalists[0]), state.exploration.optima
         source = next((own for own in optima if winner.origins[0] in own.origins), optima[0])
-        reserves = self._contenders(optima, 4 if sample.rows.sampled else policy.LISTED_OPTIMA, np.inf)[1:]
-        for other in [] if winner.standing.sound else reserves:
-            last = self._final(self.settings.on_all_rows(other) if sample.rows.sampled else other)
-            if last.standing.sound:
-                optima, winner, source = [own for own in optima if own is not source], last, other
+        for other in self._reserves(sample, optima):
+            if winner.standing.sound:
                 break
+            last = self._final(self.settings.on_all_rows(other) if sample.rows.sampled else other)
+            if ranked([winner, last], self.settings.by_evidence)[0] is last:
+                optima, winner, source = [own for own in optima if own is not source], last, other
         if sample.rows.sampled:
             others = self._estimated(optima, source, winner, sample)
         else:
