@@ -18,14 +18,13 @@ import numpy as np
 from emcore.arrays import Array
 from emcore.covariance.spread import Spread
 from emcore.covariance.structure import AT_FLOOR, Covariance
+from emcore.data.grid import CLASS_SHARE, FAR_MORE_OFTEN
 from emcore.parameters.groups import Groups
 
 _FEW_ROWS = 8
 """A component is small if it has no more than this many rows beyond those that fix its parameters."""
 _NARROW = 0.1
 """Its spread in some direction, as a share of the pooled spread."""
-_CLASS_SHARE = 0.1
-_FAR_MORE_OFTEN = 4
 
 
 class Health(IntEnum):
@@ -57,7 +56,7 @@ def diagnose(
         )
     discrete = structure.spread.discrete
     for k in np.flatnonzero(structure.at_floor(covariances) & (health == Health.SOUND)).tolist():
-        rare = sizes[k] < _CLASS_SHARE * totals[k]
+        rare = sizes[k] < CLASS_SHARE * totals[k]
         if (small[k] or rare) and not discrete.any():
             health[k] = Health.COLLAPSED if small[k] else Health.HEAPED
             continue
@@ -91,7 +90,7 @@ def _stands_apart(structure: Covariance, direction: Array, residuals: Array, wei
         if structure.spread.steps[involved].any()
         else np.abs(np.arange(len(values)) - own) <= 2
     )
-    return bool(counts[values == 0].sum() > _FAR_MORE_OFTEN * counts[near & (values != 0)].max(initial=1))
+    return bool(counts[values == 0].sum() > FAR_MORE_OFTEN * counts[near & (values != 0)].max(initial=1))
 
 
 def excess(spread: Spread, means: Array, variances: Array) -> Array:

@@ -20,17 +20,20 @@ class Spread:
     discrete: Array  # whether a component may rest on its floor
     least: Array  # the variance below which a component would tell its single values apart
     bulk: Array  # its variance, but for gross outliers
+    heaped: bool = False  # whether any outcome has a value that is a class of its own
 
     @classmethod
     def measured(cls, matrix: Matrix, outcomes: int) -> "Spread":
         """Of the matrix's last variables. Rounding alone adds a variance of step² / 12."""
         last = range(len(matrix.terms) - outcomes, len(matrix.terms))
-        steps, origins, uneven_steps, values = np.array([grid_of(matrix, j) for j in last]).T
+        steps, origins, uneven_steps, values, heaped = np.array([grid_of(matrix, j) for j in last]).T
         discrete = (values > 1) & (values <= FEW_VALUES) & (steps > 0) & (outcomes == len(matrix.terms))
         least, bulk = steps**2 / 12, np.array([_bulk_variance(matrix, j) for j in last])
         if discrete.any() and outcomes <= _MOST_CORRELATED:
             least[discrete] = steps[discrete] ** 2 * _discrete_floor(matrix, discrete, steps[discrete])
-        return cls(matrix.scales[-outcomes:], steps, origins, uneven_steps, discrete, least, bulk)
+        return cls(
+            matrix.scales[-outcomes:], steps, origins, uneven_steps, discrete, least, bulk, bool(heaped.any())
+        )
 
     @classmethod
     def unbounded(cls, outcomes: int) -> "Spread":

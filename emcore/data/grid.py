@@ -9,6 +9,8 @@ from emcore.data.matrix import Matrix
 
 FEW_VALUES = 3
 """A column with no more values than this is a label in all but its type."""
+CLASS_SHARE, FAR_MORE_OFTEN = 0.1, 4
+"""A value is a class of its own if it has this share of the rows, and so many times its neighbours' rows."""
 _SAMPLE = 4096
 _HEAVY_SHARES = (0.6, 0.9)
 
@@ -18,6 +20,7 @@ class Grid(NamedTuple):
     origin: float  # a value on it
     uneven_step: float  # where most rows are tied on no such grid: the widest gap beside a common value
     values: int  # how many distinct ones the column has, or at least
+    heaped: bool = False  # whether its commonest value is a class of its own
 
 
 def grid_of(matrix: Matrix, j: int) -> Grid:
@@ -35,14 +38,20 @@ def grid_of(matrix: Matrix, j: int) -> Grid:
     if len(values) == 2:
         pair = values * matrix.scales[j] + matrix.centres[j]
         return Grid(_two_valued_step(pair) / matrix.scales[j], origin, 0.0, 2)
-    finest = _finest_step(gaps)
+    finest, heaped = _finest_step(gaps), _is_heaped(counts)
     if 3 * len(values) >= 2 * counts.sum():
-        return Grid(finest, origin, 0.0, len(values))
+        return Grid(finest, origin, 0.0, len(values), heaped)
     step = _heavy_step(values, counts, finest) or finest
     common = np.argsort(-counts, kind="stable")[:3]
     beside = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))[common]
     is_uneven = not step and counts[common].min() > 2
-    return Grid(step, origin, float(beside.max()) if is_uneven else 0.0, len(values))
+    return Grid(step, origin, float(beside.max()) if is_uneven else 0.0, len(values), heaped)
+
+
+def _is_heaped(counts: Array) -> bool:
+    top = int(counts.argmax())
+    beside = max(counts[place] for place in (top - 1, top + 1) if 0 <= place < len(counts))
+    return bool(counts[top] >= CLASS_SHARE * counts.sum() and counts[top] > FAR_MORE_OFTEN * beside)
 
 
 def _tallied(cells: Array, weights: Array) -> tuple[Array, Array]:

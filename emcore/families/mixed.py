@@ -271,6 +271,10 @@ class MixedEmission(Emission):
         return any(part.can_pool for part in self.parts)
 
     @property
+    def has_heap(self) -> bool:
+        return any(part.has_heap for part in self.parts)
+
+    @property
     def has_evidence(self) -> bool:
         return any(part.has_evidence for part in self.parts)
 

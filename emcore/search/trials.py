@@ -68,6 +68,8 @@ class Trials:
             return False
         if model.emission.subcomponents > 1 or model.states.depth:  # the trials see only components
             return False
+        if model.emission.has_heap:  # no trial split would set it apart
+            return False
         rows_for_each_parameter = model.rows.effective_units / max(model.blocks.free, 1)
         if not (self.fit.run.converged and standing.sound) or standing.sizes.min() < 2 * min(
             model.free_for_each, 10

@@ -144,6 +144,11 @@ class SearchHints(Steps):
         return False
 
     @property
+    def has_heap(self) -> bool:
+        """Whether one value repeats so often that a component might hold it alone."""
+        return False
+
+    @property
     def has_evidence(self) -> bool:
         """Whether its `review` gives an `occam`."""
         return False

@@ -85,6 +85,10 @@ class NormalNoise(Emission):
         return not self.covariance.pooled
 
     @property
+    def has_heap(self) -> bool:
+        return self.can_pool and self.covariance.spread.heaped
+
+    @property
     def has_evidence(self) -> bool:
         return self.covariance.has_evidence and "covariances" not in self.held
 
