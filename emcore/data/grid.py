@@ -48,6 +48,12 @@ def grid_of(matrix: Matrix, j: int) -> Grid:
     return Grid(step, origin, float(beside.max()) if is_uneven else 0.0, len(values), heaped)
 
 
+def heap_of(cells: Array, weights: Array) -> float | None:
+    """The value that is a class of its own, if there is one."""
+    values, counts = _tallied(cells[weights > 0], weights[weights > 0])
+    return float(values[counts.argmax()]) if len(values) > 2 and _is_heaped(counts) else None
+
+
 def _is_heaped(counts: Array) -> bool:
     top = int(counts.argmax())
     beside = max(counts[place] for place in (top - 1, top + 1) if 0 <= place < len(counts))

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from emcore.arrays import Array, Parameters
+from emcore.data.grid import heap_of
 from emcore.model.model import Model
 from emcore.search.geometry import (
     Random,
@@ -272,6 +273,20 @@ class Moves:
         piece = self.model.rows.weights * (side * self._features[j] >= edge)
         return self._with_piece(self.pairs[int(rng.exponential(index)) % len(self.pairs)], piece)
 
+    @cached_property
+    def _heaps(self) -> list[tuple[Array, float]]:
+        """(feature, value) for each value that is a class of its own."""
+        emission, weights = self.model.emission, self.model.rows.weights
+        features = emission.features()[:_MOST_TAILS] if emission.has_heap else ()
+        return [(own, value) for own in features if (value := heap_of(own, weights)) is not None]
+
+    def heaped(self, index: int, rng: Random) -> Start:
+        """Merge a pair, and give the spare component to the rows that share such a value."""
+        lap, place = divmod(index, len(self._heaps))
+        feature, value = self._heaps[place]
+        piece = self.model.rows.weights * (np.abs(feature - value) < 1e-12)
+        return self._with_piece(self.pairs[int(rng.exponential(lap)) % len(self.pairs)], piece)
+
     def _proposed(self, order: Array, index: int, rng: Random) -> Start:
         """First the likeliest merge with each split, in this order; then ever less likely ones."""
         lap, place = divmod(index, len(order))
@@ -287,6 +302,8 @@ class Moves:
             others: dict[int, Draw] = {3: self.outlying, 6: self.shaken, 7: partial(self.tailed, lap)}
             draw = others.get(place, split)
             entries.append(Entry(self.model.components, draw, heat, origin, pooling and place in (5, 6)))
+        for index in range(indices.start // 4, -(-indices.stop // 4)) if self._heaps else ():
+            entries.append(Entry(self.model.components, partial(self.heaped, index), heat, origin))
         # Every other move comes with a swap; the later ones, with any new order at all.
         for index in indices[::2] if self._swaps else ():
             entries.append(Entry(self.model.components, partial(self.swapped, index // 2), heat, origin))
